@@ -1,0 +1,1 @@
+"""Compiles Protobuf and Avro schemas to PyTorch. Its interface is the command line."""

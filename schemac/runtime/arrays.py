@@ -1,0 +1,56 @@
+"""Helpers for ragged arrays, whose row `i` is `items[offsets[i] : offsets[i + 1]]`."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+Array = np.ndarray[Any, Any]
+
+
+def offsets_of(lengths: Array) -> Array:
+    offsets = np.zeros(len(lengths) + 1, np.int64)
+    np.cumsum(lengths, out=offsets[1:])
+    return offsets
+
+
+def lengths_of(offsets: Array) -> Array:
+    lengths: Array = offsets[1:] - offsets[:-1]
+    return lengths
+
+
+def owners_of(offsets: Array) -> Array:
+    """For each item, the row that holds it."""
+    return np.arange(len(offsets) - 1).repeat(lengths_of(offsets))
+
+
+def take_ranges(offsets: Array, rows: Array) -> tuple[Array, Array]:
+    """The offsets of `rows` once they are taken, and the items that they hold."""
+    starts = offsets[rows]
+    lengths = offsets[rows + 1] - starts
+    taken = offsets_of(lengths)
+    return taken, np.arange(taken[-1]) + (starts - taken[:-1]).repeat(lengths)
+
+
+def join(parts: Sequence[Array]) -> Array:
+    """Concatenate index arrays, without a copy when there is only one."""
+    if len(parts) == 1:
+        return parts[0]
+    return np.concatenate(parts) if parts else np.zeros(0, np.int64)
+
+
+def join_offsets(parts: Sequence[Array]) -> Array:
+    joined = np.zeros(sum(len(part) - 1 for part in parts) + 1, np.int64)
+    row = 0
+    for part in parts:
+        np.add(part[1:], joined[row], out=joined[row + 1 : row + len(part)])
+        row += len(part) - 1
+    return joined
+
+
+def positions_in(known: Array, keys: Array) -> Array:
+    """Where each key is in the sorted array `known`, or -1."""
+    if not len(known):
+        return np.full(len(keys), -1)
+    places = np.minimum(np.searchsorted(known, keys), len(known) - 1)
+    return np.where(known[places] == keys, places, -1)

@@ -1,0 +1,120 @@
+"""The commands' arguments."""
+
+import argparse
+from collections.abc import Sequence
+from dataclasses import fields
+
+from ..errors import did_you_mean
+from ..reading.options import Limits
+
+
+def build_parser(
+    program: str, root: str, formats: Sequence[str]
+) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        program,
+        description=f"Train and use a model of {root} records.".replace("%", ""),
+    )
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
+
+    def command(name: str, summary: str) -> argparse.ArgumentParser:
+        return commands.add_parser(name, help=summary, description=summary)
+
+    sample = command("sample", "write random records with something to learn")
+    sample.add_argument("-n", "--count", type=_count, default=100, help="default: 100")
+    sample.add_argument("--seed", type=_count, default=0)
+    _add_output(sample, "a .jsonl name gives JSON Lines, a .gz name compresses")
+
+    train = command("train", "fit a model and write its checkpoint")
+    _add_data(train, formats)
+    train.add_argument("-o", "--output", required=True, metavar="MODEL")
+    train.add_argument(
+        "--valid",
+        action="append",
+        metavar="DATA",
+        help="records for early stopping; default: a tenth of the training data",
+    )
+    train.add_argument("--epochs", type=_positive, metavar="N", help="at most")
+    train.add_argument("--batch-size", type=_positive, metavar="N")
+    train.add_argument("--learning-rate", type=float, metavar="RATE")
+    train.add_argument("--seed", type=_count, default=0, metavar="N")
+    train.add_argument("-q", "--quiet", action="store_true", help="show no progress")
+
+    evaluate = command("evaluate", "score a model on labelled records")
+    _add_data(evaluate, formats)
+    evaluate.add_argument("-m", "--model", required=True)
+    evaluate.add_argument("--json", action="store_true", help="print JSON, not a table")
+
+    predict = command("predict", "write one row of predictions for each record")
+    _add_data(predict, formats)
+    predict.add_argument("-m", "--model", required=True)
+    _add_output(predict, "JSON Lines, or CSV for a .csv name; a .gz name compresses")
+    predict.add_argument(
+        "--keep",
+        action="append",
+        default=[],
+        metavar="FIELD",
+        help="copy a field, such as an id, into each row",
+    )
+    return parser
+
+
+def _add_output(parser: argparse.ArgumentParser, note: str) -> None:
+    text = f"{note}; default: standard output"
+    parser.add_argument("-o", "--output", default="-", metavar="FILE", help=text)
+
+
+def _add_data(parser: argparse.ArgumentParser, formats: Sequence[str]) -> None:
+    parser.add_argument(
+        "data", nargs="+", metavar="DATA", help="files, folders or globs; - is stdin"
+    )
+    parser.add_argument(
+        "--device", default="auto", help="cpu, cuda, ...; default: auto"
+    )
+    group = parser.add_argument_group("reading")
+    group.add_argument("--format", choices=formats, help="default: from the content")
+    group.add_argument(
+        "--on-error",
+        choices=["raise", "skip"],
+        default="raise",
+        help="stop at a bad record (the default), or skip and count it",
+    )
+    group.add_argument(
+        "--limit",
+        type=_limit,
+        action="append",
+        default=[],
+        metavar="NAME=N",
+        help=", ".join(f"{each.name} ({each.default:,})" for each in fields(Limits)),
+    )
+    group.add_argument(
+        "--writer-schemas",
+        metavar="FOLDER",
+        help="the schemas of Kafka messages, in files named ID.avsc or ID.proto",
+    )
+    group.add_argument(
+        "--allow-unknown-fields",
+        action="store_true",
+        help="accept fields that the schema lacks, without a warning",
+    )
+
+
+def _count(text: str) -> int:
+    if not (text.isascii() and text.isdigit() and int(text) < 2**63):
+        raise argparse.ArgumentTypeError(f"expected a whole number, got '{text}'")
+    return int(text)
+
+
+def _positive(text: str) -> int:
+    if not _count(text):
+        raise argparse.ArgumentTypeError("must be at least 1")
+    return int(text)
+
+
+def _limit(text: str) -> tuple[str, int]:
+    name, _, value = text.replace("-", "_").partition("=")
+    names = [each.name for each in fields(Limits)]
+    if name not in names:
+        hint = did_you_mean(name, names) or f"; the limits are {', '.join(names)}"
+        raise argparse.ArgumentTypeError(f"unknown limit '{name}'{hint}")
+    return name, _positive(value.replace(",", "").replace("_", ""))

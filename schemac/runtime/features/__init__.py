@@ -1,0 +1,1 @@
+"""From exact columns to the numbers that a network reads. NumPy only."""

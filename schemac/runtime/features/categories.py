@@ -1,0 +1,64 @@
+"""Categories: a 64-bit key for any scalar, and a vocabulary of such keys."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from ..arrays import Array, positions_in
+from ..columns import Column, Numbers, Strings
+from ..scalars import Enumeration, Scalar
+
+ABSENT = 0
+
+
+def keys_of(column: Column, scalar: Scalar) -> Array:
+    """Keys that stay the same when an enum is reordered or a number widened."""
+    if isinstance(column, Strings):
+        return column.hashes()
+    assert isinstance(column, Numbers)
+    values = column.values
+    keys: Array
+    if isinstance(scalar, Enumeration) and not scalar.numbered:
+        names = Strings.of([symbol.encode() for symbol, _ in scalar.symbols] or [b""])
+        keys = names.hashes()[values]
+    elif scalar.paired:
+        keys = values[:, 0] * 10**9 + values[:, 1]
+    elif values.dtype.kind == "f":
+        with np.errstate(invalid="ignore"):
+            wide = np.where(np.isnan(values), np.nan, values.astype(np.float64))
+            whole = wide.astype(np.int64)
+        keys = np.where(whole == wide, whole, wide.view(np.int64))
+    else:
+        keys = values.astype(np.int64)
+    return keys
+
+
+def all_symbols(scalar: Scalar) -> Numbers | None:
+    """Every value of an enum, as a column."""
+    if not isinstance(scalar, Enumeration):
+        return None
+    return Numbers(np.array(sorted(scalar.names()), np.int32))
+
+
+@dataclass(frozen=True)
+class Vocabulary:
+    """Row 0 is for an absent value, then come shared rows, then one for each key."""
+
+    keys: Array = field(default_factory=lambda: np.zeros(0, np.int64))
+    # How many rows the other keys are spread over.
+    buckets: Array = field(default_factory=lambda: np.array(64))
+
+    @classmethod
+    def fit(cls, keys: Array, counts: Array, most: int, buckets: int) -> Vocabulary:
+        """Keep the most frequent of some distinct keys, if they were seen twice."""
+        order = np.lexsort((keys, -counts))[:most]
+        return cls(np.sort(keys[order[counts[order] > 1]]), np.array(buckets))
+
+    def __len__(self) -> int:
+        return 1 + int(self.buckets) + len(self.keys)
+
+    def rows(self, keys: Array) -> Array:
+        places = positions_in(self.keys, keys)
+        return 1 + np.where(places < 0, keys % self.buckets, self.buckets + places)

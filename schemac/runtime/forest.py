@@ -1,0 +1,96 @@
+"""Records as columns, and the operations that make new sets of records from old."""
+
+from __future__ import annotations
+
+from collections.abc import Container, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from .arrays import Array, join
+from .columns import Column, Links
+from .schema import Field, Schema, Type
+from .walk import Visit, walk
+
+
+@dataclass(frozen=True, eq=False)
+class Forest:
+    """One column per field of the schema. Each row belongs to exactly one record."""
+
+    schema: Schema
+    columns: Sequence[Column]
+    # The number of rows of each type.
+    sizes: Array
+    # Each record's row in the root type's table.
+    roots: Array
+
+    def __len__(self) -> int:
+        return len(self.roots)
+
+    def walk(
+        self, records: Array | None = None, follow: Container[Field] | None = None
+    ) -> Iterator[Visit]:
+        roots = self.roots if records is None else self.roots[records]
+        return walk(self.schema, self.columns, self.schema.root, roots, follow)
+
+    def take(
+        self, records: Array | None = None, follow: Container[Field] | None = None
+    ) -> Forest:
+        """Copy some records. Rows that they do not reach by `follow` are left out."""
+        visits: dict[Type, list[Visit]] = {t: [] for t in self.schema.types.values()}
+        for visit in self.walk(records, follow):
+            visits[visit.type].append(visit)
+
+        columns, sizes = [], []
+        for type_, visited in visits.items():
+            rows = join([visit.rows for visit in visited])
+            sizes.append(len(rows))
+            for field in type_.fields:
+                if field.child is None:
+                    columns.append(self.columns[field.index].take(rows))
+                else:
+                    columns.append(_relink(field, visited, len(rows)))
+        count = len(self if records is None else records)
+        return Forest(self.schema, columns, np.array(sizes), np.arange(count))
+
+    def at(self, path: Sequence[Field]) -> tuple[Column, Array]:
+        """The column at the end of a path of singular fields, and its rows' records."""
+        rows, records = self.roots, np.arange(len(self))
+        for field in path[:-1]:
+            links = self.columns[field.index].take(rows)
+            assert isinstance(links, Links)
+            rows, records = links.rows, records.repeat(links.lengths)
+        return self.columns[path[-1].index].take(rows), records
+
+    @staticmethod
+    def join(parts: Sequence[Forest]) -> Forest:
+        if len(parts) == 1:
+            return parts[0]
+        schema = parts[0].schema
+        sizes = np.array([part.sizes for part in parts])
+        bases = sizes.cumsum(0) - sizes
+
+        columns = []
+        for field in schema.fields:
+            pieces = [part.columns[field.index] for part in parts]
+            column = type(pieces[0]).join(pieces)
+            if field.child is not None:
+                assert isinstance(column, Links)
+                counts = [len(p.rows) for p in pieces if isinstance(p, Links)]
+                column.rows[:] += bases[:, field.child.index].repeat(counts)
+            columns.append(column)
+        roots = np.concatenate([part.roots for part in parts])
+        roots += bases[:, schema.root.index].repeat([len(part) for part in parts])
+        return Forest(schema, columns, sizes.sum(0), roots)
+
+
+def _relink(field: Field, visits: Sequence[Visit], size: int) -> Column:
+    assert issubclass(field.column, Links)
+    branches = [visit.branches[field] for visit in visits if field in visit.branches]
+    if not branches:
+        return field.column(np.zeros(size + 1, np.int64), np.zeros(0, np.int64))
+    parts = [
+        replace(branch.links, rows=branch.first + np.arange(len(branch.links.rows)))
+        for branch in branches
+    ]
+    return parts[0] if len(parts) == 1 else field.column.join(parts)

@@ -1,0 +1,238 @@
+"""Avro's binary encoding, read onto the tape by a program made from the two schemas."""
+
+import numpy as np
+
+from . import wire
+from .decorators import kernel
+from .wire import Array, at, open_row, read_32, read_64, read_varint, signed, unzigzag
+
+# A step is (operation, slot, a, b). Slot 0 discards the value.
+# These start with a varint:
+LONG = 0
+INT = 1
+STRING = 2
+BYTES = 3
+ENUM = 4  # the reader's index is lookup[a + index]; there are b symbols
+UNION = 5  # go to step lookup[a + index]; there are b branches
+LONG_AS_FLOAT = 6
+LONG_AS_DOUBLE = 7
+RESCALED = 8  # a time, multiplied by a and divided by b
+BLOCK = 9  # go to step a at the end of the list; b is 1 if items can take no bytes
+# These take a bytes:
+FLOAT = 10
+DOUBLE = 11
+BOOLEAN = 12
+FIXED = 13
+FLOAT_AS_DOUBLE = 14
+# These read nothing:
+ITEM = 15  # open a row in table a, or go back a step when the block is used up
+CALL = 16  # run the record at step a, in a new row of table b
+RETURN = 17
+JUMP = 18  # go to step a
+LIST = 19
+SET = 20  # store a
+DEFAULT = 21  # read from a to b, counted from the data's end, until END_DEFAULT
+END_DEFAULT = 22
+MISMATCH = 23  # the reader has no place for the value that follows
+STOP = 24
+
+
+@kernel
+def decode(
+    data: Array,
+    starts: Array,
+    ends: Array,
+    sizes: Array,
+    steps: Array,
+    lookup: Array,
+    widths: Array,
+    max_items: int,
+    lenient: int,
+    tape: Array,
+    counts: Array,
+    roots: Array,
+    stack: Array,
+    state: Array,
+) -> int:
+    """Read `sizes[i]` records from segment `i`. The tape must be zero beyond its top.
+
+    The encoded defaults follow the last segment in `data`. In segment `lenient`, a
+    record that is well framed but holds a bad value gets a root of -1 and reading
+    goes on. The program leaves each root's row number in the tape's first row.
+    """
+    top, record = state[wire.TOP], state[wire.RECORD]
+    room = len(tape) - widths.max()
+    status = wire.DONE
+    for segment in range(state[wire.SEGMENT], len(starts)):
+        position, end = starts[segment], ends[segment]
+        last, weightless = record + sizes[segment], state[wire.WEIGHTLESS]
+        depth, step, mark = 0, 0, position
+        while record < last and status == wire.DONE:
+            row, number, left, items, following = 0, 0, 0, 0, 0
+            spoiled = False
+            while True:
+                step, mark, value = following, position, 0
+                following += 1
+                s = at(step)
+                operation, slot, a = steps[s, 0], steps[s, 1], steps[s, 2]
+                flaw = wire.DONE
+
+                if operation <= BLOCK:
+                    value, position = read_varint(data, position, end)
+                    if position < 0:
+                        status = -position
+                        break
+                    value = unzigzag(value)
+                    if operation == LONG:
+                        pass
+                    elif operation == INT:
+                        if not -(1 << 31) <= value < 1 << 31:
+                            flaw = wire.BAD_VALUE
+                    elif operation <= BYTES:
+                        if not 0 <= value <= end - position:
+                            status = wire.BAD_LENGTH if value < 0 else wire.TRUNCATED
+                            break
+                        stop = position + value
+                        if (
+                            operation == STRING
+                            and not wire.is_ascii(data, position, stop)
+                            and not wire.is_utf8(data, position, stop)
+                        ):
+                            flaw = wire.BAD_UTF8
+                        value, position = position << 32 | value, stop
+                    elif operation == ENUM:
+                        if 0 <= value < steps[s, 3]:
+                            value = lookup[at(a + value)]
+                            flaw = wire.UNRESOLVED if value < 0 else wire.DONE
+                        else:
+                            flaw = wire.BAD_INDEX
+                    elif operation == UNION:
+                        if not 0 <= value < steps[s, 3]:
+                            status = wire.BAD_INDEX
+                            break
+                        following = lookup[at(a + value)]
+                    elif operation == LONG_AS_FLOAT:
+                        value = signed(np.float32(value).view(np.int32))
+                    elif operation == LONG_AS_DOUBLE:
+                        value = signed(np.float64(value).view(np.int64))
+                    elif operation == RESCALED:
+                        most = 0x7FFFFFFFFFFFFFFF // a
+                        flaw = wire.DONE if -most <= value <= most else wire.BAD_VALUE
+                        value = value * a // steps[s, 3]
+                    elif value == 0:
+                        depth -= 1
+                        row, left = stack[at(depth), 1], stack[at(depth), 3]
+                        following = a
+                    else:
+                        if value < 0:
+                            # The block's size in bytes follows a negative count.
+                            _, position = read_varint(data, position, end)
+                            if position < 0:
+                                status = -position
+                                break
+                        left = abs(value)
+                        if not 0 < left <= max_items - items:
+                            status = wire.TOO_MANY
+                            break
+                        items += left
+                        if steps[s, 3]:
+                            weightless += left
+                        elif left > end - position:
+                            status = wire.TRUNCATED
+                            break
+                        if weightless > max_items:
+                            status = wire.TOO_MANY
+                            break
+
+                elif operation <= FLOAT_AS_DOUBLE:
+                    if a > end - position:
+                        status = wire.TRUNCATED
+                        break
+                    if operation == FLOAT:
+                        value = read_32(data, position)
+                    elif operation == DOUBLE:
+                        value = read_64(data, position)
+                    elif operation == BOOLEAN:
+                        value = signed(data[at(position)])
+                        flaw = wire.BAD_VALUE if value > 1 else wire.DONE
+                    elif operation == FIXED:
+                        value = position << 32 | a
+                    else:
+                        single = np.uint32(read_32(data, position)).view(np.float32)
+                        value = signed(np.float64(single).view(np.int64))
+                    position += a
+
+                elif operation == ITEM:
+                    if left == 0:
+                        following = step - 1
+                        continue
+                    left -= 1
+                    if a >= 0:
+                        if top > room:
+                            status = wire.TAPE_FULL
+                            break
+                        row = top
+                        tape[at(top + wire.OWNER_SLOT)] = number
+                        top = open_row(tape, top, a, widths[at(a)])
+                        counts[at(a)] += 1
+                elif operation == RETURN:
+                    depth -= 1
+                    frame = at(depth)
+                    following = stack[frame, 0] + 1
+                    row, number = stack[frame, 1], stack[frame, 2]
+                elif operation == JUMP:
+                    following = a
+                elif operation == SET:
+                    value = a
+                elif operation == END_DEFAULT:
+                    depth -= 1
+                    position, end = stack[depth, 4], stack[depth, 5]
+                elif operation == MISMATCH:
+                    flaw = wire.UNRESOLVED
+                elif operation == STOP:
+                    break
+                else:
+                    if depth == len(stack):
+                        status = wire.TOO_DEEP
+                        break
+                    frame = at(depth)
+                    stack[frame, 0], stack[frame, 1] = step, row
+                    stack[frame, 2], stack[frame, 3] = number, left
+                    depth += 1
+                    if operation == DEFAULT:
+                        stack[frame, 4], stack[frame, 5] = position, end
+                        position, end = len(data) + a, len(data) + steps[s, 3]
+                    elif operation == CALL:
+                        following, table = a, steps[s, 3]
+                        if table >= 0:
+                            if top > room:
+                                status = wire.TAPE_FULL
+                                break
+                            number = counts[at(table)]
+                            tape[at(row + slot)] = number
+                            row = top
+                            top = open_row(tape, top, table, widths[at(table)])
+                            counts[at(table)] += 1
+                    continue
+
+                if flaw != wire.DONE:
+                    if segment != lenient:
+                        status = flaw
+                        break
+                    spoiled = True
+                elif slot:
+                    tape[at(row + slot)] = value
+
+            if status == wire.DONE:
+                roots[record] = -1 if spoiled else tape[1]
+                record += 1
+
+        if status == wire.DONE and position != end:
+            status, mark, record = wire.LEFTOVER, position, max(record - 1, 0)
+        if status != wire.DONE:
+            state[wire.SEGMENT], state[wire.RECORD] = segment, record
+            state[wire.POSITION], state[wire.REACHED] = mark, top
+            state[wire.DEPTH], state[wire.STEP] = depth, step
+            break
+        state[wire.TOP], state[wire.WEIGHTLESS] = top, weightless
+    return status

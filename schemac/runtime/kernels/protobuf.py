@@ -1,0 +1,272 @@
+"""Protobuf's wire format, read onto the tape as a table of steps directs."""
+
+from . import wire
+from .decorators import inlined, kernel
+from .wire import Array, at, open_row, read_32, read_64, read_varint, unzigzag
+
+# Wire types.
+VARINT, I64, LEN, START_GROUP, END_GROUP, I32 = range(6)
+# Not a wire type: a key with it only says that the message uses the field's number.
+ANY_WIRE_TYPE = 7
+
+# What a step reads. Numbers come first, as only they can be packed.
+INTEGER, BOOLEAN, ZIGZAG32, ZIGZAG64, CLOSED_ENUM, BITS32, BITS64 = range(7)
+BYTES, STRING = 7, 8
+MESSAGE = 9  # gets a row of its own
+INLINE = 10  # a well-known leaf: its fields land in the owner's slots
+ENTRY = 11  # a message that is a map's entry
+
+# The columns of a step. There is one step for each tag that a message accepts.
+KEY = 0  # message << 32 | tag
+KIND = 1
+SLOT = 2
+CASE_SLOT = 3  # where to note that this field is set; 0 for nowhere
+CASE = 4
+ITEMS = 5  # the table of list items; -1 for a singular field
+CHILD = 6  # the message to read next, which for MESSAGE and ENTRY is also its table
+FIRST = 7  # CLOSED_ENUM: its first member. INLINE: its width. ENTRY: its value's step.
+LAST = 8
+STEP_SIZE = 9
+
+# Has no fields, so that an unknown group is skipped like any other unknown field.
+NO_MESSAGE = 1 << 30
+
+
+@inlined
+def home(key: int, mask: int) -> int:
+    """Where the search for `key` starts in the open-addressed table of steps."""
+    return ((key >> 32) * 37 + ((key & 0xFFFFFFFF) >> 3)) & mask
+
+
+@inlined
+def find_step(steps: Array, key: int) -> int:
+    mask = len(steps) - 1
+    step = home(key, mask)
+    while steps[at(step), KEY] != key and steps[at(step), KEY] != 0:
+        step = (step + 1) & mask
+    return step if steps[at(step), KEY] == key else -1
+
+
+@kernel
+def is_member(members: Array, low: int, high: int, value: int) -> bool:
+    value = ((value & 0xFFFFFFFF) ^ 0x80000000) - 0x80000000
+    while low < high:
+        middle = (low + high) >> 1
+        if members[middle] == value:
+            return True
+        if members[middle] < value:
+            low = middle + 1
+        else:
+            high = middle
+    return False
+
+
+@kernel
+def decode(
+    data: Array,
+    starts: Array,
+    ends: Array,
+    steps: Array,
+    members: Array,
+    widths: Array,
+    root: int,
+    max_items: int,
+    tape: Array,
+    counts: Array,
+    roots: Array,
+    stack: Array,
+    state: Array,
+) -> int:
+    """Read one message from each segment. The tape must be zero beyond its top."""
+    top = state[wire.TOP]
+    # One step opens at most a list item, a map entry and the entry's value.
+    room = len(tape) - 3 * widths.max()
+    status = wire.DONE
+    for segment in range(state[wire.SEGMENT], len(starts)):
+        position, end = starts[segment], ends[segment]
+        message, row, number, group = root, top, counts[root], 0
+        # Within a map entry: where its list item points at it.
+        entry = 0
+        depth, step, items, known, unknown, clashes = 0, -1, 0, 0, 0, 0
+        mark = position
+        if top > room:
+            status = wire.TAPE_FULL
+        else:
+            top = open_row(tape, top, root, widths[root])
+            roots[segment] = number
+            counts[root] += 1
+
+        while status == wire.DONE:
+            step, mark, tag = -1, position, 0
+            if position < end:
+                tag, position = read_varint(data, position, end)
+                if position < 0:
+                    status = -position
+                    break
+                if not 8 <= tag <= 0xFFFFFFFF or tag & 7 > I32 or position - mark > 5:
+                    status = wire.BAD_TAG
+                    break
+            wire_type = tag & 7
+
+            if tag == 0 or wire_type == END_GROUP:
+                if tag >> 3 != group:
+                    status = wire.BAD_GROUP if tag else wire.TRUNCATED
+                    break
+                if depth == 0:
+                    break
+                depth -= 1
+                frame = at(depth)
+                message, row, number = stack[frame, 1], stack[frame, 2], stack[frame, 3]
+                end, group, entry = stack[frame, 4], stack[frame, 5], stack[frame, 6]
+                continue
+
+            step = find_step(steps, message << 32 | tag)
+            stop = end
+            if wire_type == LEN:
+                length, position = read_varint(data, position, end)
+                if position < 0 or not 0 <= length <= end - position:
+                    status = -position if position < 0 else wire.TRUNCATED
+                    break
+                stop = position + length
+
+            if step >= 0:
+                known += 1
+                kind, s = steps[at(step), KIND], at(step)
+            else:
+                unknown += 1
+                if find_step(steps, message << 32 | tag | ANY_WIRE_TYPE) >= 0:
+                    clashes += 1
+                if entry:
+                    tape[entry] = -1
+                if wire_type == LEN:
+                    position = stop
+                    continue
+                kind, s = MESSAGE, at(0)
+                if wire_type != START_GROUP:
+                    if wire_type == VARINT:
+                        _, position = read_varint(data, position, end)
+                    else:
+                        position += 8 if wire_type == I64 else 4
+                    if not 0 <= position <= end:
+                        status = -position if position < 0 else wire.TRUNCATED
+                    continue
+
+            # Once for most fields, and once for each item of a packed list.
+            packed = wire_type == LEN and kind < BYTES
+            slot, value, was_set = 0, 0, False
+            while step >= 0 and not (packed and position == stop):
+                if top > room:
+                    status = wire.TAPE_FULL
+                    break
+                if kind < BITS32:
+                    value, position = read_varint(data, position, stop)
+                    if position < 0:
+                        status = -position
+                        break
+                    if kind == BOOLEAN:
+                        value = 1 if value else 0
+                    elif kind == ZIGZAG32:
+                        value = unzigzag(value & 0xFFFFFFFF)
+                    elif kind == ZIGZAG64:
+                        value = unzigzag(value)
+                    elif kind == CLOSED_ENUM and not is_member(
+                        members, steps[s, FIRST], steps[s, LAST], value
+                    ):
+                        if entry:
+                            tape[entry] = -1
+                        if packed:
+                            continue
+                        break
+                elif kind < BYTES:
+                    size = 4 if kind == BITS32 else 8
+                    if size > stop - position:
+                        status = wire.TRUNCATED
+                        break
+                    if size == 4:
+                        value = read_32(data, position)
+                    else:
+                        value = read_64(data, position)
+                    position += size
+                elif kind < MESSAGE:
+                    if (
+                        kind == STRING
+                        and not wire.is_ascii(data, position, stop)
+                        and not wire.is_utf8(data, position, stop)
+                    ):
+                        status = wire.BAD_UTF8
+                        break
+                    value, position = position << 32 | (stop - position), stop
+
+                table = steps[s, ITEMS]
+                if table >= 0:
+                    items += 1
+                    if items > max_items:
+                        status = wire.TOO_MANY
+                        break
+                    slot = top + wire.ITEM_SLOT
+                    tape[at(top + wire.OWNER_SLOT)] = number
+                    top = open_row(tape, top, table, widths[at(table)])
+                    counts[at(table)] += 1
+                else:
+                    slot, was_set = row + steps[s, SLOT], True
+                    if steps[s, CASE_SLOT]:
+                        case = at(row + steps[s, CASE_SLOT])
+                        was_set = tape[case] == steps[s, CASE]
+                        tape[case] = steps[s, CASE]
+                if kind < MESSAGE:
+                    tape[at(slot)] = value
+                if not packed:
+                    break
+            if status != wire.DONE or kind < MESSAGE:
+                continue
+
+            if depth == len(stack):
+                status = wire.TOO_DEEP
+                break
+            frame = at(depth)
+            stack[frame, 0], stack[frame, 1], stack[frame, 2] = step, message, row
+            stack[frame, 3], stack[frame, 4] = number, end
+            stack[frame, 5], stack[frame, 6] = group, entry
+            depth += 1
+            end, entry = stop, 0
+            group = tag >> 3 if wire_type == START_GROUP else 0
+            message = steps[s, CHILD] if step >= 0 else NO_MESSAGE
+            if step < 0:
+                continue
+
+            if kind == INLINE:
+                row = slot
+                if not was_set:
+                    for i in range(steps[s, FIRST]):
+                        tape[slot + i] = 0
+            elif was_set:
+                # A singular message sent twice is merged, by entering its row again.
+                number, row = tape[slot], tape[slot + 1]
+            else:
+                number, row = counts[at(message)], top
+                top = open_row(tape, top, message, widths[at(message)])
+                counts[at(message)] += 1
+                tape[at(slot)] = number
+                if steps[s, ITEMS] < 0:
+                    tape[slot + 1] = row
+                if kind == ENTRY:
+                    entry = slot
+                    if steps[s, FIRST] >= 0:
+                        # An entry that lacks its message has an empty one.
+                        slot = row + steps[steps[s, FIRST], SLOT]
+                        table = steps[steps[s, FIRST], CHILD]
+                        tape[slot], tape[slot + 1] = counts[table], top
+                        top = open_row(tape, top, table, widths[table])
+                        counts[table] += 1
+
+        if status != wire.TAPE_FULL:
+            state[wire.KNOWN] += known
+            state[wire.UNKNOWN] += unknown
+            state[wire.CLASHES] += clashes
+        if status != wire.DONE:
+            state[wire.SEGMENT], state[wire.RECORD] = segment, segment
+            state[wire.POSITION], state[wire.REACHED] = mark, top
+            state[wire.DEPTH], state[wire.STEP] = depth, step
+            break
+        state[wire.TOP] = top
+    return status

@@ -1,0 +1,120 @@
+"""Work on columns of strings, each stored as offsets into one array of bytes."""
+
+import numpy as np
+
+from .decorators import inlined, kernel
+from .wire import Array, at, signed
+
+# Checkpoints hold these hashes, so the function must never change.
+FNV_OFFSET = 0xCBF29CE484222325 - (1 << 64)
+FNV_PRIME = 0x100000001B3
+VALUE, WORD, GRAM = 0, 1, 2
+
+# How much of a long value is cut into pieces. Its hash covers all of it.
+WORD_BYTES = 4096
+GRAM_BYTES = 256
+
+
+@inlined
+def lower(byte: int) -> int:
+    return byte + 32 if 65 <= byte <= 90 else byte
+
+
+@kernel
+def digest(data: Array, start: int, end: int, role: int) -> int:
+    """FNV-1a, then mixed so that the low bits are good too."""
+    value = FNV_OFFSET + role
+    for position in range(start, end):
+        byte = signed(data[at(position)])
+        value = (value ^ (byte if role == VALUE else lower(byte))) * FNV_PRIME
+    value = (value ^ (value >> 32 & 0xFFFFFFFF)) * 0x2545F4914F6CDD1D
+    return value ^ (value >> 32 & 0xFFFFFFFF)
+
+
+@kernel
+def gather(data: Array, starts: Array, offsets: Array, out: Array) -> None:
+    """Copy string `i` from `starts[i]` in `data` to `offsets[i]` in `out`."""
+    for i in range(len(starts)):
+        source, target, end = starts[i], offsets[i], offsets[i + 1]
+        while target < end:
+            out[at(target)] = data[at(source)]
+            source, target = source + 1, target + 1
+
+
+@kernel
+def hash_all(offsets: Array, data: Array, out: Array) -> None:
+    for i in range(len(out)):
+        out[i] = digest(data, offsets[i], offsets[i + 1], VALUE)
+
+
+@kernel
+def intern(
+    offsets: Array, data: Array, hashes: Array, table: Array, codes: Array, rows: Array
+) -> int:
+    """Number the distinct strings, and return how many there are.
+
+    Fills `codes` with each string's number, and `rows` with each number's first string.
+    `table` is zeroed scratch space, a power of two above the number of strings.
+    """
+    mask, count = len(table) - 1, 0
+    for i in range(len(codes)):
+        place, start = hashes[i] & mask, offsets[i]
+        length = offsets[i + 1] - start
+        while table[place]:
+            other = rows[table[place] - 1]
+            same = hashes[other] == hashes[i]
+            if same and offsets[other + 1] - offsets[other] == length:
+                for j in range(length):
+                    same &= data[at(start + j)] == data[at(offsets[other] + j)]
+                if same:
+                    break
+            place = (place + 1) & mask
+        if not table[place]:
+            rows[count] = i
+            count += 1
+            table[place] = count
+        codes[i] = table[place] - 1
+    return count
+
+
+@inlined
+def in_word(byte: int) -> bool:
+    return byte >= 0x80 or 97 <= lower(byte) <= 122 or 48 <= byte <= 57
+
+
+@kernel
+def cut(offsets: Array, data: Array, ends: Array, out: Array) -> None:
+    """Hash each string whole, by word, and by three characters, into `out`.
+
+    `ends[i]` becomes the end of string `i`'s pieces. `most_pieces` gives the room.
+    """
+    count = 0
+    for i in range(len(ends)):
+        start, end = offsets[i], offsets[i + 1]
+        out[count] = digest(data, start, end, VALUE)
+        count += 1
+
+        stop, word = min(end, start + WORD_BYTES), start
+        for position in range(start, stop + 1):
+            if position == stop or not in_word(data[position]):
+                if word < position:
+                    out[count] = digest(data, word, position, WORD)
+                    count += 1
+                word = position + 1
+
+        # The window starts and ends short, which marks prefixes and suffixes.
+        stop, first, second, third = min(end, start + GRAM_BYTES), start, start, start
+        for position in range(start + 1, stop + 1):
+            if position == stop or data[position] & 0xC0 != 0x80:
+                out[count] = digest(data, first, position, GRAM)
+                count += 1
+                first, second, third = second, third, position
+        if start < first:
+            out[count] = ~digest(data, first, stop, GRAM)
+            count += 1
+        ends[i] = count
+
+
+def most_pieces(lengths: Array) -> int:
+    words = np.minimum(lengths, WORD_BYTES) // 2 + 1
+    return int((words + np.minimum(lengths, GRAM_BYTES) + 2).sum())

@@ -1,0 +1,177 @@
+"""What the two decoding kernels share: the tape, their state, and small readers.
+
+A kernel appends rows to a tape of 64-bit words. A row is its table's index followed by
+that table's slots. Numba checks no bounds, so every length and index that comes from
+the input is checked here by hand.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from .decorators import inlined, kernel
+
+Array = np.ndarray[Any, Any]
+
+# Why a kernel stopped.
+DONE = 0
+TAPE_FULL = 1
+TRUNCATED = 2
+BAD_VARINT = 3
+BAD_TAG = 4
+BAD_GROUP = 5
+BAD_LENGTH = 6
+BAD_UTF8 = 7
+BAD_INDEX = 8
+BAD_VALUE = 9
+LEFTOVER = 10
+UNRESOLVED = 11
+TOO_DEEP = 12
+TOO_MANY = 13
+
+# The state array, from which a stopped kernel can carry on.
+SEGMENT = 0  # the segment being read
+RECORD = 1  # the record being read
+TOP = 2  # the end of the tape after the last whole segment
+REACHED = 3  # the end of the tape when the kernel stopped
+POSITION = 4
+DEPTH = 5
+STEP = 6  # the plan's step that was running
+KNOWN = 7  # fields that the schema has
+UNKNOWN = 8  # fields that it lacks
+CLASHES = 9  # of those, fields whose number it has, for another kind of value
+WEIGHTLESS = 10  # items that took no bytes
+STATE_SIZE = 11
+
+# Both kernels keep the step that opened a frame in its first column.
+FRAME_SIZE = 7
+
+# A list's items are rows of a table of their own: the owner's row, then the value.
+OWNER_SLOT = 1
+ITEM_SLOT = 2
+
+
+@inlined
+def at(index: int) -> Any:
+    """An unsigned index, which spares Numba the test for a negative one."""
+    return np.uint64(index)
+
+
+@inlined
+def signed(value: Any) -> Any:
+    """Numba's `int` keeps a narrow or unsigned type; this widens it."""
+    return np.int64(value)
+
+
+@inlined
+def read_varint(data: Array, position: int, end: int) -> tuple[int, int]:
+    """The value and the next position; for a bad varint, a negated status instead."""
+    value, shift = 0, 0
+    while position < end and shift < 70:
+        byte = signed(data[at(position)])
+        position += 1
+        value |= (byte & 0x7F) << shift
+        if byte < 0x80:
+            return value, position
+        shift += 7
+    return 0, -BAD_VARINT if shift == 70 else -TRUNCATED
+
+
+@inlined
+def read_32(data: Array, position: int) -> int:
+    value = 0
+    for i in range(4):
+        value |= signed(data[at(position + i)]) << (8 * i)
+    return value
+
+
+@inlined
+def read_64(data: Array, position: int) -> int:
+    return read_32(data, position) | read_32(data, position + 4) << 32
+
+
+@inlined
+def unzigzag(value: int) -> int:
+    return ((value >> 1) & 0x7FFFFFFFFFFFFFFF) ^ -(value & 1)
+
+
+@inlined
+def open_row(tape: Array, top: int, table: int, width: int) -> int:
+    """Start an empty row at `top` and return the tape's new end."""
+    tape[at(top)] = table
+    return top + width
+
+
+@kernel
+def is_utf8(data: Array, position: int, end: int) -> bool:
+    """Whether the bytes are well formed, by table 3-7 of the Unicode standard."""
+    while position < end:
+        lead = data[at(position)]
+        position += 1
+        if lead < 0x80:
+            continue
+        if not 0xC2 <= lead <= 0xF4:
+            return False
+        following = 1 if lead < 0xE0 else 2 if lead < 0xF0 else 3
+        if following > end - position:
+            return False
+        low = 0xA0 if lead == 0xE0 else 0x90 if lead == 0xF0 else 0x80
+        high = 0x9F if lead == 0xED else 0x8F if lead == 0xF4 else 0xBF
+        for _ in range(following):
+            if not low <= data[at(position)] <= high:
+                return False
+            position, low, high = position + 1, 0x80, 0xBF
+    return True
+
+
+@inlined
+def is_ascii(data: Array, position: int, end: int) -> bool:
+    bits = 0
+    while position < end:
+        bits |= data[at(position)]
+        position += 1
+    return bits < 0x80
+
+
+@kernel
+def rewind(tape: Array, widths: Array, counts: Array, top: int, reached: int) -> None:
+    """Take back the rows of a segment that was not finished."""
+    address = top
+    while address < reached:
+        counts[tape[address]] -= 1
+        address += widths[tape[address]]
+    for address in range(top, reached):
+        tape[address] = 0
+
+
+@kernel
+def transpose(
+    tape: Array,
+    top: int,
+    widths: Array,
+    firsts: Array,
+    sizes: Array,
+    cursors: Array,
+    out8: Array,
+    out32: Array,
+    out64: Array,
+) -> None:
+    """Deal the tape's slots out into columns.
+
+    The three outputs view one buffer. Slot `i` of table `t` is column `firsts[t] + i`,
+    with items of `sizes[column]` bytes, written from `cursors[column]` on.
+    """
+    address = 0
+    while address < top:
+        table = at(tape[at(address)])
+        for slot in range(1, widths[table]):
+            column = at(firsts[table] + slot)
+            value, cursor = tape[at(address + slot)], at(cursors[column])
+            if sizes[column] == 4:
+                out32[cursor] = value
+            elif sizes[column] == 8:
+                out64[cursor] = value
+            else:
+                out8[cursor] = value
+            cursors[column] += 1
+        address += widths[table]

@@ -1,0 +1,50 @@
+"""What a network's `forward` is given: a minibatch, as rows of each type."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from torch import Tensor
+
+from ..schema import Table
+
+
+class Rows:
+    """Some rows of one type, with an attribute for each field that is encoded."""
+
+    def __init__(self, size: int, fields: Mapping[str, Any]) -> None:
+        self.__dict__.update(fields)
+        self._size = size
+
+    def __len__(self) -> int:
+        return self._size
+
+    def __getattr__(self, name: str) -> Any:
+        raise AttributeError(name)
+
+
+NO_ROWS = Rows(0, {})
+
+
+class Inputs:
+    """A minibatch. `batch[Order]` is the rows of that type."""
+
+    def __init__(
+        self,
+        levels: Sequence[Mapping[type[Table], Rows]],
+        depths: Mapping[type[Table], int],
+        nothing: Tensor,
+    ) -> None:
+        self._levels = levels
+        self._depths = depths
+        # The embeddings of no rows, which is what lies below a cycle's last level.
+        self.nothing = nothing
+
+    def __getitem__(self, table: type[Table]) -> Rows:
+        return self._levels[0].get(table, NO_ROWS)
+
+    def levels(self, table: type[Table]) -> list[Inputs]:
+        """The levels of the cycle that `table` is in, deepest first; at least one."""
+        levels = self._levels[: self._depths.get(table, 1)]
+        return [Inputs([level], {}, self.nothing) for level in reversed(levels)]

@@ -1,0 +1,73 @@
+"""Products: a type's fields, summed into one embedding."""
+
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from ..schema import Table
+from .config import Config
+from .inputs import Rows
+
+
+class Term(NamedTuple):
+    """A field's part in its product, `features @ weight`, not yet multiplied."""
+
+    features: Tensor  # (rows, width)
+    weight: Tensor  # (width, dim)
+
+
+def layer(width: int, config: Config) -> nn.Module:
+    return nn.Sequential(nn.Linear(width, config.dim), activation(config))
+
+
+def activation(config: Config) -> nn.Module:
+    dropout = [nn.Dropout(config.dropout)] if config.dropout else []
+    return nn.Sequential(nn.LayerNorm(config.dim), nn.ReLU(inplace=True), *dropout)
+
+
+class Product(nn.Module):
+    """Adds up the fields' projections, then applies the non-linear layers.
+
+    This equals concatenating the fields before one linear layer. As a sum, it lets each
+    field own its weights, and a field whose weights are zero changes nothing.
+    """
+
+    def __init__(self, config: Config) -> None:
+        super().__init__()
+        self.bias = nn.Parameter(torch.randn(config.dim) * 0.1)
+        deeper = [layer(config.dim, config) for _ in range(config.depth - 1)]
+        self.layers = nn.Sequential(activation(config), *deeper)
+
+    def forward(self, size: int, *fields: Term | Tensor) -> Tensor:
+        terms = [each for each in fields if isinstance(each, Term)]
+        if terms:
+            features = torch.cat([term.features for term in terms], dim=1)
+            weight = torch.cat([term.weight for term in terms])
+            total = torch.addmm(self.bias, features.to(weight.dtype), weight)
+        else:
+            total = self.bias.expand(size, -1)
+        for each in fields:
+            if not isinstance(each, Term):
+                total = total + each
+        embedding: Tensor = self.layers(total)
+        return embedding
+
+    if TYPE_CHECKING:
+        __call__ = forward
+
+
+class Encoder(nn.Module):
+    """Embeds the rows of one table. Its modules are named after the table's fields."""
+
+    def __init__(self, table: type[Table], config: Config) -> None:
+        super().__init__()
+        self._table = table
+        self.combine = Product(config)
+
+    def __call__(self, rows: Rows, *children: Any) -> Tensor:
+        # In a large schema, most types have no rows in most minibatches.
+        if not len(rows):
+            return self.combine.bias.new_zeros(0, len(self.combine.bias))
+        embedding: Tensor = super().__call__(rows, *children)
+        return embedding

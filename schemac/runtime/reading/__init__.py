@@ -1,0 +1,1 @@
+"""From files and in-memory records to exact columns."""

@@ -1,0 +1,33 @@
+"""Confluent's Kafka framing: a zero byte, a schema id, then the record."""
+
+from typing import Any
+
+from ..errors import DataError
+from .notes import Notes
+
+HEADER_SIZE = 5
+
+
+def is_framed(data: bytes) -> bool:
+    return len(data) >= HEADER_SIZE and data[0] == 0
+
+
+def schema_id(data: bytes) -> int:
+    if not is_framed(data):
+        raise DataError("the record does not start with a Confluent header", offset=0)
+    return int.from_bytes(data[1:HEADER_SIZE], "big")
+
+
+def writer_schema(identifier: int, notes: Notes) -> Any:
+    """What the user's hook gives for an id; None without a hook."""
+    hook = notes.options.writer_schema
+    if hook is None:
+        return None
+    try:
+        schema = hook(identifier)
+    except LookupError:
+        schema = None
+    if schema is None:
+        raise DataError(f"no writer schema is known for id {identifier}", offset=1)
+    # A registry client returns an object that holds the schema's text.
+    return getattr(schema, "schema_str", schema)

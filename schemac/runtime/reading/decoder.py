@@ -1,0 +1,218 @@
+"""Running a kernel over a chunk of framed records."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from ..arrays import Array, offsets_of
+from ..errors import DataError
+from ..forest import Forest
+from ..jit import compiled
+from ..kernels import wire
+from .options import Limits, over_limit
+from .tape import Layout
+
+# Large enough to hide Python's overhead, small enough for the tape to stay in cache.
+CHUNK_BYTES = 1 << 20
+
+_REASONS = {
+    wire.TRUNCATED: "the record ends in the middle of a value",
+    wire.BAD_VARINT: "a number runs on for more than ten bytes",
+    wire.BAD_TAG: "invalid field tag",
+    wire.BAD_GROUP: "a group ends that was not open",
+    wire.BAD_LENGTH: "negative length",
+    wire.BAD_UTF8: "the string is not valid UTF-8",
+    wire.BAD_INDEX: "no such enum symbol or union branch",
+    wire.BAD_VALUE: "the value is out of range for its type",
+    wire.LEFTOVER: "bytes are left over after the record",
+}
+
+
+class Fault(NamedTuple):
+    """Adjacent records that cannot be read; `index` counts within a chunk."""
+
+    error: DataError
+    records: int = 1
+    index_in_chunk: int = 0
+
+
+class Segment(NamedTuple):
+    """One record's bytes, or an Avro block of several."""
+
+    data: bytes
+    decoder: Decoder
+    records: int = 1
+    # Where it starts in its source, if it was there in this form.
+    offset: int | None = None
+    # Whether it was decompressed, so that only its start has an offset in the file.
+    packed: bool = False
+    line: int | None = None
+
+
+@dataclass(frozen=True)
+class Chunk:
+    """Segments that one decoder reads in one call."""
+
+    data: bytes
+    decoder: Decoder
+    starts: Array
+    ends: Array
+    records: Array
+    # Where `data` starts in its source; or else, each segment says where it came from.
+    offset: int = 0
+    segments: Sequence[Segment] = ()
+
+    def locate(self, error: DataError, segment: int, position: int) -> None:
+        if not self.segments:
+            error.offset = self.offset + position
+            return
+        origin = self.segments[segment]
+        error.line, error.offset = origin.line, origin.offset
+        within = position - int(self.starts[segment])
+        if origin.packed:
+            error.reason += f" (at byte {within} of the block, decompressed)"
+        elif origin.offset is not None:
+            error.offset = origin.offset + within
+
+
+def pack(segments: Iterable[Segment | Fault]) -> Iterator[Chunk | Fault]:
+    """Gather segments into chunks. An error that ends them becomes the last fault."""
+    held: list[Segment] = []
+    size = 0
+    for segment in until_error(segments):
+        if held and (
+            isinstance(segment, Fault)
+            or segment.decoder is not held[0].decoder
+            or size >= CHUNK_BYTES
+        ):
+            yield chunk_of(held)
+            held, size = [], 0
+        if isinstance(segment, Fault):
+            yield segment
+        else:
+            held.append(segment)
+            size += len(segment.data) + segment.records
+    if held:
+        yield chunk_of(held)
+
+
+def until_error(segments: Iterable[Segment | Fault]) -> Iterator[Segment | Fault]:
+    try:
+        yield from segments
+    except DataError as error:
+        if error.source is not None:
+            raise
+        yield Fault(error)
+
+
+def chunk_of(segments: Sequence[Segment]) -> Chunk:
+    offsets = offsets_of(np.array([len(each.data) for each in segments], np.int64))
+    records = np.array([each.records for each in segments], np.int64)
+    data = b"".join([each.data for each in segments])
+    decoder = segments[0].decoder
+    return Chunk(data, decoder, offsets[:-1], offsets[1:], records, segments=segments)
+
+
+@dataclass
+class Run:
+    """A kernel's memory, and what it has found."""
+
+    data: Array
+    tape: Array
+    counts: Array
+    state: Array
+    roots: Array
+    stack: Array
+    # The segment in which bad values spoil only their own record.
+    lenient: int = -1
+    faults: list[Fault] = field(default_factory=list)
+
+
+class Decoder(ABC):
+    layout: Layout
+    # For each step of the plan, the field that it reads.
+    labels: Sequence[str]
+    # Bytes that the plan expects after the input.
+    appendix = b""
+
+    @abstractmethod
+    def resume(self, chunk: Chunk, run: Run, limits: Limits) -> int:
+        """Run the kernel until the chunk ends or it has to stop, and say why."""
+
+    @abstractmethod
+    def open_steps(self, run: Run) -> Iterable[int]:
+        """The steps whose labels form the path to where the kernel stopped."""
+
+    def reason(self, status: int, step: int) -> str:
+        return _REASONS[status]
+
+    def empty(self) -> Forest:
+        none = np.zeros(0, np.int64)
+        return self.finish(self.run(Chunk(b"", self, none, none, none), Limits()))
+
+    def run(self, chunk: Chunk, limits: Limits, skip: bool = False) -> Run:
+        """Decode a chunk up to its first fault, or with `skip`, around them all."""
+        data = np.frombuffer(chunk.data + self.appendix, np.uint8)
+        tape, counts, state = self.layout.new_tape(len(data) // 2 + 256)
+        firsts = offsets_of(chunk.records)
+        roots = np.full(firsts[-1], -1)
+        stack = np.empty((limits.depth, wire.FRAME_SIZE), np.int64)
+        run = Run(data, tape, counts, state, roots, stack)
+
+        first_errors: dict[int, DataError] = {}
+        while (status := self.resume(chunk, run, limits)) != wire.DONE:
+            segment, top = int(state[wire.SEGMENT]), state[wire.TOP]
+            reached = state[wire.REACHED]
+            compiled(wire.rewind)(run.tape, self.layout.widths, counts, top, reached)
+            if status == wire.TAPE_FULL:
+                run.tape = _grown(run.tape, top)
+            elif not skip:
+                error = self._error(status, chunk, run, limits)
+                run.faults.append(Fault(error, 1, int(state[wire.RECORD])))
+                break
+            elif segment in first_errors:
+                roots[firsts[segment] : firsts[segment + 1]] = -1
+                state[wire.SEGMENT] = segment = segment + 1
+            else:
+                first_errors[segment] = self._error(status, chunk, run, limits)
+                # A block is read again, to save the records around a bad value.
+                run.lenient = segment
+            state[wire.RECORD] = firsts[segment]
+
+        for segment, error in first_errors.items():
+            first, last = firsts[segment : segment + 2].tolist()
+            lost = np.diff(roots[first:last] < 0, prepend=False, append=False)
+            for start, end in np.flatnonzero(lost).reshape(-1, 2).tolist():
+                run.faults.append(Fault(error, end - start, first + start))
+        return run
+
+    def finish(self, run: Run) -> Forest:
+        top, roots = run.state[wire.TOP], run.roots[run.roots >= 0]
+        return self.layout.assemble(run.data, run.tape, top, run.counts, roots)
+
+    def _error(self, status: int, chunk: Chunk, run: Run, limits: Limits) -> DataError:
+        if status == wire.TOO_DEEP:
+            reason = over_limit(limits, "depth", "the depth of nesting")
+        elif status == wire.TOO_MANY:
+            reason = over_limit(limits, "items", "the number of items")
+        else:
+            reason = self.reason(status, int(run.state[wire.STEP]))
+        names = [self.labels[step] for step in self.open_steps(run) if step >= 0]
+        names = [name for name in names if name]
+        if len(names) > 24:
+            names[12:-12] = [f"({len(names) - 24} more)"]
+        error = DataError(reason, path=".".join(names))
+        segment, position = run.state[[wire.SEGMENT, wire.POSITION]].tolist()
+        chunk.locate(error, segment, position)
+        return error
+
+
+def _grown(tape: Array, top: int) -> Array:
+    grown = np.zeros(3 * len(tape), np.int64)
+    grown[:top] = tape[:top]
+    return grown

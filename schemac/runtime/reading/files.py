@@ -1,0 +1,161 @@
+"""Finding input files, and reading their bytes through any compression."""
+
+import glob
+import gzip
+import os
+import sys
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any
+
+from ..errors import DataError, did_you_mean
+from .options import Limits, over_limit
+
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
+
+__all__ = ["Source", "find_files", "open_source", "zstd"]
+
+STANDARD_INPUT = "-"
+_PIECE = 1 << 20
+_MOST_EXPANSION = 500
+_GZIP, _ZSTD = b"\x1f\x8b\x08", b"\x28\xb5\x2f\xfd"
+
+
+def find_files(pattern: str | os.PathLike[str]) -> list[str]:
+    """The files that a path, folder or glob stands for, in sorted order."""
+    path = os.path.expanduser(pattern)
+    if path == STANDARD_INPUT:
+        return [path]
+    matches = [path] if os.path.exists(path) else glob.glob(path, recursive=True)
+    files = [file for match in sorted(matches) for file in _files_in(match)]
+    if files:
+        return list(dict.fromkeys(files))
+    if matches or glob.has_magic(path):
+        raise DataError("no files here" if matches else "no file matches", path)
+    neighbours = map(str, Path(path).parent.glob("*"))
+    raise DataError(f"no such file{did_you_mean(path, neighbours)}", path)
+
+
+def _files_in(path: str) -> Iterator[str]:
+    if not os.path.isdir(path):
+        yield path
+        return
+    for name in sorted(os.listdir(path)):
+        # As in Hadoop and Spark, whose _SUCCESS and .crc files hold no records.
+        if not name.startswith((".", "_")):
+            yield from _files_in(os.path.join(path, name))
+
+
+class Source:
+    """Bytes that can be looked at before they are consumed.
+
+    A failure to read or decompress ends the bytes early, so that those before it can
+    be used. Whoever reaches the end calls `check`.
+    """
+
+    def __init__(self, name: str, stream: Any) -> None:
+        self.name = name
+        self.position = 0
+        self._stream = stream
+        self._buffer = b""
+        self._start = 0
+        self._ended = False
+        self._failure: DataError | None = None
+
+    def peek(self, size: int) -> bytes:
+        held = len(self._buffer) - self._start
+        if held < size and not self._ended:
+            pieces = [self._buffer[self._start :]]
+            while held < size and not self._ended:
+                pieces.append(self._next_piece(self.position + held))
+                held += len(pieces[-1])
+                self._ended = not pieces[-1]
+            self._buffer, self._start = b"".join(pieces), 0
+        return self._buffer[self._start : self._start + size]
+
+    def skip(self, size: int) -> None:
+        self._start += size
+        self.position += size
+
+    def read(self, size: int = _PIECE) -> bytes:
+        data = self.peek(size)
+        self.skip(len(data))
+        return data
+
+    def read_all(self, limits: Limits) -> bytes:
+        """The rest of the bytes, which are one record."""
+        data = self.read(limits.record_bytes + 1)
+        if len(data) > limits.record_bytes:
+            raise DataError(over_limit(limits, "record_bytes", "the record's size"))
+        self.check()
+        return data
+
+    def check(self) -> None:
+        if self._failure:
+            raise self._failure
+
+    def _next_piece(self, offset: int) -> bytes:
+        try:
+            read = getattr(self._stream, "read1", self._stream.read)
+            piece: bytes = read(_PIECE)
+        except (OSError, EOFError, zlib.error, zstd.ZstdError) as error:
+            problem = "is cut short" if isinstance(error, EOFError) else "is unreadable"
+            self._failure = DataError(f"the file {problem} ({error})", offset=offset)
+            return b""
+        if isinstance(piece, str):
+            raise DataError("open the file in binary mode", self.name)
+        return piece
+
+
+class _Expanding:
+    """Decompresses, and holds the output back while it grows like a bomb's."""
+
+    def __init__(self, packed: Source, limits: Limits) -> None:
+        gzipped = packed.peek(3) == _GZIP
+        stream: Any = packed
+        self._stream = gzip.GzipFile(fileobj=stream) if gzipped else zstd.open(stream)
+        self._packed = packed
+        self._limits = limits
+        self._total = 0
+
+    def read(self, size: int) -> bytes:
+        pieces = []
+        while piece := self._stream.read1(size):
+            pieces.append(piece)
+            self._total += len(piece)
+            if self._total <= _MOST_EXPANSION * self._packed.position:
+                break
+            if self._total > self._limits.decompressed_bytes:
+                what = "the decompressed size"
+                reason = over_limit(self._limits, "decompressed_bytes", what)
+                raise DataError(reason, self._packed.name)
+        return b"".join(pieces)
+
+
+@contextmanager
+def open_source(file: str | IO[bytes], limits: Limits) -> Iterator[Source]:
+    if file == STANDARD_INPUT:
+        yield _unpack(Source("standard input", sys.stdin.buffer), limits)
+    elif not isinstance(file, str):
+        yield _unpack(Source(str(getattr(file, "name", "input")), file), limits)
+    else:
+        try:
+            stream = open(file, "rb")  # noqa: SIM115
+        except OSError as error:
+            raise DataError(str(error.strerror).lower(), file) from None
+        with stream:
+            yield _unpack(Source(file, stream), limits)
+
+
+def _unpack(source: Source, limits: Limits) -> Source:
+    head = source.peek(12)
+    # A record of 31 bytes can begin as gzip does, so its reserved flags count too.
+    gzipped = head.startswith(_GZIP) and len(head) > 3 and head[3] < 0x20
+    if gzipped or head.startswith(_ZSTD):
+        return Source(source.name, _Expanding(source, limits))
+    return source

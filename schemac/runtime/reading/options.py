@@ -1,0 +1,52 @@
+"""The keyword arguments of `load` and `stream`."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from ..errors import UsageError
+
+
+@dataclass(frozen=True)
+class Limits:
+    """Input beyond these is refused before it can use much time or memory."""
+
+    # The bytes in one record, or in one block of an Avro container.
+    record_bytes: int = 256 * 2**20
+    # Levels of nesting. In Avro, a list is a level too.
+    depth: int = 10_000
+    # List items and map entries in one record.
+    items: int = 20_000_000
+    # A compressed file may expand to this, or to 500 times its size if that is more.
+    decompressed_bytes: int = 64 * 2**20
+
+    def __post_init__(self) -> None:
+        for name, value in vars(self).items():
+            if not isinstance(value, int) or not 0 < value < 2**63:
+                raise UsageError(f"the limit '{name}' must be a positive whole number")
+        # The kernels pack a position and a length into one word.
+        if self.record_bytes > 2000 * 2**20:
+            raise UsageError("the limit 'record_bytes' cannot be above 2,000 MiB")
+        if self.depth > 10**7:
+            raise UsageError("the limit 'depth' cannot be above 10,000,000")
+
+
+def over_limit(limits: Limits, name: str, what: str) -> str:
+    value = getattr(limits, name)
+    return (
+        f"{what} is over the limit of {value:,}; if the data is sound, raise it with "
+        f"--limit {name}=N or Limits({name}=N)"
+    )
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    format: str | None = None
+    on_error: Literal["raise", "skip"] = "raise"
+    limits: Limits = Limits()
+    writer_schema: Callable[[int], Any] | None = None
+    allow_unknown_fields: bool = False
+
+    def __post_init__(self) -> None:
+        if self.on_error not in ("raise", "skip"):
+            raise UsageError(f"on_error is 'raise' or 'skip', not {self.on_error!r}")

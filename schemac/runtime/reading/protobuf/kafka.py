@@ -1,0 +1,75 @@
+"""Checking that a Confluent frame holds this package's message, and no other."""
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from google.protobuf import descriptor_pb2
+
+from ...errors import DataError
+from .. import confluent
+from ..notes import Notes
+from .framing import message_indexes
+
+Indexes = tuple[int, ...]
+_TOKENS = re.compile(
+    r"""//[^\n]*|/\*.*?\*/|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'"""
+    r"|\bmessage\s+(\w+)\s*\{|([{}])",
+    re.DOTALL,
+)
+
+
+class Unframer:
+    def __init__(self, root: Any, notes: Notes) -> None:
+        self._root = root
+        self._notes = notes
+        self._names: dict[int, dict[Indexes, str]] = {}
+
+    def start_of_message(self, frame: bytes) -> int:
+        identifier = confluent.schema_id(frame)
+        indexes, start = message_indexes(frame)
+        if identifier not in self._names:
+            schema = confluent.writer_schema(identifier, self._notes)
+            self._names[identifier] = _message_names(schema or self._root.file)
+        name = self._names[identifier].get(indexes)
+        if name != self._root.name:
+            held = name or f"the message at {list(indexes)}"
+            raise DataError(
+                f"the Confluent frame holds {held}, not {self._root.name}; if schema "
+                f"{identifier} orders its messages differently, pass writer_schema",
+                offset=confluent.HEADER_SIZE,
+            )
+        return start
+
+
+def _message_names(schema: Any) -> dict[Indexes, str]:
+    """The messages of a `.proto` text or a file descriptor, by their indexes."""
+    if isinstance(schema, str):
+        return dict(_declared_in(schema))
+    serialized = getattr(schema, "serialized_pb", schema)
+    if isinstance(serialized, bytes):
+        schema = descriptor_pb2.FileDescriptorProto.FromString(serialized)
+    return dict(_described_in(schema.message_type, ()))
+
+
+def _described_in(
+    messages: Sequence[Any], parent: Indexes
+) -> Iterator[tuple[Indexes, str]]:
+    for index, message in enumerate(messages):
+        yield (*parent, index), message.name
+        yield from _described_in(message.nested_type, (*parent, index))
+
+
+def _declared_in(text: str) -> Iterator[tuple[Indexes, str]]:
+    # For each open brace, the indexes of its scope and the messages seen in it.
+    scopes: list[tuple[Indexes, list[str]]] = [((), [])]
+    for name, brace in _TOKENS.findall(text):
+        parent, seen = scopes[-1]
+        if name:
+            yield (*parent, len(seen)), name
+            scopes.append(((*parent, len(seen)), []))
+            seen.append(name)
+        elif brace == "{":
+            scopes.append(scopes[-1])
+        elif brace == "}" and len(scopes) > 1:
+            scopes.pop()

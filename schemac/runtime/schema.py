@@ -1,0 +1,185 @@
+"""What a generated loader declares: tables, their fields, and the schema they form."""
+
+from __future__ import annotations
+
+import typing
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+from .columns import Column, Links, Lists, Many, Map, Numbers
+from .errors import UsageError, did_you_mean
+from .scalars import Scalar
+
+
+@dataclass(eq=False)
+class Field:
+    """One column. On a table instance, the attribute gives the column's values."""
+
+    scalar: Scalar | None
+    number: int
+    name: str
+    # Whether it can be unset; for a union's branch, whether the union can be null.
+    nullable: bool
+    optional_items: bool
+    oneof: str | None
+    union: str | None
+    group: bool
+
+    # Set by the Schema that holds the field.
+    owner: str = ""
+    attribute: str = ""
+    index: int = -1
+    column: type[Column] = Numbers
+    child: Type | None = None
+
+    def __get__(self, table: object, owner: type) -> Any:
+        return table._columns[self.index] if isinstance(table, Table) else self
+
+    @property
+    def optional(self) -> bool:
+        return self.nullable or self.choice is not None
+
+    @property
+    def repeated(self) -> bool:
+        return self.column in (Lists, Many, Map, Numbers)
+
+    @property
+    def choice(self) -> str | None:
+        return self.oneof or self.union
+
+    @property
+    def label(self) -> str:
+        """What a path calls this field."""
+        return f"{self.union}.{self.name}" if self.union else self.name
+
+
+def field(
+    scalar: Scalar | None = None,
+    *,
+    number: int = 0,
+    name: str = "",
+    optional: bool = False,
+    optional_items: bool = False,
+    oneof: str | None = None,
+    union: str | None = None,
+    group: bool = False,
+) -> Any:
+    """Declare a column. `name` is the schema's, where Python needs another.
+
+    Branches of a choice name their `oneof` (Protobuf) or `union` (Avro).
+    """
+    nullable = optional or bool(oneof)
+    return Field(scalar, number, name, nullable, optional_items, oneof, union, group)
+
+
+class Table:
+    """All the values of one schema type in a batch, one column per field."""
+
+    _name: ClassVar[str] = ""
+
+    def __init_subclass__(cls, name: str = "") -> None:
+        cls._name = name
+
+    def __init__(self, columns: Sequence[Column], size: int) -> None:
+        self._columns = columns
+        self._size = size
+
+    def __len__(self) -> int:
+        return self._size
+
+
+class Entry(Table):
+    """The `key` and `value` of a map's entry."""
+
+
+class Boxed(Table):
+    """A `value` that needs a table but is no record, such as a list inside a list."""
+
+
+@dataclass(eq=False)
+class Type:
+    """A table's declaration, resolved."""
+
+    table: type[Table]
+    index: int
+    fields: Sequence[Field] = ()
+    # The fields that hold other types, each with the type that it holds.
+    links: Sequence[tuple[Field, Type]] = ()
+
+    @property
+    def name(self) -> str:
+        return self.table._name or self.table.__name__
+
+    @property
+    def is_entry(self) -> bool:
+        return issubclass(self.table, Entry)
+
+    @property
+    def is_boxed(self) -> bool:
+        return issubclass(self.table, Boxed)
+
+
+class Schema:
+    """The tables of one package, children first, with the types of a cycle adjacent."""
+
+    def __init__(self, root: type[Table], tables: Sequence[type[Table]]) -> None:
+        self.types = {table: Type(table, index) for index, table in enumerate(tables)}
+        self.root = self.types[root]
+        self.fields: list[Field] = []
+        for type_ in self.types.values():
+            self._resolve(type_)
+        self.stages = self._find_stages()
+
+    def _resolve(self, type_: Type) -> None:
+        type_.fields = []
+        for attribute, hint in typing.get_type_hints(type_.table).items():
+            declared = getattr(type_.table, attribute)
+            if not isinstance(declared, Field):
+                continue
+            declared.attribute, declared.index = attribute, len(self.fields)
+            declared.owner, declared.name = type_.name, declared.name or attribute
+            declared.column = typing.get_origin(hint) or hint
+            if issubclass(declared.column, Links):
+                declared.child = self.types[typing.get_args(hint)[0]]
+            type_.fields.append(declared)
+            self.fields.append(declared)
+        type_.links = [(each, each.child) for each in type_.fields if each.child]
+
+    def _find_stages(self) -> list[list[Type]]:
+        """Split the types into cycles and single types, keeping their order."""
+        stages: list[list[Type]] = []
+        reach = -1
+        for type_ in self.types.values():
+            if type_.index > reach:
+                stages.append([])
+            stages[-1].append(type_)
+            reach = max([reach, *(child.index for _, child in type_.links)])
+        return stages
+
+    def find(self, path: str) -> list[Field]:
+        """The fields along a dotted path from the root."""
+        found: list[Field] = []
+        type_: Type | None = self.root
+        rest = path
+        while rest:
+            if type_ is None:
+                raise UsageError(f"'{path}': '{found[-1].label}' has no fields")
+            step, rest = _step(type_, rest, path)
+            found.append(step)
+            type_ = step.child
+        if not found:
+            raise UsageError("a field's path cannot be empty")
+        return found
+
+
+def _step(type_: Type, rest: str, path: str) -> tuple[Field, str]:
+    # Names of extensions and union branches have dots, so the longest match wins.
+    for each in sorted(type_.fields, key=lambda each: -len(each.label)):
+        if f"{rest}.".startswith(f"{each.label}."):
+            return each, rest[len(each.label) + 1 :]
+    if type_.is_boxed and len(type_.fields) == 1:
+        return type_.fields[0], rest
+    name = rest.partition(".")[0]
+    hint = did_you_mean(name, (each.label for each in type_.fields))
+    raise UsageError(f"'{path}': {type_.name} has no field '{name}'{hint}")
