@@ -1,0 +1,203 @@
+"""The `schemac` command."""
+
+import argparse
+import os
+import shlex
+import sys
+from collections.abc import Sequence
+from dataclasses import replace
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+from .diagnostics import Collector, CompileError, error
+from .options import Options
+from .output import apply_changes, plan_changes
+from .package import Package, plan_packages
+from .project import Project, find_project
+from .render.files import render
+from .render.outline import outline, summary
+from .runtime.errors import counted
+
+_DEFAULT_OUTPUT = Path("generated")
+_SUFFIXES = {"protobuf": ".pb", "avro": ".avro"}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = _parser().parse_args(argv)
+    try:
+        project = find_project()
+        packages = _plan(_requests(arguments, project))
+        if arguments.command == "inspect":
+            _print("\n\n".join(map(outline, packages)))
+            return 0
+        folder = arguments.output or project.output or _DEFAULT_OUTPUT
+        return _compile(packages, folder, arguments.check, arguments.force)
+    except CompileError as problem:
+        print(problem, file=sys.stderr)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 0
+    except OSError as problem:
+        print(f"schemac: {problem.filename}: {problem.strerror}", file=sys.stderr)
+    except RecursionError:
+        print("schemac: the schema is nested too deeply", file=sys.stderr)
+    except KeyboardInterrupt:
+        return 130
+    return 2
+
+
+def _parser() -> argparse.ArgumentParser:
+    shared = argparse.ArgumentParser(add_help=False)
+    add = shared.add_argument
+    add(
+        "files",
+        nargs="*",
+        type=Path,
+        metavar="SCHEMA",
+        help=".proto or .avsc files, a descriptor set or an Avro data file; "
+        "default: those under [tool.schemac] in pyproject.toml",
+    )
+    add(
+        "-I",
+        "--include",
+        action="append",
+        type=Path,
+        metavar="DIR",
+        help="look for imports here first",
+    )
+    add("--root", metavar="TYPE", help="the type of one record")
+    add("--name", metavar="PACKAGE", help="default: the file's stem")
+    add("--target", action="append", metavar="FIELD", help="a field to predict")
+    add(
+        "--exclude",
+        action="append",
+        metavar="FIELD",
+        help="a field that the model must not see",
+    )
+    add(
+        "--as",
+        dest="kinds",
+        action="append",
+        metavar="FIELD=KIND",
+        help="number, category, text, timestamp:UNIT, vector:LENGTH or sequence",
+    )
+
+    parser = argparse.ArgumentParser(
+        "schemac", description="Compile Protobuf and Avro schemas to PyTorch."
+    )
+    parser.add_argument(
+        "--version", action="version", version=metadata.version("schemac")
+    )
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
+    epilog = "FIELD is a dotted path from the root, or Type.field for every place."
+    commands.add_parser(
+        "inspect",
+        parents=[shared],
+        epilog=epilog,
+        help="print the tree as the compiler sees it",
+    )
+    add = commands.add_parser(
+        "compile",
+        parents=[shared],
+        epilog=epilog,
+        help="write a package for each schema",
+    ).add_argument
+    add("-o", "--output", type=Path, metavar="DIR", help=f"default: {_DEFAULT_OUTPUT}")
+    add(
+        "--check", action="store_true", help="write nothing; exit with 1 if out of date"
+    )
+    add("--force", action="store_true", help="replace files that schemac did not write")
+    return parser
+
+
+def _requests(arguments: argparse.Namespace, project: Project) -> list[Options]:
+    """A listed schema brings its options; a flag replaces the one of its name."""
+    flags: dict[str, Any] = {
+        name: tuple(value) if isinstance(value, list) else value
+        for name in ("include", "root", "name", "target", "exclude", "kinds")
+        if (value := getattr(arguments, name)) is not None
+    }
+    if not arguments.files:
+        if not project.schemas:
+            raise error(None, "name a schema, or list some under [tool.schemac]")
+        if flags.keys() - {"include"}:
+            raise error(None, "name the schema that these options are for")
+        return [replace(each, **flags) for each in project.schemas]
+
+    named = {file.resolve(): file for file in arguments.files}
+    listed = [
+        each
+        for each in project.schemas
+        if {file.resolve() for file in each.files} <= named.keys()
+        and flags.get("name") in (None, each.name)
+    ]
+    if "root" in flags:
+        return [Options(tuple(named.values()), **flags)]
+    covered = {file.resolve() for each in listed for file in each.files}
+    others = tuple(file for real, file in named.items() if real not in covered)
+    return [
+        replace(each, **flags) for each in listed + [Options(others)] * bool(others)
+    ]
+
+
+def _plan(requests: Sequence[Options]) -> list[Package]:
+    packages, problems = [], Collector()
+    for options in requests:
+        with problems.catching():
+            packages += plan_packages(options)
+    problems.raise_any()
+    for warning in dict.fromkeys(w for each in packages for w in each.warnings):
+        print(f"warning: {warning}", file=sys.stderr)
+    return packages
+
+
+def _compile(packages: list[Package], folder: Path, check: bool, force: bool) -> int:
+    changes = plan_changes(folder, render(packages))
+    if check:
+        _print(
+            "".join(change.report() for change in changes) or f"{folder} is up to date."
+        )
+        return 1 if changes else 0
+    apply_changes(changes, force)
+    for package in packages:
+        _print(_describe(package, folder / package.name))
+    _print(f"{counted(len(changes), 'file')} changed. Next:")
+    _print("\n".join(f"  {step}" for step in _next_steps(packages[0], folder)))
+    return 0
+
+
+def _describe(package: Package, path: Path) -> str:
+    lines = [f"{path}: root {package.root.name} ({summary(package)})"]
+    if package.alternatives:
+        names = [each.name.short for each in package.alternatives]
+        more = f", and {len(names) - 6} more" * (len(names) > 6)
+        lines.append(f"  other candidates for --root: {', '.join(names[:6])}{more}")
+    targets = ", ".join(target.name for target in package.targets)
+    lines.append(
+        f"  predicts {targets}"
+        if targets
+        else "  no --target, so the model gives embeddings"
+    )
+    return "\n".join(lines)
+
+
+def _next_steps(package: Package, folder: Path) -> list[str]:
+    here, there = Path.cwd(), folder.resolve()
+    parts = there.relative_to(here).parts if there.is_relative_to(here) else ()
+    prefix = ""
+    if not parts or any("." in part for part in parts):
+        parts, prefix = (there.name,), f"PYTHONPATH={shlex.quote(str(there.parent))} "
+    run = f"{prefix}python -m {shlex.quote('.'.join([*parts, package.name]))}"
+    data = f"sample{_SUFFIXES[package.language]}"
+    steps = [
+        f"pip install -r {shlex.quote(str(folder / 'requirements.txt'))}",
+        f"{run} sample -n 1000 -o {data}",
+    ]
+    return steps + [f"{run} train {data} -o model.safetensors"] * bool(package.targets)
+
+
+def _print(text: str) -> None:
+    """Print what the terminal's encoding can show."""
+    encoding = sys.stdout.encoding or "utf-8"
+    print(text.rstrip("\n").encode(encoding, "replace").decode(encoding), flush=True)

@@ -1,0 +1,230 @@
+"""Lowering Avro schemas to the tree."""
+
+import contextlib
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from ..diagnostics import CompileError, Position, error
+from ..runtime import scalars
+from ..runtime.avro_schema import AvroType, Parser, SchemaError, dump
+from ..runtime.errors import DataError
+from ..runtime.reading.avro.header import MAGIC, read_header
+from ..tree import (
+    Bag,
+    Choice,
+    Enum,
+    Field,
+    Form,
+    Leaf,
+    Map,
+    Name,
+    Node,
+    Product,
+    Reference,
+    SchemaFile,
+    Schemas,
+)
+from ..words import camel_case
+from . import located_json
+from .located_json import position_of
+from .sources import read_bytes, read_text
+
+
+def read_avro(paths: Sequence[Path], include: Sequence[Path]) -> Schemas:
+    library = _Library(paths, include)
+    documents = {path: _document(path) for path in paths}
+    for path, document in documents.items():
+        with _located(path):
+            library.parser.add(document)
+    lowering, files = _Lowering(), []
+    for path, document in documents.items():
+        with _located(path):
+            top = library.parser.read(document)
+        files.append(SchemaFile(path, lowering.roots(top, path)))
+    lowering.finish(library.parser.named)
+    products = list(lowering.types)
+    types = {product.name: type_ for product, type_ in lowering.types.items()}
+    return Schemas("avro", files, products, lambda root: dump(types[root]))
+
+
+@contextlib.contextmanager
+def _located(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except SchemaError as problem:
+        position = position_of(problem.near) or Position(str(path))
+        raise error(position, str(problem)) from None
+
+
+def _document(path: Path) -> Any:
+    """The JSON of a schema file, or of a data file's header."""
+    if read_bytes(path, len(MAGIC)) != MAGIC:
+        return located_json.parse(str(path), read_text(path))
+    try:
+        header = read_header(lambda size: read_bytes(path, size))
+    except DataError as problem:
+        raise error(Position(str(path)), problem.reason) from None
+    return located_json.parse(str(path), header.schema.decode(errors="replace"))
+
+
+class _Library:
+    """Looks for undefined names in the `-I` folders and beside the named files."""
+
+    def __init__(self, paths: Sequence[Path], include: Sequence[Path]) -> None:
+        for folder in include:
+            if not folder.is_dir():
+                raise error(None, f"-I {folder}: no such folder")
+        self.parser = Parser(self._find)
+        self._paths, self._include = paths, include
+        self._definitions: dict[str, list[Any]] | None = None
+
+    def _find(self, name: str) -> None:
+        if self._definitions is None:
+            self._definitions = self._index()
+        # Adding every definition shows up two that disagree.
+        for schema in self._definitions.pop(name, []):
+            self.parser.add(schema, name.rpartition(".")[0])
+
+    def _index(self) -> dict[str, list[Any]]:
+        files = [f for folder in self._include for f in sorted(folder.rglob("*.avsc"))]
+        files += [f for path in self._paths for f in sorted(path.parent.glob("*.avsc"))]
+        own: dict[str, list[Any]] = {}
+        nested: dict[str, list[Any]] = {}
+        for file in dict.fromkeys(files):
+            scratch = Parser()
+            try:
+                document = _document(file)
+                scratch.add(document)
+            except (CompileError, SchemaError):
+                # A broken neighbour matters only if a name is then not found.
+                self.parser.unreadable.append(str(file))
+                continue
+            for name, type_ in scratch.named.items():
+                is_own = type_.source is document
+                (own if is_own else nested).setdefault(name, []).append(type_.source)
+        # A file that is about a type outranks the copies that other files embed.
+        return nested | own
+
+
+class _Lowering:
+    def __init__(self) -> None:
+        # The types that can be a root.
+        self.types: dict[Product, AvroType] = {}
+        self._products: dict[AvroType, Product] = {}
+        self._enums: dict[AvroType, Leaf] = {}
+        self._unfilled: list[AvroType] = []
+
+    def roots(self, top: AvroType, path: Path) -> list[Product]:
+        records = [self._record(each) for each in top.branches if each.kind == "record"]
+        if records or all(each.name for each in top.branches):
+            return records
+        name = Name("", (camel_case(path.stem),))
+        boxed = self._holder(name, Form.BOXED, top, Position(str(path)))
+        self.types[boxed] = top
+        return [boxed]
+
+    def finish(self, named: dict[str, AvroType]) -> None:
+        for type_ in named.values():
+            if type_.kind == "record":
+                self._record(type_)
+        while self._unfilled:
+            record = self._unfilled.pop()
+            product = self._products[record]
+            for each in record.fields:
+                position = position_of(each.source) or product.position
+                doc = _doc(each.source)
+                product.fields += self._fields(
+                    each.name, each.type, product, position, doc
+                )
+
+    def _record(self, type_: AvroType) -> Product:
+        if type_ not in self._products:
+            product = Product(_name(type_), _position(type_), _doc(type_.source))
+            self._products[type_], self.types[product] = product, type_
+            self._unfilled.append(type_)
+        return self._products[type_]
+
+    def _holder(
+        self, name: Name, form: Form, value: AvroType, position: Position
+    ) -> Product:
+        """A product that Avro has no name for: a map's entry, or a boxed value."""
+        product = Product(name, position, form=form)
+        if form is Form.ENTRY:
+            product.fields.append(
+                Field("key", Leaf(scalars.STRING), position, "key: string")
+            )
+        product.fields += self._fields("value", value, product, position)
+        return product
+
+    def _fields(
+        self,
+        name: str,
+        type_: AvroType,
+        owner: Product,
+        position: Position,
+        doc: str = "",
+    ) -> list[Field]:
+        """One field; or for a union of several types besides null, one for each."""
+        branches = [each for each in type_.branches if each.kind != "null"]
+        optional = len(branches) < len(type_.branches) or not branches
+        if len(branches) < 2:
+            node: Node = Leaf(scalars.NULL)
+            if branches:
+                node = self._node(branches[0], owner, name, position)
+            return [Field(name, node, position, f"{name}: {type_}", doc, optional)]
+
+        shorts = [each.short_name for each in branches]
+        fields = []
+        for branch in branches:
+            is_clear = shorts.count(branch.short_name) == 1 or not branch.name
+            label = branch.short_name if is_clear else branch.name
+            node = self._node(branch, owner, name, position)
+            declaration = f"{name}: {branch}"
+            choice = Choice(name, is_union=True)
+            fields.append(
+                Field(label, node, position, declaration, doc, optional, choice)
+            )
+            doc = ""
+        return fields
+
+    def _node(
+        self, type_: AvroType, owner: Product, field: str, position: Position
+    ) -> Node:
+        if not type_.parts:
+            return self._item(type_)
+        inner, stem = type_.parts[0], camel_case(field)
+        if type_.kind == "map":
+            name = owner.name.nested(f"{stem}Entry")
+            return Map(Reference(self._holder(name, Form.ENTRY, inner, position)))
+        branches = [each for each in inner.branches if each.kind != "null"]
+        if inner.kind == "record" or (len(branches) == 1 and branches[0].scalar):
+            return Bag(self._item(branches[0]), optional_items=inner.kind == "union")
+        name = owner.name.nested(f"{stem}Item")
+        return Bag(Reference(self._holder(name, Form.BOXED, inner, position)))
+
+    def _item(self, type_: AvroType) -> Leaf | Reference:
+        if type_.scalar is None:
+            return Reference(self._record(type_))
+        if type_.kind != "enum":
+            return Leaf(type_.scalar)
+        if type_ not in self._enums:
+            enum = Enum(_name(type_), _position(type_), _doc(type_.source))
+            self._enums[type_] = Leaf(type_.scalar, enum)
+        return self._enums[type_]
+
+
+def _name(type_: AvroType) -> Name:
+    namespace, _, name = type_.name.rpartition(".")
+    return Name(namespace, (name,))
+
+
+def _position(type_: AvroType) -> Position:
+    position = position_of(type_.source)
+    assert position is not None
+    return position
+
+
+def _doc(source: dict[str, Any]) -> str:
+    doc = source.get("doc")
+    return doc.strip() if isinstance(doc, str) else ""

@@ -1,0 +1,87 @@
+"""The descriptors that a package carries, to build messages from JSON and dicts."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from google.protobuf import json_format
+from google.protobuf.descriptor_pb2 import FileDescriptorProto, FileDescriptorSet
+
+# The options that change how a message is encoded. No others are kept.
+_OPTIONS = {"features", "map_entry", "packed", "allow_alias", "message_set_wire_format"}
+_DROPPED = {"source_code_info", "service", "public_dependency", "weak_dependency"}
+_DROPPED |= {"option_dependency", "reserved_range", "reserved_name", "visibility"}
+
+
+def descriptor_data(
+    files: Mapping[str, FileDescriptorProto], pool: Any, root: str, extensions: set[str]
+) -> object:
+    """The files that the root and `extensions` need, each after those that it needs."""
+    kept: dict[str, FileDescriptorProto] = {}
+
+    def keep(name: str) -> None:
+        if name in kept:
+            return
+        file = FileDescriptorProto()
+        file.CopyFrom(files[name])
+        _trim(file, file.package, extensions)
+        needed = {_file_of(pool, each) for each in _type_names(file)} - {name}
+        file.dependency[:] = sorted(needed)
+        for other in file.dependency:
+            keep(other)
+        kept[name] = file
+
+    keep(_file_of(pool, root))
+    for extension in sorted(extensions):
+        keep(pool.FindExtensionByName(extension).file.name)
+    data = FileDescriptorSet(file=kept.values())
+    data.DiscardUnknownFields()
+    return json_format.MessageToDict(data, preserving_proto_field_name=True)
+
+
+def _trim(part: Any, scope: str, extensions: set[str]) -> None:
+    if hasattr(part, "extension"):
+        for each in list(part.extension):
+            if f"{scope}.{each.name}".lstrip(".") not in extensions:
+                part.extension.remove(each)
+    for field, value in part.ListFields():
+        if field.name == "options":
+            _trim_options(value)
+        is_plain_json_name = field.name == "json_name" and value == _json_name(
+            part.name
+        )
+        is_empty = field.name == "options" and not value.ListFields()
+        if field.name in _DROPPED or is_plain_json_name or is_empty:
+            part.ClearField(field.name)
+        elif field.message_type and field.is_repeated:
+            for each in value:
+                _trim(each, f"{scope}.{getattr(each, 'name', '')}", extensions)
+
+
+def _trim_options(options: Any) -> None:
+    for field, value in options.ListFields():
+        if field.is_extension:
+            options.ClearExtension(field)
+        elif field.name not in _OPTIONS:
+            options.ClearField(field.name)
+        elif field.name == "features":
+            for feature, _ in value.ListFields():
+                if feature.is_extension:
+                    value.ClearExtension(feature)
+
+
+def _json_name(name: str) -> str:
+    first, *others = name.split("_")
+    return first + "".join(word[:1].upper() + word[1:] for word in others)
+
+
+def _type_names(scope: Any) -> Iterator[str]:
+    for field in (*getattr(scope, "field", ()), *scope.extension):
+        yield from filter(None, (field.type_name, field.extendee))
+    for message in getattr(scope, "message_type", None) or getattr(
+        scope, "nested_type", ()
+    ):
+        yield from _type_names(message)
+
+
+def _file_of(pool: Any, name: str) -> str:
+    return str(pool.FindFileContainingSymbol(name.lstrip(".")).name)

@@ -1,0 +1,116 @@
+"""Finding the files that `.proto` files import."""
+
+import importlib.util
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+
+from ..diagnostics import Collector, Position, error, position_in
+from ..runtime.errors import did_you_mean
+from .sources import read_text
+
+_STRING = r""""((?:\\.|[^"\\\n])*)"|'((?:\\.|[^'\\\n])*)'"""
+_GAP = r"(?:\s|//[^\n]*\n|/\*.*?\*/)*"
+# Comments and other strings are matched only to be passed over.
+_IMPORT = re.compile(
+    rf"//[^\n]*|/\*.*?\*/|\bimport\b{_GAP}(?:(?:public|weak|option)\b{_GAP})?"
+    rf"(?:{_STRING})|{_STRING}",
+    re.DOTALL,
+)
+
+
+@dataclass(frozen=True)
+class ProtoFile:
+    path: Path
+    text: str
+
+
+class Imports:
+    """The files that protoc needs, by the names under which they are imported."""
+
+    def __init__(self, named: Sequence[Path], include: Sequence[Path]) -> None:
+        for folder in include:
+            if not folder.is_dir():
+                raise error(None, f"-I {folder}: no such folder")
+        self.files: dict[str, ProtoFile] = {}
+        self._include = include
+        self._named = named
+        self._problems = Collector()
+
+    def add_named(self, paths: Sequence[Path]) -> list[str]:
+        """Take in the user's files and all that they import, and return their names."""
+        files = [ProtoFile(path, read_text(path)) for path in paths]
+        for file in files:
+            self._follow(file, [])
+        self._problems.raise_any()
+        return [self._name(file) for file in files]
+
+    def add_import(self, name: str, importer: Path, position: Position) -> None:
+        self._add(name, importer, position, [])
+        self._problems.raise_any()
+
+    def _follow(self, file: ProtoFile, home: list[Path]) -> None:
+        for match in _IMPORT.finditer(file.text):
+            if name := match[1] or match[2]:
+                position = position_in(str(file.path), file.text, match.start())
+                self._add(name, file.path, position, home)
+
+    def _add(
+        self, name: str, importer: Path, position: Position, home: list[Path]
+    ) -> None:
+        if name in self.files:
+            return
+        with self._problems.catching():
+            parts = name.split("/")
+            if "\\" in name or {"", ".", ".."} & set(parts) or ":" in parts[0]:
+                message = "must be relative, with forward slashes and no '.' or '..'"
+                raise error(position, f"the import '{name}' {message}")
+            folders = list(self._folders(importer, home))
+            found = [each for each in folders if (each / name).is_file()]
+            # A file may import another of its own name from a folder above it.
+            found.sort(key=lambda folder: (folder / name).samefile(importer))
+            if not found:
+                hint = _nearest_file(name, folders) or "; name its folder with -I"
+                raise error(position, f"cannot find the import '{name}'{hint}")
+            path = found[0] / name
+            self.files[name] = ProtoFile(path, read_text(path))
+            self._follow(self.files[name], found[:1])
+
+    def _folders(self, importer: Path, home: list[Path]) -> Iterator[Path]:
+        """Where to look: `home` is the folder under which the importer was found."""
+        yield from self._include
+        yield from home
+        for file in (importer, *self._named):
+            yield from file.parents
+            yield from file.resolve().parents
+        yield from _bundled_folders()
+
+    def _name(self, file: ProtoFile) -> str:
+        """The name under which it is imported; or else, the least of its path."""
+        for name, other in self.files.items():
+            if other.path.samefile(file.path):
+                return name
+        parts = file.path.resolve().parts[1:]
+        names = ["/".join(parts[-count:]) for count in range(1, len(parts) + 1)]
+        name = next(
+            (each for each in names if each not in self.files), f"_/{names[-1]}"
+        )
+        self.files[name] = file
+        return name
+
+
+def _bundled_folders() -> Iterator[Path]:
+    """Where google/protobuf, google/api, google/type and the like are installed."""
+    for package, relative in (("grpc_tools", "_proto"), ("google.api", "../..")):
+        spec = importlib.util.find_spec(package)
+        for location in (spec and spec.submodule_search_locations) or ():
+            yield (Path(location) / relative).resolve()
+
+
+def _nearest_file(name: str, folders: Sequence[Path]) -> str:
+    parent = PurePosixPath(name).parent
+    nearby = [file for folder in folders for file in (folder / parent).glob("*.proto")]
+    hint = did_you_mean(PurePosixPath(name).stem, [file.stem for file in nearby])
+    prefix = "" if parent == PurePosixPath() else f"{parent}/"
+    return re.sub("'(.*)'", lambda match: f"'{prefix}{match[1]}.proto'", hint)

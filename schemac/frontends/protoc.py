@@ -1,0 +1,109 @@
+"""Descriptors, from protoc or from a descriptor set."""
+
+import re
+import subprocess
+import sys
+import tempfile
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from google.protobuf.descriptor_pb2 import FileDescriptorProto, FileDescriptorSet
+from google.protobuf.message import DecodeError
+
+from ..diagnostics import CompileError, Diagnostic, Position, error
+from ..runtime.errors import did_you_mean
+from .imports import Imports
+from .sources import is_descriptor_set, read_bytes
+
+_MESSAGE = re.compile(r"(.+?):(?:(\d+):(\d+):)? (.*)")
+_UNDEFINED = re.compile(r'"([\w.]+)" is not defined\.')
+_DECLARED = re.compile(r"\b(?:message|enum)\s+(\w+)")
+_SCALARS = (
+    *("double", "float", "bool", "string", "bytes"),
+    *(
+        f"{kind}{bits}"
+        for kind in ("int", "uint", "sint", "fixed", "sfixed")
+        for bits in (32, 64)
+    ),
+)
+
+
+@dataclass
+class Descriptors:
+    files: dict[str, FileDescriptorProto] = field(default_factory=dict)
+    # Where each file is, as a diagnostic should say.
+    paths: dict[str, str] = field(default_factory=dict)
+    # The files that each of the user's paths stands for.
+    named: dict[Path, list[str]] = field(default_factory=dict)
+
+
+def read_descriptors(paths: Sequence[Path], include: Sequence[Path]) -> Descriptors:
+    found, imports = Descriptors(), Imports(paths, include)
+    sets = [path for path in paths if is_descriptor_set(path)]
+    sources = [path for path in paths if path not in sets]
+    for path, name in zip(sources, imports.add_named(sources), strict=True):
+        found.named[path] = [name]
+
+    for path in sets:
+        try:
+            files = FileDescriptorSet.FromString(read_bytes(path)).file
+        except DecodeError:
+            message = "the descriptor set is damaged or cut short"
+            raise error(Position(str(path)), message) from None
+        found.files |= {file.name: file for file in files}
+        found.paths |= {file.name: f"{path}/{file.name}" for file in files}
+        found.named[path] = [file.name for file in files]
+    for path in sets:
+        # Without --include_imports, a set lacks the files that it depends on.
+        for name in found.named[path]:
+            for needed in found.files[name].dependency:
+                if needed not in found.files:
+                    imports.add_import(needed, path, Position(str(path)))
+
+    if imports.files:
+        found.files |= {file.name: file for file in _run_protoc(imports)}
+        found.paths |= {name: str(file.path) for name, file in imports.files.items()}
+    return found
+
+
+def _run_protoc(imports: Imports) -> Sequence[FileDescriptorProto]:
+    """protoc reads UTF-8 copies, laid out under the names that imports use."""
+    with tempfile.TemporaryDirectory() as folder:
+        for name, file in imports.files.items():
+            copy = Path(folder, "in", name)
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            copy.write_bytes(file.text.encode())
+        # In process, protoc's messages would bypass sys.stderr.
+        command = [sys.executable, "-P", "-m", "grpc_tools.protoc", "-I.", "-o../out"]
+        command += ["--include_source_info", *(f"./{name}" for name in imports.files)]
+        done = subprocess.run(
+            command, cwd=Path(folder, "in"), capture_output=True, check=False
+        )
+        if done.returncode:
+            raise _diagnose(done.stderr.decode(errors="replace"), imports)
+        return FileDescriptorSet.FromString(Path(folder, "out").read_bytes()).file
+
+
+def _diagnose(output: str, imports: Imports) -> CompileError:
+    texts = [file.text for file in imports.files.values()]
+    names = [*_SCALARS, *(name for text in texts for name in _DECLARED.findall(text))]
+    causes: list[Diagnostic] = []
+    effects: list[Diagnostic] = []
+    for line in output.splitlines():
+        match = _MESSAGE.fullmatch(line)
+        file = match and imports.files.get(match[1].removeprefix("./"))
+        if not match or not file or match[4].startswith("warning:"):
+            continue
+        position = Position(str(file.path), int(match[2] or 1), int(match[3] or 1))
+        message = match[4]
+        if undefined := _UNDEFINED.fullmatch(message):
+            scope, dot, name = undefined[1].rpartition(".")
+            hint = did_you_mean(name, set(names) - {name})
+            message = f"unknown type '{undefined[1]}'" + hint.replace(
+                "'", f"'{scope}{dot}", 1
+            )
+        is_effect = message.endswith("was not found or had errors.")
+        (effects if is_effect else causes).append(Diagnostic(position, message))
+    failure = Diagnostic(None, f"protoc failed: {output.strip()}")
+    return CompileError(*(causes or effects or [failure]))

@@ -1,0 +1,67 @@
+"""One package to write, with every decision made: the tree after all the passes."""
+
+import shlex
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from .diagnostics import error
+from .frontends import read_schemas
+from .options import Options
+from .passes import cycles
+from .passes.annotate import annotate
+from .passes.names import Names, assign_names, package_name
+from .passes.roots import Root, find_roots
+from .passes.targets import Target
+from .tree import Language, Product
+
+
+@dataclass(frozen=True)
+class Package:
+    name: str
+    language: Language
+    source: Path
+    # The command that makes it again, without paths, which differ between machines.
+    command: str
+    root: Product
+    alternatives: Sequence[Product]
+    targets: Sequence[Target]
+    # The types, children first, with those of a cycle together.
+    stages: Sequence[list[Product]]
+    names: Names
+    schema_data: object
+    warnings: Sequence[str]
+
+    @property
+    def products(self) -> list[Product]:
+        return [product for stage in self.stages for product in stage]
+
+
+def plan_packages(options: Options) -> list[Package]:
+    roots = find_roots(read_schemas(options.files, options.include), options.root)
+    if options.name and len(roots) > 1:
+        files = ", ".join(str(root.path) for root in roots)
+        raise error(
+            None, f"--name fits one package, but {files} give one each; add --root"
+        )
+    return [_plan(root, options, alone=len(roots) == 1) for root in roots]
+
+
+def _plan(root: Root, options: Options, alone: bool) -> Package:
+    cycles.refuse_endless(root.product)
+    product, targets = annotate(root.product, options)
+    stages = cycles.stages(product)
+    files = sorted({file.name for file in options.files}) if alone else [root.path.name]
+    return Package(
+        package_name(root.path, options.name),
+        root.schemas.language,
+        root.path,
+        " ".join(["schemac compile", shlex.join(files), *options.flags()]),
+        product,
+        root.alternatives,
+        targets,
+        stages,
+        assign_names(product, [each for stage in stages for each in stage]),
+        root.schemas.as_data(root.product.name),
+        root.schemas.warnings,
+    )

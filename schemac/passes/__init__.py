@@ -1,0 +1,1 @@
+"""Steps from the tree that a frontend read to the one that is rendered."""

@@ -1,0 +1,158 @@
+"""Every Python name in a package.
+
+A name follows from the thing's own name and the root's namespace, so that adding a type
+renames no other. Only where two would still be equal does the later get a number.
+"""
+
+import keyword
+import re
+from collections.abc import Container, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeVar
+
+from ..diagnostics import error
+from ..runtime import scalars
+from ..tree import Enum, Field, Name, Product
+from ..words import camel_case, identifier_characters, snake_case
+
+T = TypeVar("T")
+
+
+def _word_set(words: str) -> frozenset[str]:
+    return frozenset(words.split())
+
+
+# Spelled out, as the compiler does not import torch. A test compares them with it.
+MODULE_ATTRIBUTES = _word_set("""
+    add_module apply bfloat16 buffers call_super_init children compile cpu cuda double
+    dump_patches eval extra_repr float forward get_buffer get_extra_state
+    get_parameter get_submodule half ipu load_state_dict modules mtia named_buffers
+    named_children named_modules named_parameters parameters register_backward_hook
+    register_buffer register_forward_hook register_forward_pre_hook
+    register_full_backward_hook register_full_backward_pre_hook
+    register_load_state_dict_post_hook register_load_state_dict_pre_hook
+    register_module register_parameter register_state_dict_post_hook
+    register_state_dict_pre_hook requires_grad_ set_extra_state set_submodule
+    share_memory state_dict to to_empty train training type xpu zero_grad
+    """)
+# Also spelled out, so that the output does not depend on the Python that compiles it.
+_BUILTINS = _word_set("""
+    abs all any bin bool bytes callable chr complex dict dir divmod enumerate filter
+    format hash help hex id input int iter len license list map max min next object
+    oct open ord pow print property range repr round set slice sorted str sum super
+    tuple vars zip Exception Warning
+    """)
+_KEYWORDS = frozenset(keyword.kwlist) | {"l", "I", "O"}
+_SCALAR_HELPERS = {"wrapper", "fixed", "decimal", "enumeration"}
+_LOADER_GLOBALS = _word_set("""
+    AvroReader Batch BaseBatch Boxed Entry Lists Many Map Numbers One Path
+    ProtobufReader Schema Strings Table
+    """) | {name for name in vars(scalars) if name.isupper()}
+
+_NOT_CLASSES = _KEYWORDS | _BUILTINS | _LOADER_GLOBALS
+_NOT_FIELDS = (
+    _KEYWORDS | MODULE_ATTRIBUTES | _SCALAR_HELPERS | {"combine", "field", "mro"}
+)
+_NOT_VARIABLES = _KEYWORDS | MODULE_ATTRIBUTES | _BUILTINS
+_NOT_VARIABLES |= {"batch", "config", "level", "loader", "nn", "rows", "self"}
+
+
+@dataclass(frozen=True)
+class Names:
+    classes: dict[Product, str]
+    # A type's encoder on the network, and its embeddings in a `forward`.
+    variables: dict[Product, str]
+    attributes: dict[Field, str]
+    enums: dict[Enum, str]
+
+
+def assign_names(root: Product, products: Sequence[Product]) -> Names:
+    home = root.name.namespace
+    products = sorted(
+        products, key=lambda p: (p.place is not None, str(p.name), p.place)
+    )
+    wanted = {each: _class_name(each, home) for each in products}
+    classes = _distinct(wanted, _NOT_CLASSES, "Type")
+    variables = _distinct(
+        {p: snake_case(classes[p]) for p in products}, _NOT_VARIABLES, "type"
+    )
+
+    attributes: dict[Field, str] = {}
+    for product in products:
+        # A field that is already called what Python would call it keeps that name.
+        fields = sorted(
+            product.fields, key=lambda f: (_field_name(f) != f.name, f.label)
+        )
+        attributes |= _distinct(
+            {f: _field_name(f) for f in fields}, _NOT_FIELDS, "field"
+        )
+
+    leaves = [f.leaf for each in products for f in each.fields if f.leaf]
+    enums = sorted(
+        {leaf.enum for leaf in leaves if leaf.enum}, key=lambda e: str(e.name)
+    )
+    constants = {
+        each: snake_case(_qualified(each.name, home)).upper() for each in enums
+    }
+    taken = _NOT_CLASSES | set(classes.values())
+    return Names(classes, variables, attributes, _distinct(constants, taken, "ENUM"))
+
+
+def package_name(path: Path, requested: str | None) -> str:
+    name = identifier_characters(path.stem if requested is None else requested)
+    name = name if name[:1].isidentifier() else f"_{name}"
+    if keyword.iskeyword(name) or name == "_runtime" or name.startswith("__"):
+        name = f"{name.strip('_') or 'schema'}_"
+    if requested is not None and name != requested:
+        raise error(None, f"--name {requested}: not a name to import; try '{name}'")
+    return name
+
+
+def _class_name(product: Product, home: str) -> str:
+    name = _qualified(product.name, home)
+    if product.place is None:
+        return name
+    return f"{name}At{camel_case('_'.join(product.place)) or 'Root'}"
+
+
+def _qualified(name: Name, home: str) -> str:
+    """`Order_Item` for a nested type, and `GoogleType_Money` for a foreign one."""
+    parts, home_parts = name.namespace.split("."), home.split(".")
+    while parts and home_parts and parts[0] == home_parts[0]:
+        del parts[0], home_parts[0]
+    parts = [each for each in parts if not re.fullmatch(r"v\d\w*|com|org|io|net", each)]
+    pieces = [camel_case("_".join(parts)), *map(camel_case, name.scopes)]
+    return "_".join(filter(None, pieces))
+
+
+def _field_name(field: Field) -> str:
+    is_extension = field.number and field.name.startswith("[")
+    return snake_case(field.name.rpartition(".")[2] if is_extension else field.label)
+
+
+def _distinct(
+    wanted: dict[T, str], reserved: Container[str], filler: str
+) -> dict[T, str]:
+    """Valid, different names. Where several want one, the first has it."""
+    valid = {}
+    for thing, name in wanted.items():
+        name = (
+            name if name[:1].isidentifier() else "_".join(filter(None, (filler, name)))
+        )
+        valid[thing] = f"{name}_" if name in reserved else name
+    names: dict[T, str] = {}
+    used: set[str] = set()
+    spoken_for = set(valid.values())
+    for thing, name in valid.items():
+        chosen, number = name, 1
+        while (
+            chosen in used
+            or chosen in reserved
+            or (number > 1 and chosen in spoken_for)
+        ):
+            number += 1
+            chosen = f"{name.rstrip('_')}_{number}"
+        names[thing] = chosen
+        used.add(chosen)
+    return names

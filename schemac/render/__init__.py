@@ -1,0 +1,1 @@
+"""From a planned package to its files. Python decides, and the templates lay out."""

@@ -1,0 +1,26 @@
+"""The docstring of a type's classes."""
+
+from ..package import Package
+from ..tree import Form, Product
+
+
+def describe(product: Product, package: Package, brief: bool = False) -> str:
+    """The schema's comment, and what the class stands for where its name cannot say."""
+    doc = product.doc.split("\n\n")[0] if brief else product.doc
+    if product.form is not Form.RECORD:
+        doc = _describe_holder(product, package)
+    noun = "message" if package.language == "protobuf" else "record"
+    doc = doc or f"The {product.name} {noun}."
+    if product.place is None:
+        return doc
+    place = f"at {'.'.join(product.place)}" if product.place else "as the root"
+    return f"{doc}\n\nThis is the type {place}, where it has options of its own."
+
+
+def _describe_holder(product: Product, package: Package) -> str:
+    noun = "An entry" if product.form is Form.ENTRY else "An item"
+    for owner in package.products:
+        for field in owner.fields:
+            if field.child is product:
+                return f"{noun} of {owner.name.short}.{field.label}."
+    return "The value of one record."

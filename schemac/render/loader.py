@@ -1,0 +1,149 @@
+"""What `loader.py` says about a package's tables."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from typing import Any
+
+from ..package import Package
+from ..runtime import scalars
+from ..runtime.scalars import Enumeration, Scalar
+from ..tree import Bag, Field, Form, Leaf, Map, Product
+from .descriptions import describe
+from .text import literal
+
+_CONSTANTS = {v: name for name, v in vars(scalars).items() if isinstance(v, Scalar)}
+_BASES = {Form.RECORD: "Table", Form.ENTRY: "Entry", Form.BOXED: "Boxed"}
+_READERS = {"protobuf": "ProtobufReader", "avro": "AvroReader"}
+SCHEMA_FILES = {"protobuf": "schema.json", "avro": "schema.avsc"}
+
+
+@dataclass(frozen=True)
+class ColumnView:
+    attribute: str
+    annotation: str
+    arguments: list[str]
+    doc: str
+
+
+@dataclass(frozen=True)
+class TableView:
+    name: str
+    bases: list[str]
+    doc: str
+    columns: list[ColumnView]
+
+
+@dataclass(frozen=True)
+class EnumView:
+    name: str
+    arguments: list[str]
+    doc: str
+
+
+def loader_context(package: Package) -> dict[str, Any]:
+    builder = _Builder(package)
+    tables = [builder.table(each) for each in package.products]
+    enums = builder.enums()
+    builder.use("batch", "BaseBatch")
+    builder.use("schema", "Schema")
+    reader = builder.use(
+        f"reading.{package.language}.reader", _READERS[package.language]
+    )
+    return {
+        "tables": tables,
+        "enums": enums,
+        "reader": reader,
+        "schema_file": SCHEMA_FILES[package.language],
+        "imports": {m: sorted_imports(n) for m, n in sorted(builder.imports.items())},
+    }
+
+
+def sorted_imports(names: set[str]) -> list[str]:
+    """Constants, then classes, then functions, as isort has them."""
+    return sorted(names, key=lambda n: (not n.isupper(), not n[0].isupper(), n.lower()))
+
+
+class _Builder:
+    def __init__(self, package: Package) -> None:
+        self.package = package
+        self.names = package.names
+        self.imports: dict[str, set[str]] = defaultdict(set)
+
+    def use(self, module: str, name: str) -> str:
+        self.imports[module].add(name)
+        return name
+
+    def table(self, product: Product) -> TableView:
+        bases = [self.use("schema", _BASES[product.form])]
+        if product.form is Form.RECORD:
+            bases.append(f"name={literal(str(product.name))}")
+        columns = [self._column(each) for each in product.fields]
+        name = self.names.classes[product]
+        return TableView(name, bases, describe(product, self.package), columns)
+
+    def enums(self) -> list[EnumView]:
+        fields = [each for product in self.package.products for each in product.fields]
+        found = {f.leaf.enum: f.leaf.scalar for f in fields if f.leaf and f.leaf.enum}
+        views = []
+        for enum, name in self.names.enums.items():
+            scalar = found[enum]
+            assert isinstance(scalar, Enumeration)
+            self.use("scalars", "enumeration")
+            symbols = [(str(symbol), number) for symbol, number in scalar.symbols]
+            values = dict(symbols) if scalar.numbered else [s for s, _ in symbols]
+            arguments = [
+                literal(scalar.name),
+                repr(values),
+                *["closed=True"] * scalar.closed,
+            ]
+            views.append(EnumView(name, arguments, enum.doc))
+        return views
+
+    def _column(self, field: Field) -> ColumnView:
+        self.use("schema", "field")
+        attribute, choice = self.names.attributes[field], field.choice
+        is_oneof = choice is not None and not choice.is_union
+        keywords = {
+            "number": field.number,
+            "name": attribute != field.name and str(field.name),
+            "optional": field.optional and not is_oneof,
+            "optional_items": isinstance(field.node, Bag) and field.node.optional_items,
+            "oneof" if is_oneof else "union": choice and str(choice.name),
+            "group": field.group,
+        }
+        arguments = [self._scalar(field.leaf)] if field.leaf else []
+        arguments += [f"{key}={value!r}" for key, value in keywords.items() if value]
+        return ColumnView(attribute, self._annotation(field), arguments, field.doc)
+
+    def _annotation(self, field: Field) -> str:
+        if field.leaf:
+            column = self.use(
+                "columns", "Numbers" if field.leaf.scalar.dtype else "Strings"
+            )
+            return (
+                f"{self.use('columns', 'Lists')}[{column}]"
+                if field.repeated
+                else column
+            )
+        assert field.child is not None
+        link = (
+            "Map"
+            if isinstance(field.node, Map)
+            else "Many" if field.repeated else "One"
+        )
+        return f"{self.use('columns', link)}[{self.names.classes[field.child]}]"
+
+    def _scalar(self, leaf: Leaf) -> str:
+        scalar = leaf.scalar
+        if leaf.enum:
+            return self.names.enums[leaf.enum]
+        if scalar in _CONSTANTS:
+            return self.use("scalars", _CONSTANTS[scalar])
+        if scalar.wrapped:
+            inner = self.use("scalars", scalar.name.upper())
+            return f"{self.use('scalars', 'wrapper')}({inner})"
+        if scalar.precision:
+            return (
+                f"{self.use('scalars', 'decimal')}({scalar.precision}, {scalar.scale})"
+            )
+        return f"{self.use('scalars', 'fixed')}({scalar.size})"

@@ -1,0 +1,85 @@
+"""The tree as `schemac inspect` prints it. Each type is opened once."""
+
+from ..package import Package
+from ..passes.kinds import kind_of
+from ..runtime.errors import counted
+from ..tree import Field, Form, Map, Product, Role
+from .text import visible
+
+_TASKS = {
+    "Binary": "binary",
+    "MultiClass": "multi-class",
+    "MultiLabel": "multi-label",
+    "Regression": "regression",
+}
+
+
+def summary(package: Package) -> str:
+    fields = sum(len(each.fields) for each in package.products)
+    return f"{counted(len(package.products), 'type')}, {counted(fields, 'field')}"
+
+
+def outline(package: Package) -> str:
+    root = package.root
+    tasks = {target.field: _TASKS[target.task] for target in package.targets}
+    rows = [(f"{root.name} ({summary(package)})", str(root.position), root.doc)]
+    opened = {root}
+    # Each is a field, the lines that lead to it, and the types around it.
+    pending = _branches(root, "", (root,))
+    while pending:
+        field, lead, around = pending.pop()
+        shape, reading, child = _shape(field), _reading(field, tasks), field.child
+        if child in around:
+            shape += " (recursive)"
+        elif child in opened:
+            shape += " (as above)"
+        elif child and field.role is Role.INPUT:
+            opened.add(child)
+            below = lead.replace("├──", "│  ").replace("└──", "   ")
+            pending += _branches(child, below, (*around, child))
+        rows.append((f"{lead}{field.label}: {shape}", reading, field.doc))
+
+    left = min(max(len(row[0]) for row in rows), 60)
+    middle = max((len(row[1]) for row in rows[1:]), default=0)
+    lines = []
+    for tree, reading, doc in rows:
+        note = f"# {doc.splitlines()[0]}" if doc else ""
+        lines.append(visible(f"{tree:{left}}  {reading:{middle}}  {note}".rstrip()))
+    return "\n".join(lines)
+
+
+def _branches(
+    product: Product, lead: str, around: tuple[Product, ...]
+) -> list[tuple[Field, str, tuple[Product, ...]]]:
+    return [
+        (field, lead + ("└── " if field is product.fields[-1] else "├── "), around)
+        for field in reversed(product.fields)
+    ]
+
+
+def _shape(field: Field) -> str:
+    if field.child:
+        name = field.child.name.short if field.child.form is Form.RECORD else "values"
+    else:
+        assert field.leaf is not None
+        scalar, enum = field.leaf.scalar, field.leaf.enum
+        name = (
+            f"enum {enum.name.short}"
+            if enum
+            else scalar.name.removeprefix("unchecked-")
+        )
+    if isinstance(field.node, Map):
+        name = "map"
+    elif field.repeated:
+        name = f"{'sequence' if field.ordered else 'bag'} of {name}"
+    if field.choice:
+        return f"{name}, choice {field.choice.name}"
+    return f"optional {name}" if field.optional else name
+
+
+def _reading(field: Field, tasks: dict[Field, str]) -> str:
+    if field.role is Role.TARGET:
+        return f"TARGET, {tasks[field]}" if field in tasks else "excluded"
+    if field.role is Role.EXCLUDED:
+        return "excluded"
+    return str(kind_of(field)) if field.leaf else ""

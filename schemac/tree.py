@@ -1,0 +1,224 @@
+"""The intermediate tree that both schema languages lower to.
+
+Products refer to each other directly, so a recursive schema is a graph with cycles.
+"""
+
+from __future__ import annotations
+
+import enum
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Literal
+
+from .diagnostics import Position
+from .runtime.scalars import Scalar
+
+Language = Literal["protobuf", "avro"]
+
+
+@dataclass(frozen=True)
+class Name:
+    """A type's package or namespace, and its name within it, from the outside in."""
+
+    namespace: str
+    scopes: tuple[str, ...]
+
+    def __str__(self) -> str:
+        return ".".join(filter(None, (self.namespace, *self.scopes)))
+
+    @property
+    def short(self) -> str:
+        return self.scopes[-1]
+
+    def nested(self, name: str) -> Name:
+        return Name(self.namespace, (*self.scopes, name))
+
+
+@dataclass(frozen=True)
+class Enum:
+    name: Name
+    position: Position
+    doc: str
+
+
+@dataclass(frozen=True)
+class Leaf:
+    scalar: Scalar
+    enum: Enum | None = None
+
+
+@dataclass(frozen=True)
+class Reference:
+    product: Product
+
+
+@dataclass(frozen=True)
+class Bag:
+    item: Leaf | Reference
+    optional_items: bool = False
+
+
+@dataclass(frozen=True)
+class Map:
+    """A bag of products of a `key` and a `value`."""
+
+    item: Reference
+
+
+Node = Leaf | Reference | Bag | Map
+
+
+@dataclass(frozen=True)
+class Choice:
+    """A oneof or a union. Each branch is a field, and at most one is set."""
+
+    name: str
+    is_union: bool
+
+
+class Role(enum.Enum):
+    INPUT = "input"
+    TARGET = "target"
+    EXCLUDED = "excluded"
+
+
+@dataclass(frozen=True)
+class Kind:
+    """How a field is read: number, category, text, timestamp or vector."""
+
+    name: str
+    argument: str | int | None = None
+
+    def __str__(self) -> str:
+        return self.name if self.argument is None else f"{self.name}:{self.argument}"
+
+
+@dataclass(eq=False)
+class Field:
+    name: str
+    node: Node
+    position: Position
+    # As the schema's language would write it.
+    declaration: str
+    doc: str = ""
+    # Whether it can be absent; for a union's branch, whether the union can be null.
+    optional: bool = False
+    choice: Choice | None = None
+    # Protobuf's field number, and whether the field is encoded as a group.
+    number: int = 0
+    group: bool = False
+
+    # Set from the options.
+    role: Role = Role.INPUT
+    kind: Kind | None = None
+    ordered: bool = False
+
+    @property
+    def label(self) -> str:
+        """What a path calls this field."""
+        in_union = self.choice and self.choice.is_union
+        return (
+            f"{self.choice.name}.{self.name}" if self.choice and in_union else self.name
+        )
+
+    @property
+    def repeated(self) -> bool:
+        return isinstance(self.node, Bag | Map)
+
+    @property
+    def item(self) -> Leaf | Reference:
+        return self.node.item if isinstance(self.node, Bag | Map) else self.node
+
+    @property
+    def leaf(self) -> Leaf | None:
+        return self.item if isinstance(self.item, Leaf) else None
+
+    @property
+    def child(self) -> Product | None:
+        return self.item.product if isinstance(self.item, Reference) else None
+
+    @property
+    def is_encoded(self) -> bool:
+        is_null = self.leaf is not None and self.leaf.scalar.meaning == "null"
+        return self.role is Role.INPUT and not is_null
+
+    def point_at(self, product: Product) -> None:
+        target = Reference(product)
+        self.node = (
+            target
+            if not isinstance(self.node, Bag | Map)
+            else replace(self.node, item=target)
+        )
+
+
+class Form(enum.Enum):
+    RECORD = "record"
+    # A map's entry.
+    ENTRY = "entry"
+    # One `value` that needs a table, such as a list inside a list.
+    BOXED = "boxed"
+
+
+@dataclass(eq=False)
+class Product:
+    name: Name
+    position: Position
+    doc: str = ""
+    form: Form = Form.RECORD
+    fields: list[Field] = field(default_factory=list)
+    # For a copy that has options of its own: the path at which it stands.
+    place: tuple[str, ...] | None = None
+
+    def copy(self) -> Product:
+        return replace(self, fields=[replace(each) for each in self.fields])
+
+    def children(self) -> Iterator[Product]:
+        return (each.child for each in self.fields if each.child)
+
+
+def reachable(
+    roots: Sequence[Product], follow: Callable[[Field], bool] = lambda field: True
+) -> list[Product]:
+    """The products that `roots` reach, themselves first, nearest first."""
+    found = list(dict.fromkeys(roots))
+    seen = set(found)
+    for product in found:
+        for each in product.fields:
+            if each.child and each.child not in seen and follow(each):
+                seen.add(each.child)
+                found.append(each.child)
+    return found
+
+
+def deep_copy(root: Product) -> Product:
+    copies = {product: product.copy() for product in reachable([root])}
+    for product in copies.values():
+        for each in product.fields:
+            if each.child:
+                each.point_at(copies[each.child])
+    return copies[root]
+
+
+@dataclass(frozen=True)
+class SchemaFile:
+    """A file that the user named."""
+
+    path: Path
+    # Its top-level types, from which a root is chosen.
+    products: Sequence[Product]
+    # Those that a service takes or returns.
+    rpc: frozenset[Product] = frozenset()
+
+
+@dataclass(frozen=True)
+class Schemas:
+    """What a frontend read."""
+
+    language: Language
+    files: Sequence[SchemaFile]
+    # Every type that can be a root, including those of imported files.
+    products: Sequence[Product]
+    # For a root's name: the schema as JSON data, for its package to carry.
+    as_data: Callable[[Name], object]
+    warnings: Sequence[str] = ()

@@ -1,0 +1,1 @@
+"""The Jinja templates, installed as `schemac.templates`."""
