@@ -43,7 +43,7 @@ class Field:
 
     @property
     def repeated(self) -> bool:
-        return self.column in (Lists, Many, Map, Numbers)
+        return self.column in (Lists, Many, Map)
 
     @property
     def choice(self) -> str | None:

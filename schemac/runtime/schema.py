@@ -42,7 +42,7 @@ class Field:
 
     @property
     def repeated(self) -> bool:
-        return self.column in (Lists, Many, Map, Numbers)
+        return self.column in (Lists, Many, Map)
 
     @property
     def choice(self) -> str | None:

@@ -50,19 +50,19 @@ def decode(
     max_items: int,
     lenient: int,
     tape: Array,
+    room: int,
     counts: Array,
     roots: Array,
     stack: Array,
     state: Array,
 ) -> int:
-    """Read `sizes[i]` records from segment `i`. The tape must be zero beyond its top.
+    """Read `sizes[i]` records from segment `i`.
 
     The encoded defaults follow the last segment in `data`. In segment `lenient`, a
     record that is well framed but holds a bad value gets a root of -1 and reading
     goes on. The program leaves each root's row number in the tape's first row.
     """
     top, record = state[wire.TOP], state[wire.RECORD]
-    room = len(tape) - widths.max()
     status = wire.DONE
     for segment in range(state[wire.SEGMENT], len(starts)):
         position, end = starts[segment], ends[segment]
@@ -96,7 +96,7 @@ def decode(
                         stop = position + value
                         if (
                             operation == STRING
-                            and not wire.is_ascii(data, position, stop)
+                            and not wire.is_plainly_ascii(data, position, stop)
                             and not wire.is_utf8(data, position, stop)
                         ):
                             flaw = wire.BAD_UTF8

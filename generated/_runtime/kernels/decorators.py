@@ -12,10 +12,11 @@ _njit: Callable[..., Callable[[Any], Any]] = njit
 
 def kernel(function: F) -> F:
     """Compile a function that releases the GIL. Call it through `jit.compiled`."""
-    dispatcher: F = _njit(nogil=True)(function)
+    # No kernel allocates, and reference counts in a hot loop would triple its time.
+    dispatcher: F = _njit(nogil=True, _nrt=False)(function)
     return dispatcher
 
 
 def inlined(function: F) -> F:
-    dispatcher: F = _njit(inline="always")(function)
+    dispatcher: F = _njit(forceinline=True, _nrt=False)(function)
     return dispatcher

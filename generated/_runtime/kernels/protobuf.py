@@ -29,6 +29,10 @@ FIRST = 7  # CLOSED_ENUM: its first member. INLINE: its width. ENTRY: its value'
 LAST = 8
 STEP_SIZE = 9
 
+# A singular field of these kinds, with a tag of one byte and no presence, also has a
+# shortcut: `shortcuts[message << 8 | tag]` is `slot << 4 | kind`.
+PLAIN_KINDS = (INTEGER, BITS32, BITS64, BYTES, STRING)
+
 # Has no fields, so that an unknown group is skipped like any other unknown field.
 NO_MESSAGE = 1 << 30
 
@@ -36,7 +40,7 @@ NO_MESSAGE = 1 << 30
 @inlined
 def home(key: int, mask: int) -> int:
     """Where the search for `key` starts in the open-addressed table of steps."""
-    return ((key >> 32) * 37 + ((key & 0xFFFFFFFF) >> 3)) & mask
+    return (key * 0x61C8864680B583EB >> 40) & mask
 
 
 @inlined
@@ -62,26 +66,65 @@ def is_member(members: Array, low: int, high: int, value: int) -> bool:
     return False
 
 
+@inlined
+def read_plain_fields(
+    data: Array,
+    position: int,
+    end: int,
+    shortcuts: Array,
+    message: int,
+    tape: Array,
+    row: int,
+) -> tuple[int, int]:
+    """Read the commonest fields in a loop small enough to stay in registers.
+
+    Returns the position of the first that needs `decode`, and how many came before.
+    """
+    count = 0
+    # Near the data's end, reading a word at a time would overrun it.
+    while position < end and position + 16 < len(data):
+        shortcut = shortcuts[at(message << 8 | data[at(position)])]
+        if not shortcut:
+            break
+        kind, value = shortcut & 15, read_64(data, position + 1)
+        if kind == BITS32:
+            after = position + 5
+        elif kind == BITS64:
+            after = position + 9
+        elif kind == INTEGER:
+            value, after = read_varint(data, position + 1, end)
+        else:
+            length = value & 0xFF
+            value, after = (position + 2) << 32 | length, position + 2 + length
+            if length >= 0x80 or not wire.is_plainly_ascii(data, position + 2, after):
+                break
+        if not 0 <= after <= end:
+            break
+        tape[at(row + (shortcut >> 4))] = value
+        position, count = after, count + 1
+    return position, count
+
+
 @kernel
 def decode(
     data: Array,
     starts: Array,
     ends: Array,
     steps: Array,
+    shortcuts: Array,
     members: Array,
     widths: Array,
     root: int,
     max_items: int,
     tape: Array,
+    room: int,
     counts: Array,
     roots: Array,
     stack: Array,
     state: Array,
 ) -> int:
-    """Read one message from each segment. The tape must be zero beyond its top."""
+    """Read one message from each segment."""
     top = state[wire.TOP]
-    # One step opens at most a list item, a map entry and the entry's value.
-    room = len(tape) - 3 * widths.max()
     status = wire.DONE
     for segment in range(state[wire.SEGMENT], len(starts)):
         position, end = starts[segment], ends[segment]
@@ -98,6 +141,11 @@ def decode(
             counts[root] += 1
 
         while status == wire.DONE:
+            if message != NO_MESSAGE:
+                position, count = read_plain_fields(
+                    data, position, end, shortcuts, message, tape, row
+                )
+                known += count
             step, mark, tag = -1, position, 0
             if position < end:
                 tag, position = read_varint(data, position, end)
@@ -191,7 +239,7 @@ def decode(
                 elif kind < MESSAGE:
                     if (
                         kind == STRING
-                        and not wire.is_ascii(data, position, stop)
+                        and not wire.is_plainly_ascii(data, position, stop)
                         and not wire.is_utf8(data, position, stop)
                     ):
                         status = wire.BAD_UTF8

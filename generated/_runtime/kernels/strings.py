@@ -4,7 +4,7 @@
 import numpy as np
 
 from .decorators import inlined, kernel
-from .wire import Array, at, signed
+from .wire import Array, at, read_64, signed
 
 # Checkpoints hold these hashes, so the function must never change.
 FNV_OFFSET = 0xCBF29CE484222325 - (1 << 64)
@@ -37,6 +37,13 @@ def gather(data: Array, starts: Array, offsets: Array, out: Array) -> None:
     """Copy string `i` from `starts[i]` in `data` to `offsets[i]` in `out`."""
     for i in range(len(starts)):
         source, target, end = starts[i], offsets[i], offsets[i + 1]
+        # Whole words where there is room; the next string overwrites the excess.
+        if end + 8 <= len(out) and source + end - target + 8 <= len(data):
+            while target < end:
+                word = read_64(data, source)
+                for byte in range(8):
+                    out[at(target + byte)] = word >> 8 * byte
+                source, target = source + 8, target + 8
         while target < end:
             out[at(target)] = data[at(source)]
             source, target = source + 1, target + 1

@@ -1,8 +1,8 @@
 """What the two decoding kernels share: the tape, their state, and small readers.
 
-A kernel appends rows to a tape of 64-bit words. A row is its table's index followed by
-that table's slots. Numba checks no bounds, so every length and index that comes from
-the input is checked here by hand.
+A kernel appends rows to a tape of 64-bit words, which is zero beyond its top. A row is
+its table's index followed by that table's slots, and no step starts past `room`. Numba
+checks no bounds, so every length and index from the input is checked by hand.
 """
 
 from typing import Any
@@ -66,6 +66,8 @@ def signed(value: Any) -> Any:
 @inlined
 def read_varint(data: Array, position: int, end: int) -> tuple[int, int]:
     """The value and the next position; for a bad varint, a negated status instead."""
+    if position < end and data[at(position)] < 0x80:
+        return signed(data[at(position)]), position + 1
     value, shift = 0, 0
     while position < end and shift < 70:
         byte = signed(data[at(position)])
@@ -79,9 +81,12 @@ def read_varint(data: Array, position: int, end: int) -> tuple[int, int]:
 
 @inlined
 def read_32(data: Array, position: int) -> int:
-    value = 0
-    for i in range(4):
-        value |= signed(data[at(position + i)]) << (8 * i)
+    value: int = (
+        signed(data[at(position)])
+        | signed(data[at(position + 1)]) << 8
+        | signed(data[at(position + 2)]) << 16
+        | signed(data[at(position + 3)]) << 24
+    )
     return value
 
 
@@ -125,12 +130,16 @@ def is_utf8(data: Array, position: int, end: int) -> bool:
 
 
 @inlined
-def is_ascii(data: Array, position: int, end: int) -> bool:
+def is_plainly_ascii(data: Array, position: int, end: int) -> bool:
+    """A quick test, a word at a time. Near the data's end it always says no."""
+    if end + 8 > len(data):
+        return False
     bits = 0
-    while position < end:
-        bits |= data[at(position)]
-        position += 1
-    return bits < 0x80
+    while end - position >= 8:
+        bits |= read_64(data, position)
+        position += 8
+    bits |= read_64(data, position) & ((1 << 8 * (end - position)) - 1)
+    return bits & ~0x7F7F7F7F7F7F7F7F == 0
 
 
 @kernel

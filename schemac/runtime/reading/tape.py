@@ -1,5 +1,6 @@
 """Where each field sits on a kernel's tape, and the way from a tape to columns."""
 
+import threading
 from collections.abc import Container
 from dataclasses import dataclass, replace
 
@@ -15,6 +16,9 @@ from ..schema import Field, Schema
 
 # In a list whose items may be null: set for those that are not.
 ITEM_PRESENT_SLOT = wire.ITEM_SLOT + 1
+# Each thread keeps its last tape: fresh memory costs more than the decoding does.
+_SPARE = threading.local()
+_MOST_SPARE_BYTES = 32 * 2**20
 
 
 @dataclass(frozen=True)
@@ -57,12 +61,17 @@ class Layout:
         # The tape starts with one scratch row.
         tables.append([1, 1])
         self.widths = np.array([len(slots) for slots in tables])
+        # One step opens at most a list item, a map entry and the entry's value.
+        self.margin = 3 * int(self.widths.max())
         self._firsts = offsets_of(self.widths)
         self._sizes = np.array([size for slots in tables for size in slots])
 
     def new_tape(self, size: int) -> tuple[Array, Array, Array]:
         """A tape, its tables' row counts, and a kernel's state at the start."""
-        tape = np.zeros(size + 4 * self.widths.max(), np.int64)
+        size += 2 * self.margin
+        tape = vars(_SPARE).pop("tape", None)
+        if tape is None or len(tape) < size:
+            tape = np.zeros(size, np.int64)
         counts = np.zeros(len(self.widths), np.int64)
         state = np.zeros(wire.STATE_SIZE, np.int64)
         tape[0], counts[-1], state[wire.TOP] = len(counts) - 1, 1, self.widths[-1]
@@ -71,6 +80,7 @@ class Layout:
     def assemble(
         self, data: Array, tape: Array, top: int, counts: Array, roots: Array
     ) -> Forest:
+        """The records on a tape, which must not be used afterwards."""
         spans = (counts.repeat(self.widths) * self._sizes + 7) & ~7
         starts = offsets_of(spans)
         words = np.empty(starts[-1] // 8, np.int64)
@@ -85,6 +95,9 @@ class Layout:
             words.view(np.uint32),
             words,
         )
+        if tape.nbytes <= _MOST_SPARE_BYTES:
+            tape[:top] = 0
+            _SPARE.tape = tape
         slots = _Slots(data, words, starts, self._firsts, counts)
         columns = [slots.column(each, self.places[each]) for each in self.schema.fields]
         linked = len(roots)

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from ...arrays import Array
 from ...jit import compiled
 from ...kernels import protobuf as kernel
 from ...kernels import wire
@@ -37,8 +38,8 @@ class ProtobufDecoder(Decoder):
         self.layout = Layout(schema)
         self._members: list[int] = []
         self._messages = len(schema.types)
-        # A field has at most five keys, so the table stays under a third full.
-        size = 16 << len(schema.fields).bit_length()
+        # A field has at most four keys, and a sparse table needs few probes.
+        size = 32 << len(schema.fields).bit_length()
         self._steps = np.zeros((size, kernel.STEP_SIZE), np.int64)
         self._labels = self.labels = [""] * size
 
@@ -47,6 +48,7 @@ class ProtobufDecoder(Decoder):
             if field.child and field.child.is_entry:
                 value = field.child.fields[1]
                 self._steps[step, kernel.FIRST] = steps[value] if value.child else -1
+        self._shortcuts = self._find_shortcuts()
         self._member_array = np.array(self._members, np.int64)
 
     def resume(self, chunk: Chunk, run: Run, limits: Limits) -> int:
@@ -55,11 +57,13 @@ class ProtobufDecoder(Decoder):
             chunk.starts,
             chunk.ends,
             self._steps,
+            self._shortcuts,
             self._member_array,
             self.layout.widths,
             self.layout.schema.root.index,
             limits.items,
             run.tape,
+            len(run.tape) - self.layout.margin,
             run.counts,
             run.roots,
             run.stack,
@@ -69,6 +73,22 @@ class ProtobufDecoder(Decoder):
 
     def open_steps(self, run: Run) -> Iterable[int]:
         return [*run.stack[: run.state[wire.DEPTH], 0], run.state[wire.STEP]]
+
+    def _find_shortcuts(self) -> Array:
+        shortcuts = np.zeros(self._messages << 8, np.int32)
+        for step in self._steps[self._steps[:, kernel.KEY] > 0].tolist():
+            message, tag = divmod(step[kernel.KEY], 1 << 32)
+            if (
+                step[kernel.KIND] in kernel.PLAIN_KINDS
+                and step[kernel.ITEMS] < 0
+                and not step[kernel.CASE_SLOT]
+                and tag < 0x80
+                and tag & 7 != kernel.ANY_WIRE_TYPE
+            ):
+                shortcuts[message << 8 | tag] = (
+                    step[kernel.SLOT] << 4 | step[kernel.KIND]
+                )
+        return shortcuts
 
     def _add_field(self, field: Field) -> int:
         place, scalar = self.layout.places[field], field.scalar
@@ -92,7 +112,7 @@ class ProtobufDecoder(Decoder):
 
         step = [kind, place.slot, place.case_slot, place.case, place.items]
         step += [child, first, last]
-        wire_types = [kernel.ANY_WIRE_TYPE, wire_type]
+        wire_types = [wire_type, kernel.ANY_WIRE_TYPE]
         if field.repeated and kind < kernel.BYTES:
             wire_types.append(kernel.LEN)
         for each in wire_types:

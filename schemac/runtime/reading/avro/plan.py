@@ -70,6 +70,7 @@ class AvroDecoder(Decoder):
             limits.items,
             run.lenient,
             run.tape,
+            len(run.tape) - self.layout.margin,
             run.counts,
             run.roots,
             run.stack,

@@ -1,0 +1,54 @@
+"""Compiling a schema and importing the result, for benchmarks and tests."""
+
+import contextlib
+import importlib
+import io
+import itertools
+import subprocess
+import sys
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import grpc_tools
+from google.api import annotations_pb2
+from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
+
+from schemac.cli import main
+
+_NUMBERS = itertools.count()
+
+
+def compile_and_import(folder: Path, *arguments: object) -> Any:
+    """The package that `schemac compile` writes. Those in a folder share a runtime."""
+    name = f"package_{next(_NUMBERS)}"
+    command = ["compile", *map(str, arguments), "-o", str(folder), "--name", name]
+    errors = io.StringIO()
+    with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(errors):
+        if main(command):
+            raise RuntimeError(errors.getvalue())
+    if str(folder.parent) not in sys.path:
+        sys.path.append(str(folder.parent))
+    importlib.invalidate_caches()
+    return importlib.import_module(f"{folder.name}.{name}")
+
+
+def reference_class(files: Sequence[Path], include: Sequence[Path], name: str) -> Any:
+    """protobuf's own class for a message, made without schemac."""
+    bundled = [
+        Path(grpc_tools.__file__).with_name("_proto"),
+        Path(annotations_pb2.__file__).parents[2],
+    ]
+    with tempfile.TemporaryDirectory() as folder:
+        output = Path(folder, "descriptors")
+        command = [sys.executable, "-m", "grpc_tools.protoc", "--include_imports"]
+        command += [f"-o{output}", *(f"-I{each}" for each in (*include, *bundled))]
+        subprocess.run([*command, *files], check=True, capture_output=True)
+        descriptors = descriptor_pb2.FileDescriptorSet.FromString(output.read_bytes())
+    pool = descriptor_pool.DescriptorPool()
+    for file in descriptors.file:
+        pool.Add(file)
+    names = [file.name for file in descriptors.file]
+    message_factory.GetMessageClassesForFiles(names, pool)
+    return message_factory.GetMessageClass(pool.FindMessageTypeByName(name))
