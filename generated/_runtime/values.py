@@ -12,7 +12,12 @@ from fastavro.read import LOGICAL_READERS
 from .columns import Column, Lists, Numbers, Strings
 from .scalars import Enumeration, Scalar
 
-_AVRO_BASES = {"decimal": "bytes", "uuid": "string"}
+# fastavro's keys for the logical types that are not held as integers.
+_LOGICAL_KEYS = {
+    "decimal": "bytes-decimal",
+    "uuid": "string-uuid",
+    "calendar-duration": "fixed-duration",
+}
 
 
 def python_values(column: Column, scalar: Scalar) -> list[Any]:
@@ -53,8 +58,9 @@ def converter(scalar: Scalar) -> Callable[[Any], Any] | None:
         return lambda pair: {"seconds": pair[0], "nanos": pair[1]}
     if scalar.meaning == "null":
         return lambda _: None
-    base = _AVRO_BASES.get(scalar.name, "int" if scalar.dtype == "int32" else "long")
-    if read := LOGICAL_READERS.get(f"{base}-{scalar.name}"):
+    base = "int" if scalar.dtype == "int32" else "long"
+    key = _LOGICAL_KEYS.get(scalar.name, f"{base}-{scalar.name}")
+    if read := LOGICAL_READERS.get(key):
         schema = {"precision": scalar.precision, "scale": scalar.scale}
         return lambda value: read(value, schema, None)
     return None

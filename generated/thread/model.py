@@ -78,5 +78,5 @@ class Model(BaseModel):
         config = config or Config()
         network = ThreadNetwork(config)
         super().__init__(
-            config, loader.Batch.schema, network, heads=[MultiClass(config, "outcome")]
+            config, loader.Batch, network, heads=[MultiClass(config, "outcome")]
         )

@@ -165,5 +165,5 @@ class Model(BaseModel):
         config = config or Config()
         network = UserNetwork(config)
         super().__init__(
-            config, loader.Batch.schema, network, heads=[Binary(config, "churned")]
+            config, loader.Batch, network, heads=[Binary(config, "churned")]
         )

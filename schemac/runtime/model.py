@@ -35,18 +35,22 @@ class BaseModel(Calibrated):
     stats: Array
 
     def __init__(
-        self, config: Config, schema: Schema, network: nn.Module, heads: Sequence[Head]
+        self,
+        config: Config,
+        batch: type[BaseBatch],
+        network: nn.Module,
+        heads: Sequence[Head],
     ) -> None:
         super().__init__()
         self.config = config
         self.network = network
         self.heads = nn.ModuleList(heads)
         self.stats = np.array(False)
-        self._schema = schema
+        self._batch = batch
         for field, module in self._field_modules().items():
             module.bind(field)
         for head in heads:
-            head.bind(schema)
+            head.bind(batch.schema)
 
     def forward(self, data: BaseBatch) -> dict[str, Tensor]:
         """Logits or values by target name; with no target, the "embedding"."""
@@ -163,6 +167,11 @@ class BaseModel(Calibrated):
             )
         return model.eval()
 
+    @property
+    def _schema(self) -> Schema:
+        # Held through a class, so that a copy of the model shares it.
+        return self._batch.schema
+
     def _heads(self) -> list[Head]:
         return [head for head in self.heads if isinstance(head, Head)]
 
@@ -185,7 +194,7 @@ class BaseModel(Calibrated):
         return description.stored_names(self, self.network, self._heads(), self._schema)
 
     def _forest(self, data: BaseBatch) -> Forest:
-        if not isinstance(data, BaseBatch) or data.schema is not self._schema:
+        if not isinstance(data, self._batch):
             raise TypeError(
                 f"expected a batch from this package, got {type(data).__name__}"
             )

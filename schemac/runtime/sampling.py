@@ -6,6 +6,7 @@ noise, and shifts the other fields, in a way that depends on the schema alone.
 
 import math
 import random
+import struct
 import uuid
 import zlib
 from collections.abc import Iterator, Sequence
@@ -14,7 +15,7 @@ from typing import Any
 
 from .columns import Map, One
 from .records import JSON_TYPES
-from .scalars import NANOSECONDS, Enumeration, Scalar
+from .scalars import CALENDAR_DURATION, NANOSECONDS, Enumeration, Scalar
 from .schema import Field, Schema, Type
 from .values import converter
 
@@ -157,6 +158,8 @@ class _Sampler:
             return whole * (1000 if scalar.name.startswith("time-") else 1)
         if scalar.precision:
             return bytes([whole % 10 ** min(scalar.precision, 2)])
+        if scalar == CALENDAR_DURATION:
+            return struct.pack("<3I", 0, 0, 1000 * whole)
         if scalar.name == "uuid":
             return str(uuid.UUID(int=self.rng.getrandbits(128), version=4))
         word = _WORDS[int(share * (4 if few else len(_WORDS)))]

@@ -19,7 +19,7 @@ _FEWEST_VALUES = 16
 _MOST_CONTEXTS = 1024
 # Sums and squares of values stay finite below this.
 _LARGEST = 1e150
-_SECONDS_IN = np.array([30.436875 * 86_400, 86_400, 0.001])
+_SECONDS_IN = np.array([30 * 86_400, 86_400, 0.001])
 
 
 def as_floats(column: Column, scalar: Scalar, origin: float = 0.0) -> Array:

@@ -83,6 +83,8 @@ def decode(
                     if position < 0:
                         status = -position
                         break
+                    if position - mark == 10 and data[at(position - 1)] > 1:
+                        flaw = wire.BAD_VALUE
                     value = unzigzag(value)
                     if operation == LONG:
                         pass
@@ -104,7 +106,7 @@ def decode(
                     elif operation == ENUM:
                         if 0 <= value < steps[s, 3]:
                             value = lookup[at(a + value)]
-                            flaw = wire.UNRESOLVED if value < 0 else wire.DONE
+                            flaw = wire.UNRESOLVED if value < 0 else flaw
                         else:
                             flaw = wire.BAD_INDEX
                     elif operation == UNION:
@@ -118,7 +120,7 @@ def decode(
                         value = signed(np.float64(value).view(np.int64))
                     elif operation == RESCALED:
                         most = 0x7FFFFFFFFFFFFFFF // a
-                        flaw = wire.DONE if -most <= value <= most else wire.BAD_VALUE
+                        flaw = flaw if -most <= value <= most else wire.BAD_VALUE
                         value = value * a // steps[s, 3]
                     elif value == 0:
                         depth -= 1

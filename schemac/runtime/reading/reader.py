@@ -7,6 +7,7 @@ import io
 import itertools
 import os
 from abc import ABC, abstractmethod
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, BinaryIO, ClassVar, Generic, TypeVar
@@ -91,22 +92,28 @@ class Reader(ABC, Generic[B]):
 
     def _batches(self, parts: Iterable[Forest | Skipped], size: int) -> Iterator[B]:
         held: list[Forest] = []
-        skipped: list[Skipped] = []
-        count = 0
+        # Each run of skipped records, after the number of good ones that precede it.
+        pending: deque[tuple[int, Skipped]] = deque()
+        good = lost = 0
         for part in parts:
             if isinstance(part, Skipped):
-                skipped.append(part)
+                pending.append((part.index - lost, part))
+                lost += part.count
                 continue
             start = 0
             while start < len(part):
-                end = min(len(part), start + size - count)
+                end = min(len(part), start + size - good % size)
                 held.append(part.take(np.arange(start, end)))
-                count, start = count + end - start, end
-                if count == size:
+                good, start = good + end - start, end
+                if good % size == 0:
+                    skipped = []
+                    while pending and pending[0][0] < good:
+                        skipped.append(pending.popleft()[1])
                     yield self.batch(Forest.join(held), skipped)
-                    held, skipped, count = [], [], 0
-        if held or skipped:
-            yield self.batch(Forest.join(held or [self.decoder.empty()]), skipped)
+                    held = []
+        if held or pending:
+            forest = Forest.join(held or [self.decoder.empty()])
+            yield self.batch(forest, [each for _, each in pending])
 
     def _parts(self, source: Any, options: ReadOptions) -> Iterator[Forest | Skipped]:
         index = 0

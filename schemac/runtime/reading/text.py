@@ -55,16 +55,16 @@ def json_records(
 
 
 def _is_json_lines(source: Source) -> bool:
-    """Whether the first line, or failing that most of the first, is a whole object."""
+    """Whether the first line, or else most of the first few, looks like an object."""
     head = source.peek(1 << 20)
     if not encoding_of(head).startswith("utf-8"):
         return False
-    lines = head.removeprefix(codecs.BOM_UTF8).strip().split(b"\n", 16)[:16]
-    if not lines[0].startswith(b"{"):
-        return lines[0][:1] != b"[" and b"\n{" in head
-    whole = [line[:1] + line.rstrip()[-1:] == b"{}" for line in lines]
-    balanced = lines[0].count(b"{") == lines[0].count(b"}")
-    return (whole[0] and balanced) or (len(lines) > 1 and all(whole[1:3]))
+    lines = head.removeprefix(codecs.BOM_UTF8).lstrip().split(b"\n", 16)[:16]
+    whole = [line[:1] + line.rstrip()[-1:] == b"{}" for line in lines if line.strip()]
+    if not whole or lines[0].startswith(b"["):
+        return False
+    is_balanced = lines[0].count(b"{") == lines[0].count(b"}")
+    return (whole[0] and is_balanced) or 2 * sum(whole[1:]) >= len(whole)
 
 
 def _lines(source: Source, limits: Limits) -> Iterator[bytes]:

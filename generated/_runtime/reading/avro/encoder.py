@@ -20,7 +20,7 @@ from ...errors import DataError, did_you_mean, shown
 from ...scalars import NANOSECONDS
 from ..varints import zigzag
 
-_RICH = (datetime.date, datetime.time, decimal.Decimal, uuid.UUID)
+_RICH = (datetime.date, datetime.time, datetime.timedelta, decimal.Decimal, uuid.UUID)
 _BITS = {"int": 31, "long": 63}
 _NOT_FINITE = ("NaN", "Infinity", "-Infinity")
 _EPOCH = datetime.datetime(1970, 1, 1, tzinfo=datetime.UTC)
@@ -174,7 +174,7 @@ def _plain(type_: AvroType, value: Any, loose: bool) -> Any:
             value = value.replace(tzinfo=datetime.UTC)
         microseconds = (value - _EPOCH) // datetime.timedelta(microseconds=1)
         return microseconds * 1000 // NANOSECONDS[unit]
-    write = LOGICAL_WRITERS.get(f"{type_.kind}-{name}")
+    write = LOGICAL_WRITERS.get(f"{type_.kind}-{attributes['logicalType']}")
     if write and isinstance(value, _RICH):
         return write(value, attributes | {"size": type_.size})
     return value

@@ -91,6 +91,7 @@ class ProtobufDecoder(Decoder):
         return shortcuts
 
     def _add_field(self, field: Field) -> int:
+        """Add a step for each tag that a field accepts, and return the usual one."""
         place, scalar = self.layout.places[field], field.scalar
         child, first, last = 0, 0, 0
         wire_type = kernel.START_GROUP if field.group else kernel.LEN
@@ -115,10 +116,11 @@ class ProtobufDecoder(Decoder):
         wire_types = [wire_type, kernel.ANY_WIRE_TYPE]
         if field.repeated and kind < kernel.BYTES:
             wire_types.append(kernel.LEN)
-        for each in wire_types:
-            index = self._insert(place.table, field.number << 3 | each, step)
+        tags = [field.number << 3 | each for each in wire_types]
+        indexes = [self._insert(place.table, tag, step) for tag in tags]
+        for index in indexes:
             self._labels[index] = field.name
-        return index
+        return indexes[0]
 
     def _add_well_known(self, scalar: Scalar) -> int:
         """Add a message whose fields fill its owner's slots, and return its index."""

@@ -12,7 +12,7 @@ from google.protobuf.message import Message
 
 from ...errors import DataError, shown
 from ...records import JSON_TYPES
-from .. import text
+from .. import confluent, text
 from ..decoder import Decoder, Segment
 from ..files import Source
 from ..notes import Notes
@@ -55,13 +55,13 @@ class ProtobufReader(Reader[B]):
 
     def read_records(self, records: Iterator[Any], notes: Notes) -> Pieces:
         unframer = functools.cache(lambda: self._unframer(notes))
-        always_framed = notes.options.format == "confluent"
+        chosen = notes.options.format
 
         def frame(record: Any) -> Segment:
             if isinstance(record, BYTES):
                 data = bytes(record)
                 # No message starts with a zero, as no field has that number.
-                framed = always_framed or (data[:1] == b"\0" and len(data) > 5)
+                framed = chosen == "confluent" if chosen else confluent.is_framed(data)
                 return self._bytes(data, unframer() if framed else None)
             if isinstance(record, Message):
                 return Segment(serialize(record, self.schema.root.name), self.decoder)

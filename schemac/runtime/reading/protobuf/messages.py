@@ -62,6 +62,8 @@ class Messages:
                 )
         try:
             self._fill(message, record, notes)
+        except DataError:
+            raise
         except _REFUSALS as error:
             raise DataError(str(error)) from None
         return message

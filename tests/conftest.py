@@ -1,0 +1,127 @@
+import io
+import json
+import os
+import runpy
+import subprocess
+import sys
+from pathlib import Path
+
+import fastavro
+import pytest
+from google.protobuf.internal.encoder import _VarintBytes
+
+from benchmarks.packages import compile_and_import, reference_class
+from schemac.cli import main
+
+REPOSITORY = Path(__file__).parents[1]
+
+
+class Builder:
+    """Compiles schemas that are given as text, and imports the packages."""
+
+    def __init__(self, factory):
+        self.factory = factory
+        self.output = factory.mktemp("packages") / "built"
+
+    def write(self, name, text):
+        path = self.factory.mktemp("schema") / name
+        path.write_text(text, encoding="utf-8")
+        return path
+
+    def files(self, *arguments):
+        return compile_and_import(self.output, *arguments)
+
+    def proto(self, text, *options):
+        """proto3, unless the text says otherwise. The package gets protobuf's own class."""
+        if "syntax" not in text and "edition" not in text:
+            text = f'syntax = "proto3";\n{text}'
+        path = self.write("m.proto", text)
+        package = self.files(path, *options)
+        root = package.Batch.schema.root.name
+        package.message = lambda: reference_class([path], [path.parent], root)
+        return package
+
+    def avro(self, schema, *options):
+        return self.files(self.write("r.avsc", json.dumps(schema)), *options)
+
+
+@pytest.fixture(scope="session")
+def build(tmp_path_factory):
+    return Builder(tmp_path_factory)
+
+
+@pytest.fixture
+def schemac(tmp_path, monkeypatch, capsys):
+    """Run the compiler in an empty folder: exit code, standard output and error."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments):
+        code = main([str(each) for each in arguments])
+        return code, *capsys.readouterr()
+
+    return run
+
+
+@pytest.fixture
+def command(tmp_path, monkeypatch, capfd):
+    """Run a package's command line in this process, in an empty folder."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(package, *arguments):
+        monkeypatch.setattr(sys, "argv", ["-", *map(str, arguments)])
+        with pytest.raises(SystemExit) as stop:
+            runpy.run_module(package.__name__, run_name="__main__")
+        return stop.value.code, *capfd.readouterr()
+
+    return run
+
+
+def python(*arguments, cwd=REPOSITORY, env=None, **options):
+    return subprocess.run(
+        [sys.executable, *map(str, arguments)],
+        cwd=cwd,
+        env=os.environ | (env or {}),
+        capture_output=True,
+        check=False,
+        **{"text": True} | options,
+    )
+
+
+def write_files(folder, files):
+    for name, text in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(text, encoding="utf-8")
+
+
+def record(name="R", /, **fields):
+    """An Avro record: `record(a="int")`. A (type, default) pair gives a default."""
+    return {
+        "type": "record",
+        "name": name,
+        "fields": [
+            (
+                {"name": key, "type": value[0], "default": value[1]}
+                if isinstance(value, tuple)
+                else {"name": key, "type": value}
+            )
+            for key, value in fields.items()
+        ],
+    }
+
+
+def array(items):
+    return {"type": "array", "items": items}
+
+
+def container(schema, records, **options):
+    stream = io.BytesIO()
+    fastavro.writer(stream, schema, records, **options)
+    return stream.getvalue()
+
+
+def delimited(payloads):
+    return b"".join(varint(len(each)) + each for each in payloads)
+
+
+def varint(value):
+    return _VarintBytes(value % 2**64)

@@ -1,0 +1,271 @@
+"""Every framing and compression, told apart by content."""
+
+import gzip
+import io
+import json
+import struct
+
+import fastavro
+import pytest
+import torch
+from google.protobuf import json_format, text_format
+
+from schemac.runtime.reading.files import zstd
+
+from .conftest import array, container, delimited, record
+
+RECORDS = [{"n": n, "name": f"é{n}", "tags": ["a"] * (n % 3)} for n in range(1, 41)]
+AVRO = record(n="int", name="string", tags=array("string"))
+PROTO = (
+    "message A {} message M { int32 n = 1; string name = 2; repeated string tags = 3; }"
+)
+
+
+def crc(data):
+    value = 0xFFFFFFFF
+    for byte in data:
+        value ^= byte
+        for _ in range(8):
+            value = value >> 1 ^ 0x82F63B78 * (value & 1)
+    return value ^ 0xFFFFFFFF
+
+
+def tfrecord(payloads):
+    def checked(data):
+        value = crc(data)
+        return data + struct.pack(
+            "<I", ((value >> 15 | value << 17) + 0xA282EAD8) % 2**32
+        )
+
+    return b"".join(
+        checked(struct.pack("<Q", len(each))) + checked(each) for each in payloads
+    )
+
+
+def datum(value, schema=AVRO):
+    stream = io.BytesIO()
+    fastavro.schemaless_writer(stream, schema, value)
+    return stream.getvalue()
+
+
+@pytest.fixture(scope="module")
+def proto(build):
+    return build.proto(PROTO)
+
+
+@pytest.fixture(scope="module")
+def avro(build):
+    return build.avro(AVRO)
+
+
+@pytest.fixture(scope="module")
+def messages(proto):
+    message = proto.message()
+    return [message(**each) for each in RECORDS]
+
+
+@pytest.fixture(scope="module")
+def payloads(messages):
+    return [each.SerializeToString() for each in messages]
+
+
+def test_the_checksum_used_here_is_crc32c():
+    assert crc(b"123456789") == 0xE3069283
+
+
+@pytest.mark.parametrize("compress", [bytes, gzip.compress, zstd.compress])
+def test_protobuf_formats(proto, messages, payloads, compress):
+    lines = [json_format.MessageToJson(each, indent=None) for each in messages]
+    files = {
+        delimited(payloads): RECORDS,
+        tfrecord(payloads): RECORDS,
+        "\n".join(lines).encode(): RECORDS,
+        payloads[4]: RECORDS[4:5],
+        b"\0\0\0\0\1\2\2" + payloads[4]: RECORDS[4:5],
+        json_format.MessageToJson(messages[4]).encode(): RECORDS[4:5],
+        text_format.MessageToString(messages[4]).encode(): RECORDS[4:5],
+        b"": [],
+    }
+
+    for content, expected in files.items():
+        assert proto.load(compress(content)).to_records() == expected
+
+
+@pytest.mark.parametrize(
+    "codec", ["null", "deflate", "snappy", "bzip2", "xz", "zstandard"]
+)
+def test_avro_codecs(avro, codec):
+    file = container(AVRO, RECORDS, codec=codec, sync_interval=50)
+
+    assert avro.load(file).to_records() == RECORDS
+    assert avro.load(gzip.compress(file)).to_records() == RECORDS
+
+
+def test_avro_single_objects(avro):
+    def framed(schema, value):
+        canonical = fastavro.schema.to_parsing_canonical_form(schema)
+        fingerprint = bytes.fromhex(
+            fastavro.schema.fingerprint(canonical, "CRC-64-AVRO")
+        )
+        return b"\xc3\x01" + fingerprint + datum(value, schema)
+
+    other = record(tags=array("string"), name="string", n="int")
+
+    assert avro.load(framed(AVRO, RECORDS[0])).to_records() == RECORDS[:1]
+    assert avro.load([framed(AVRO, each) for each in RECORDS]).to_records() == RECORDS
+    with pytest.raises(avro.DataError, match="fingerprint"):
+        avro.load(framed(other, RECORDS[0]))
+    data = avro.load([framed(other, RECORDS[0])], writer_schema=lambda _: other)
+    assert data.to_records() == RECORDS[:1]
+
+
+def test_confluent_avro_frames(avro):
+    schemas = {
+        1: AVRO,
+        258: record(name="string", x="double", n="int", tags=array("string")),
+    }
+    frames = [
+        b"\0" + key.to_bytes(4, "big") + datum(each | {"x": 1.0}, schemas[key])
+        for each, key in zip(RECORDS, [1, 1, 258, 1] * 10, strict=True)
+    ]
+
+    assert avro.load(frames, writer_schema=schemas.get).to_records() == RECORDS
+    with pytest.warns(avro.DataWarning, match="taking schema id 1 to be"):
+        assert avro.load(frames[:2]).to_records() == RECORDS[:2]
+    with pytest.raises(
+        avro.DataError, match="record 3, byte 1: no writer schema .* 258"
+    ):
+        avro.load(frames, writer_schema={1: AVRO}.__getitem__)
+
+
+def test_confluent_protobuf_frames(proto):
+    second, first = bytes.fromhex("00 00 00 00 01 02 02 08 07"), bytes.fromhex(
+        "00 00 00 00 01 00 08 07"
+    )
+    reordered = "// message A {\nmessage M { enum E { Z = 0; } } message A {}"
+
+    assert proto.load([second]).to_records()[0]["n"] == 7
+    with pytest.raises(proto.DataError, match="holds A, not M"):
+        proto.load([first])
+    assert len(proto.load([first], writer_schema=lambda _: reordered)) == 1
+
+
+def test_a_file_that_reads_two_ways_is_not_guessed_at(build):
+    package = build.proto("message M { string s = 1; }")
+    # A record of 10 bytes starts with the tag of field 1, and its own tag is then a length.
+    both = delimited([b"\x0a\x08abcdefgh", b""])
+
+    with pytest.raises(
+        package.DataError, match="both as 'delimited' and as 'single'|both as 'single'"
+    ):
+        package.load(both)
+    assert package.load(both, format="delimited").to_records() == [
+        {"s": "abcdefgh"},
+        {"s": ""},
+    ]
+
+
+def test_a_printable_binary_message_is_not_taken_for_text(build):
+    package = build.proto("message M { string s = 1; }")
+
+    assert package.load(b"\x0a\x7b" + b"x" * 0x7B).to_records() == [{"s": "x" * 0x7B}]
+
+
+def test_four_byte_lengths_are_not_taken_for_empty_records(proto, payloads):
+    file = b"".join(struct.pack(">I", len(each)) + each for each in payloads)
+
+    with pytest.raises(proto.DataError, match="four-byte lengths"):
+        proto.load(file)
+
+
+@pytest.mark.parametrize("kind", ["proto", "avro"])
+@pytest.mark.parametrize(
+    "encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-32"]
+)
+def test_json_as_people_save_it(request, kind, encoding):
+    package = request.getfixturevalue(kind)
+    lines = [json.dumps(each, ensure_ascii=False) for each in RECORDS]
+    texts = [
+        "\r\n".join(lines),
+        "\r".join(lines),
+        "\n\n" + "\n  \n".join(lines) + "\n\n",
+        json.dumps(RECORDS),
+        json.dumps(RECORDS, indent=2),
+        "[\n" + ",\n".join(lines) + "\n]",
+        "\n".join(json.dumps(each, indent=2) for each in RECORDS),
+    ]
+
+    for text in texts:
+        assert package.load(text.encode(encoding)).to_records() == RECORDS
+
+
+def test_json_in_a_legacy_encoding_says_so(proto):
+    with pytest.raises(proto.DataError, match="line 1: the text is not valid UTF-8"):
+        proto.load('{"name": "café"}'.encode("cp1252"))
+
+
+def test_folders_globs_lists_and_open_files(proto, payloads, tmp_path):
+    (tmp_path / "day[1]").mkdir()
+    names = ["day[1]/a.pb", "day[1]/b.pb", "z.pb"]
+    for name, part in zip(
+        names, (payloads[:9], payloads[9:30], payloads[30:]), strict=True
+    ):
+        (tmp_path / name).write_bytes(delimited(part))
+    (tmp_path / "_SUCCESS").write_text("done")
+    (tmp_path / ".z.pb.crc").write_text("crc")
+
+    for source in (
+        tmp_path,
+        f"{tmp_path}/**/*.pb",
+        [tmp_path / each for each in names],
+    ):
+        assert proto.load(source).to_records() == RECORDS
+    with (tmp_path / "z.pb").open("rb") as file:
+        assert proto.load(file).to_records() == RECORDS[30:]
+    with pytest.raises(proto.DataError, match=r"no such file; did you mean '.*/z\.pb'"):
+        proto.load(tmp_path / "zz.pb")
+    with pytest.raises(proto.DataError, match="no file matches"):
+        proto.load(tmp_path / "*.avro")
+
+
+def test_records_that_span_chunks(proto):
+    records = [
+        {"n": n, "name": "x" * size, "tags": []}
+        for n, size in enumerate([10, 3_000_000, *[70_000] * 40])
+    ]
+    message = proto.message()
+    file = delimited([message(**each).SerializeToString() for each in records])
+
+    assert proto.load(gzip.compress(file, 1)).to_records() == records
+
+
+def test_stream_fills_batches_across_files(proto, payloads):
+    files = [io.BytesIO(delimited(part)) for part in (payloads[:10], payloads[10:])]
+
+    batches = list(proto.stream(files, batch_size=16))
+
+    assert [len(each) for each in batches] == [16, 16, 8]
+    assert [r for each in batches for r in each.to_records()] == RECORDS
+
+
+def test_indexing(proto, payloads):
+    data = proto.load(payloads)
+    mask = [each["n"] % 7 == 0 for each in RECORDS]
+
+    assert data[::-3].to_records() == RECORDS[::-3]
+    assert data[-1].to_records() == RECORDS[-1:]
+    assert data[torch.tensor([5, -40])].to_records() == [RECORDS[5], RECORDS[0]]
+    assert data[mask].to_records() == RECORDS[6::7]
+    assert data[[]].to_records() == []
+    with pytest.raises(IndexError):
+        data[[40]]
+    with pytest.raises(TypeError):
+        data[[1.5]]
+
+
+def test_two_dataloader_workers_give_each_record_once(proto, payloads):
+    loader = torch.utils.data.DataLoader(
+        proto.load(payloads[:3]), batch_size=None, num_workers=2
+    )
+
+    assert [r for each in loader for r in each.to_records()] == RECORDS[:3]

@@ -1,0 +1,106 @@
+"""The repository itself: its examples, its README and its distributions."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+import tomllib
+from pathlib import Path
+
+import pytest
+
+from .conftest import REPOSITORY, python
+
+PROJECT = tomllib.loads((REPOSITORY / "pyproject.toml").read_text())
+
+
+def run(*command, **options):
+    done = subprocess.run(
+        command, capture_output=True, text=True, check=False, **options
+    )
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def test_generated_is_up_to_date():
+    done = python("-m", "schemac", "compile", "--check")
+
+    assert done.returncode == 0, f"run `schemac compile`:\n{done.stdout}{done.stderr}"
+
+
+def test_generated_passes_black_and_ruffs_defaults():
+    run(sys.executable, "-m", "black", "--check", REPOSITORY / "generated")
+    run(sys.executable, "-m", "ruff", "check", "--isolated", REPOSITORY / "generated")
+
+
+def test_the_extra_and_the_requirements_agree():
+    lines = (REPOSITORY / "generated" / "requirements.txt").read_text().splitlines()
+
+    assert lines[1:] == PROJECT["project"]["optional-dependencies"]["run"]
+
+
+def test_every_package_is_distributed():
+    found = {
+        ".".join(each.parent.relative_to(REPOSITORY).parts)
+        for each in (REPOSITORY / "schemac").rglob("*.py")
+    }
+
+    assert found | {"schemac.templates"} == set(
+        PROJECT["tool"]["setuptools"]["packages"]
+    )
+
+
+def test_the_readmes_example_runs(tmp_path):
+    example = (
+        (REPOSITORY / "README.md")
+        .read_text()
+        .partition("## Example")[2]
+        .partition("\n## ")[0]
+    )
+    shutil.copytree(REPOSITORY / "schemas", tmp_path / "schemas")
+    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
+    (shell,), (script,) = (
+        re.findall(f"```{kind}\n(.*?)```", example, re.DOTALL)
+        for kind in ("sh", "python")
+    )
+
+    out = run("bash", "-ec", shell, cwd=tmp_path, env=os.environ | {"PATH": path})
+
+    assert float(re.search(r"accuracy +(\S+)", out)[1]) > 0.8
+    assert "churned_probabilities" in run(sys.executable, "-c", script, cwd=tmp_path)
+
+
+@pytest.mark.packaging
+@pytest.mark.parametrize("form", ["wheel", "git"])
+def test_an_install_compiles_outside_the_checkout(tmp_path, form):
+    source = f"git+{REPOSITORY.as_uri()}"
+    if form == "wheel":
+        run("git", "clone", REPOSITORY, tmp_path / "clone")
+        run(
+            sys.executable,
+            "-m",
+            "pip",
+            "wheel",
+            "--no-deps",
+            "-w",
+            tmp_path,
+            tmp_path / "clone",
+        )
+        (source,) = tmp_path.glob("*.whl")
+    run(sys.executable, "-m", "venv", tmp_path / "venv")
+    run(tmp_path / "venv/bin/pip", "install", source)
+    shutil.copytree(REPOSITORY / "schemas", tmp_path / "schemas")
+
+    run(
+        tmp_path / "venv/bin/schemac",
+        "compile",
+        "schemas/user.avsc",
+        "schemas/thread.proto",
+        cwd=tmp_path,
+    )
+
+    assert (
+        "class CommentEncoder" in (tmp_path / "generated/thread/model.py").read_text()
+    )
+    assert "torch" not in run(tmp_path / "venv/bin/pip", "list")
