@@ -27,6 +27,8 @@ REFUSED = object()
 FORBIDDEN = object()
 UNKNOWN = object()
 MOST_ITEMS = 100_000
+# Levels of records and lists; well within Python's stack, and fastavro's in C.
+MOST_DEPTH = 100
 
 
 class RuleError(Exception):
@@ -107,7 +109,7 @@ def avro_target(rng, folder):
             return REFUSED
         return REFUSED if stream.read(1) else record
 
-    limits = package.Limits(items=MOST_ITEMS)
+    limits = package.Limits(items=MOST_ITEMS, empty_items=2**40, depth=MOST_DEPTH)
     return (
         seeds,
         lambda inputs: ours(package, inputs, format="raw", limits=limits),
@@ -120,7 +122,9 @@ def breaks_avro_rules(stream, schema, named):
 
     That is a negative index or length, an overlong or oversized number, a boolean above
     1; or more items than the limit, which fastavro would try to build.
+    Or it is nested beyond the limit, which would overflow fastavro's stack.
     """
+    items = 0
 
     def long(checked=True):
         value = 0
@@ -147,22 +151,31 @@ def breaks_avro_rules(stream, schema, named):
         if not condition:
             raise RuleError
 
-    def walk(part):
+    def walk(part, depth):
+        nonlocal items
         part = named.get(part, part) if isinstance(part, str) else part
         kind = random_avro.kind_of(part)
         if isinstance(part, list):
-            walk(part[index()])
+            walk(part[index()], depth)
         elif kind == "record":
+            require(depth < MOST_DEPTH)
             for field in part["fields"]:
-                walk(field["type"])
+                walk(field["type"], depth + 1)
         elif kind in ("array", "map"):
+            require(depth < MOST_DEPTH)
             while count := long():
                 if count < 0:
                     long(checked=False)
-                require(abs(count) <= MOST_ITEMS)
+                items += abs(count)
+                require(items <= MOST_ITEMS)
                 for _ in range(abs(count)):
-                    walk("bytes" if kind == "map" else "null")
-                    walk(part.get("items", part.get("values")))
+                    if kind == "map":
+                        # An entry is a record of its key and its value.
+                        require(depth + 1 < MOST_DEPTH)
+                        walk("bytes", depth)
+                        walk(part["values"], depth + 2)
+                    else:
+                        walk(part["items"], depth + 1)
         elif kind in ("int", "long"):
             require(-(2**31) <= long() < 2**31 or kind == "long")
         elif kind in ("string", "bytes"):
@@ -179,16 +192,29 @@ def breaks_avro_rules(stream, schema, named):
             )
 
     try:
-        walk(schema)
+        walk(schema, 0)
     except (EOFError, IndexError, RuleError) as stop:
         return isinstance(stop, RuleError)
     return False
+
+
+def nesting(value):
+    if isinstance(value, dict):
+        value = list(value.values())
+    if isinstance(value, list | tuple):
+        return 1 + max(map(nesting, value), default=0)
+    return 0
 
 
 def verdict(result, expected):
     if expected is UNKNOWN:
         return "the reference cannot show it"
     if isinstance(result, Exception):
+        # The kernel also counts a level for each union that it boxes.
+        if f"nesting is over the limit of {MOST_DEPTH};" in str(result) and (
+            nesting(expected) > MOST_DEPTH // 3
+        ):
+            return "too deep"
         return {id(REFUSED): "both refuse", id(FORBIDDEN): "forbidden"}.get(
             id(expected), "DISAGREE"
         )
@@ -214,7 +240,8 @@ def main(name, count, seed="0"):
                     found = verdict(result, reference(data))
                     verdicts[found] += 1
                     if found == "DISAGREE" and verdicts[found] <= 10:
-                        print(data.hex(" "), result, reference(data), sep="\n  ")
+                        shown = data.hex(" "), result, reference(data)
+                        print(*(str(each)[:300] for each in shown), sep="\n  ")
     print(json.dumps(verdicts))
     return 1 if verdicts["DISAGREE"] else 0
 

@@ -3,6 +3,7 @@
 import datetime
 import decimal
 import io
+import json
 
 import fastavro
 import pytest
@@ -214,3 +215,63 @@ def test_a_dict_is_checked_against_the_schema(build):
             {"items": [], "label": None}
         ]
     assert "did you mean 'label'" in str(caught[-1].message)
+
+
+def test_a_decimal_string_is_never_guessed_at(build):
+    package = build.avro(record(m=money(2)))
+
+    def read(*texts, **options):
+        file = "\n".join(json.dumps({"m": each}) for each in texts).encode()
+        return [str(each["m"]) for each in package.load(file, **options).to_records()]
+
+    with pytest.raises(package.DataError, match="both as a number and as Avro's bytes"):
+        read("100")
+    assert read("100", format="plain-json") == ["100.00"]
+    assert read("100", format="avro-json") == ["32236.00"]
+    assert read("100", "12345.5") == ["100.00", "12345.50"]
+    amounts = [{"m": decimal.Decimal(n).scaleb(-2)} for n in range(48, 200)]
+    file = io.StringIO()
+    fastavro.json_writer(file, record(m=money(2)), amounts)
+    assert package.load(file.getvalue().encode()).to_records() == amounts
+
+
+def test_tagged_and_default_decimals_are_bytes_and_numbers_are_exact(build):
+    wide = money(2, precision=38)
+    package = build.avro(record(u=["null", wide], d=(money(2), "1.5")))
+    file = b'{"u": {"bytes": "1.5"}}\n{"u": 123456789012345678901234567890.12}\n{"u": -1.500}'
+
+    assert [(str(r["u"]), str(r["d"])) for r in package.load(file).to_records()] == [
+        (each, "32230.93")
+        for each in ("32230.93", "123456789012345678901234567890.12", "-1.50")
+    ]
+    for number in (b"1.005", b"1e999999999"):
+        with pytest.raises(package.DataError, match="field u: expected"):
+            package.load(b'{"u": %s}' % number)
+
+
+def test_recursive_unions_of_records_take_linear_time(build):
+    mul = record("Mul", l=["null", "Add", "Mul"], k="int")
+    package = build.avro(record("Add", l=["null", "Add", mul], j="int"))
+    plain = named = None
+    for _ in range(60):
+        plain, named = {"l": plain, "k": 1}, ("Mul", {"l": named, "k": 1})
+
+    assert package.load([{"l": plain, "j": 2}]).to_records() == [{"l": named, "j": 2}]
+
+
+def test_a_unions_default_is_of_its_first_branch(build):
+    package = build.avro(
+        record(a="int", b=(["bytes", "string"], "x"), d=(["double", "long"], 1))
+    )
+
+    for source in ([{"a": 1}], container(record(a="int"), [{"a": 1}])):
+        (found,) = package.load(source).to_records()
+        assert (found["b"], repr(found["d"])) == (b"x", "1.0")
+
+
+def test_an_iso_time_keeps_its_nanoseconds(build):
+    package = build.avro(record(t={"type": "long", "logicalType": "timestamp-nanos"}))
+
+    data = package.load([{"t": "1970-01-01T00:00:01.123456789Z"}])
+
+    assert data.to_records() == [{"t": 1_123_456_789}]

@@ -1,10 +1,16 @@
 """Damaged and hostile input: a located error, or with "skip", an exact account."""
 
+import copy
 import gzip
+import io
+import json
+import sys
 import tracemalloc
 import warnings
 
 import pytest
+
+from schemac.runtime.reading.files import zstd
 
 from .conftest import array, container, delimited, record, varint
 from .random_avro import container_of, long
@@ -192,7 +198,7 @@ def test_huge_claims_are_refused_in_little_memory(build, proto, avro):
         (nulls, [long(2**40)], "number of items"),
         (nulls, [long(-(2**63)) + long(0)], "number of items"),
         (ints, [long(10**7) + b"\x02"], "ends in the middle"),
-        (empty, header + long(2**40) + long(0) + bytes(16), "cannot hold"),
+        (empty, header + long(2**40) + long(0) + bytes(16), "take no bytes"),
         (avro, [b"\x02" + long(2**40)], "ends in the middle"),
         (avro, container_of(PAIR, [])[:-18] + long(1) + long(2**40), "block's size"),
         (proto, delimited([GOOD]) + varint(2**40), "record's size"),
@@ -229,3 +235,151 @@ def test_the_wrong_format_says_so(proto, avro):
         avro.load(delimited([GOOD] * 3))
     with pytest.raises(proto.UsageError, match="did you mean 'tfrecord'"):
         proto.load(b"", format="tfrecords")
+
+
+def test_a_file_in_no_format_is_never_skipped(proto, avro):
+    for package in (proto, avro):
+        for file in (b"\xff" * 500, b"a,s\n1,x\n2,y\n"):
+            with pytest.raises(package.DataError, match="name its format"):
+                package.load(file, on_error="skip")
+
+
+def test_causes_are_named(proto):
+    for at in (0, 9):
+        file = bytearray(tfrecord([GOOD] * 3))
+        file[at] ^= 1
+        with pytest.raises(proto.DataError, match="TFRecord .* first length"):
+            proto.load(file, on_error="skip")
+    large = b"\x12\xeb\x07\x0a\xe8\x07" + b"x" * 1000
+    with pytest.raises(proto.DataError, match="record_bytes"):
+        proto.load(large, limits=proto.Limits(record_bytes=100))
+
+
+def test_a_wrong_compression_checksum_is_never_skipped(proto):
+    file = delimited([GOOD] * 9)
+    checked = zstd.compress(file, options={zstd.CompressionParameter.checksum_flag: 1})
+
+    for packed in (gzip.compress(file, 0), checked):
+        with pytest.raises(proto.DataError, match="unreadable"):
+            proto.load(packed.replace(b"ok", b"no", 1), on_error="skip")
+    data, skipped = skipping(proto, gzip.compress(file, 0)[:-12])
+    assert (len(data), skipped) == (8, [(8, 1)])
+
+
+@pytest.mark.parametrize("length", [varint(100_000), varint(2**40), b"\xff" * 11])
+def test_a_bad_length_does_not_pass_for_one_bad_record(proto, length):
+    file = delimited([GOOD] * 5) + length + GOOD + delimited([GOOD] * 50)
+
+    with pytest.raises(proto.DataError, match=f"the {len(file) - 45} bytes from here"):
+        proto.load(file, on_error="skip")
+    with pytest.raises(proto.DataError, match="record 6, byte 45"):
+        proto.load(file)
+
+
+def test_a_broken_json_array_is_skipped_only_if_it_is_cut(avro):
+    text = json.dumps(ROWS, indent=1).encode()
+
+    with pytest.raises(avro.DataError, match="invalid JSON.* bytes from here on"):
+        avro.load(text.replace(b'"a": 7,', b'"a": 7,,'), on_error="skip")
+    data, skipped = skipping(avro, text[:-9])
+    assert (data.to_records(), skipped) == (ROWS[:-1], [(29, 1)])
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+@pytest.mark.parametrize("newline", ["\n", "\r"])
+@pytest.mark.parametrize(
+    "junk", ["```json", "# note", 'a": 1}', "[INFO] x", "\0" * 9, '{"a']
+)
+def test_a_junk_line_costs_only_itself(proto, avro, encoding, newline, junk):
+    numbers = [{"n": n, "items": []} for n in range(30)]
+    for package, rows in ((avro, ROWS), (proto, numbers)):
+        for at in (0, 3):
+            lines = [json.dumps(each) for each in rows]
+            lines.insert(at, junk)
+            if (encoding, at, junk[0]) != ("utf-16", 0, "\0"):  # That is UTF-32's mark.
+                data, skipped = skipping(package, newline.join(lines).encode(encoding))
+                assert (data.to_records(), skipped) == (rows, [(at, 1)])
+
+
+MARKER = bytes(range(16))
+
+
+def three_blocks(codec="null"):
+    files = [
+        container(PAIR, ROWS[i : i + 10], codec=codec, sync_marker=MARKER)
+        for i in (0, 10, 20)
+    ]
+    return files[0] + b"".join(each.split(MARKER, 1)[1] for each in files[1:])
+
+
+@pytest.mark.parametrize("codec", ["null", "deflate"])
+@pytest.mark.parametrize("block", [0, 1, 2])
+def test_a_damaged_sync_marker_costs_only_its_block(avro, codec, block):
+    parts = three_blocks(codec).split(MARKER)
+    file = MARKER.join(parts[: block + 2]) + b"x" * 16 + MARKER.join(parts[block + 2 :])
+
+    data, skipped = skipping(avro, file)
+
+    assert data.to_records() == ROWS[: 10 * block] + ROWS[10 * block + 10 :]
+    assert skipped == [(10 * block, 10)]
+
+
+def test_a_container_that_cannot_resume_is_never_skipped(avro):
+    for file, reason in (
+        (three_blocks().replace(MARKER, b"x" * 16, 1), "marker in the header"),
+        (three_blocks()[:-30] + container(PAIR, ROWS), "another container"),
+        (three_blocks() + bytes(100_000), "100,000 bytes"),
+    ):
+        with pytest.raises(avro.DataError, match=reason):
+            avro.load(file, on_error="skip")
+
+
+@pytest.mark.parametrize("junk", [b"\n", long(999_999) + b"junk" * 256])
+def test_trailing_junk_counts_as_one_record(avro, junk):
+    data, skipped = skipping(avro, three_blocks() + junk)
+
+    assert (data.to_records(), skipped) == (ROWS, [(30, 1)])
+
+
+def test_items_that_take_no_bytes_have_their_own_limit(build):
+    lists, empty = build.avro(record(a=array(record("E")))), build.avro(record())
+    header = container(record(), [], sync_marker=MARKER)
+    claims = (lists, [long(200_000) + b"\0"]), (
+        empty,
+        header + (long(90_000) + b"\0" + MARKER) * 3,
+    )
+
+    for package, source in claims:
+        with pytest.raises(package.DataError, match="no bytes .* empty_items=N"):
+            package.load(source)
+        assert len(package.load(source, limits=package.Limits(empty_items=300_000)))
+    assert len(lists.load([long(5) + b"\0"] * 50_000)) == 50_000
+
+
+def test_tombstones_are_told_from_damage(proto, avro):
+    def tombstones(package, source, **options):
+        reader, found, index = package.load.__self__, [], 0
+        module = sys.modules[f"{package.__name__.split('.')[0]}._runtime.reading.notes"]
+        notes = module.Notes("input", "R", module.ReadOptions(**options), set())
+        if isinstance(source, bytes):
+            files = sys.modules[module.__name__.replace("notes", "files")]
+            pieces = reader.read_file(files.Source("input", io.BytesIO(source)), notes)
+        else:
+            pieces = reader.read_records(iter(source), notes)
+        for piece in pieces:
+            is_fault = hasattr(piece, "error")
+            run = None if is_fault else piece.decoder.run(piece, package.Limits())
+            for fault in [piece] if is_fault else run.faults:
+                assert type(copy.copy(fault.error)).__name__ == "Tombstone"
+                found.append((index + fault.index_in_chunk, fault.records))
+            index += piece.records if is_fault else len(run.roots)
+        return found
+
+    nullable = container(["null", PAIR], [None, ROWS[0], None, None, ROWS[1]])
+
+    assert tombstones(avro, nullable) == [(0, 1), (2, 2)]
+    assert tombstones(avro, [b"", b"\2\0", None]) == [(0, 1), (2, 1)]
+    assert tombstones(avro, b'null\n{"a": 1, "s": ""}\n') == [(0, 1)]
+    assert tombstones(proto, b'null\n{"n": 1}\nnull') == [(0, 1), (2, 1)]
+    assert tombstones(proto, [b"", None]) == [(1, 1)]
+    assert tombstones(proto, [b""], format="confluent") == [(0, 1)]

@@ -1,9 +1,14 @@
 """Every framing and compression, told apart by content."""
 
+import bz2
 import gzip
 import io
 import json
+import lzma
+import random
 import struct
+import zlib
+from types import SimpleNamespace
 
 import fastavro
 import pytest
@@ -12,9 +17,10 @@ from google.protobuf import json_format, text_format
 
 from schemac.runtime.reading.files import zstd
 
-from .conftest import array, container, delimited, record
+from .conftest import array, container, delimited, record, varint
 
 RECORDS = [{"n": n, "name": f"é{n}", "tags": ["a"] * (n % 3)} for n in range(1, 41)]
+FILES = 1500
 AVRO = record(n="int", name="string", tags=array("string"))
 PROTO = (
     "message A {} message M { int32 n = 1; string name = 2; repeated string tags = 3; }"
@@ -269,3 +275,145 @@ def test_two_dataloader_workers_give_each_record_once(proto, payloads):
     )
 
     assert [r for each in loader for r in each.to_records()] == RECORDS[:3]
+
+
+@pytest.fixture(scope="module")
+def wide(build):
+    return build.proto(
+        "message M { string text = 1; int64 n = 2; float f = 3; M next = 5; }"
+    )
+
+
+def test_a_newer_schemas_fields_do_not_hide_the_format(wide):
+    newer = bytes.fromhex("10 01 a0 06 01 a8 06 01")
+
+    for file, count in ((delimited([newer] * 50), 50), (newer, 1)):
+        data = wide.load(file, allow_unknown_fields=True)
+        assert [each["n"] for each in data.to_records()] == [1] * count
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_random_files_are_never_misread(wide):
+    rng, message, refused = random.Random(0), wide.message(), 0
+
+    def payload(newer, depth=0):
+        made = message()
+        if rng.random() < 0.7:
+            made.text = "".join(
+                rng.choices('ab {"\n:1', k=rng.choice([1, 8, 30, 121, 300]))
+            )
+        if rng.random() < 0.7 or not made.text:
+            made.n = 1 + rng.getrandbits(rng.choice([3, 14, 40]))
+        if rng.random() < 0.3:
+            made.f = rng.random()
+        if depth < 2 and rng.random() < 0.3:
+            made.next.MergeFromString(payload(newer, depth + 1))
+        extra = [varint(rng.randrange(6, 200) << 3) + b"\x01" for _ in range(newer)]
+        return made.SerializeToString() + b"".join(extra)
+
+    for _ in range(FILES):
+        newer, count = rng.choice([0, 0, 1, 5]), rng.choice([0, 0, 1, 2, 5, 40])
+        payloads = [payload(newer) for _ in range(count or 1)]
+        file = delimited(payloads) if count else payloads[0]
+        try:
+            records = wide.load(file).to_records()
+        except wide.DataError as error:
+            assert "reads both" in str(error), file.hex()
+            refused += 1
+        else:
+            assert records == wide.load(payloads).to_records(), file.hex()
+        if count >= 5:
+            with pytest.raises(wide.DataError):
+                wide.load(file[:-1])
+    assert refused < FILES / 100
+
+
+def test_printable_records_are_not_taken_for_text(wide):
+    message = wide.message()
+    braces = delimited([message(text="a" * 121).SerializeToString()] * 200)
+    words = delimited([message(text="word " * 10).SerializeToString()] * 200)
+
+    assert len(wide.load(braces)) == 200
+    with pytest.raises(wide.DataError, match="record 200, .* the file ends"):
+        wide.load(words[:-3])
+
+
+@pytest.mark.parametrize("prefix", [4, 5])
+def test_four_byte_lengths_with_few_empty_or_cut_frames(proto, payloads, prefix):
+    def frames(parts):
+        return b"".join(len(each).to_bytes(prefix, "big") + each for each in parts)
+
+    for file in (
+        frames(payloads[:1]),
+        frames([payloads[0], b"", payloads[1]]),
+        frames(payloads[:2])[:-2],
+        frames(payloads[:5])[:-2],
+    ):
+        with pytest.raises(proto.DataError, match="four-byte lengths"):
+            proto.load(file, on_error="skip")
+
+
+def test_trailing_zeros_are_warned_of(proto, payloads):
+    with pytest.warns(proto.DataWarning, match="ends in 100 zero bytes"):
+        assert len(proto.load(delimited(payloads) + bytes(100))) == 140
+
+
+def test_a_text_file_holds_one_message(proto):
+    with pytest.raises(proto.DataError, match="holds one message"):
+        proto.load(b'n: 1\nname: "a"\n\nn: 2\nname: "b"\n', on_error="skip")
+
+
+def test_allow_unknown_fields_covers_text_and_json(proto):
+    for file, n in ((b"new { a: 1 }\nn: 3\n", 3), (b'{"new": 1}', 0)):
+        assert proto.load(file, allow_unknown_fields=True).to_records()[0]["n"] == n
+
+
+def test_zstd_may_start_with_a_skippable_frame(proto, payloads):
+    file = b"\x50\x2a\x4d\x18\4\0\0\0abcd" + zstd.compress(delimited(payloads))
+
+    assert proto.load(file).to_records() == RECORDS
+
+
+@pytest.mark.parametrize(
+    ("name", "module"), [("bzip2", bz2), ("xz", lzma), ("zlib", zlib)]
+)
+def test_other_compression_is_named(proto, avro, name, module):
+    for package in (proto, avro):
+        with pytest.raises(package.DataError, match=f"compressed with {name}"):
+            package.load(module.compress(json.dumps(RECORDS).encode()), on_error="skip")
+
+
+def test_joined_containers_are_read(avro):
+    other = record(name="string", tags=array("string"), n="int")
+    file = container(AVRO, RECORDS[:9]) + container(other, RECORDS[9:], codec="deflate")
+
+    assert avro.load(file).to_records() == RECORDS
+
+
+def test_a_json_array_may_be_larger_than_a_record(proto):
+    records = [{"n": n, "name": "x" * 999, "tags": []} for n in range(3000)]
+
+    data = proto.load(
+        json.dumps(records).encode(), limits=proto.Limits(record_bytes=9999)
+    )
+
+    assert data.to_records() == records
+
+
+def test_writer_schemas_from_a_mapping_or_a_registry(avro):
+    frames = [b"\0\0\0\0\7" + datum(each) for each in RECORDS]
+    found = SimpleNamespace(schema=SimpleNamespace(schema_str=json.dumps(AVRO)))
+
+    for hook in ({7: AVRO}, lambda _: found):
+        assert avro.load(frames, writer_schema=hook).to_records() == RECORDS
+
+
+def test_a_bad_first_single_object_costs_only_itself(avro):
+    canonical = fastavro.schema.to_parsing_canonical_form(AVRO)
+    mark = bytes.fromhex("c301" + fastavro.schema.fingerprint(canonical, "CRC-64-AVRO"))
+
+    with pytest.warns(avro.DataWarning, match="skipped 1 bad record"):
+        data = avro.load(
+            [b"junk", *(mark + datum(r) for r in RECORDS)], on_error="skip"
+        )
+    assert data.to_records() == RECORDS

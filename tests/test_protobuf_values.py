@@ -188,3 +188,21 @@ def small(build):
     return build.proto(
         ENUM + "message I { int32 n = 1; } message M { repeated I items = 1; E e = 2; }"
     )
+
+
+def test_a_bad_any_or_float_is_refused(build):
+    package = build.proto(
+        IMPORTS
+        + "message M { google.protobuf.Any a = 1; float f = 2; google.protobuf.Timestamp t = 3; }"
+    )
+
+    for bad, message in (
+        ({"a": {"@type": "x/google.protobuf.Timestamp"}}, "field a: .* needs 'value'"),
+        ({"a": {"@type": "x/M", "f": "x"}}, "field a: .*float"),
+        ({"f": 1e39}, "field f: .* out of range for a float"),
+    ):
+        with pytest.raises(package.DataError, match=message):
+            package.load([bad])
+    assert package.load([{"f": 3.4028235e38}]).to_records() == [
+        {"f": (2 - 2**-23) * 2**127}
+    ]

@@ -47,6 +47,7 @@ def decode(
     lookup: Array,
     widths: Array,
     max_items: int,
+    max_empty: int,
     lenient: int,
     tape: Array,
     room: int,
@@ -139,11 +140,12 @@ def decode(
                         items += left
                         if steps[s, 3]:
                             weightless += left
+                            paid = wire.EMPTY_ITEMS_PER_BYTE * position
+                            if weightless - paid > max_empty:
+                                status = wire.TOO_MANY_EMPTY
+                                break
                         elif left > end - position:
                             status = wire.TRUNCATED
-                            break
-                        if weightless > max_items:
-                            status = wire.TOO_MANY
                             break
 
                 elif operation <= FLOAT_AS_DOUBLE:

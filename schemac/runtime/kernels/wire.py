@@ -28,6 +28,12 @@ LEFTOVER = 10
 UNRESOLVED = 11
 TOO_DEEP = 12
 TOO_MANY = 13
+TOO_MANY_EMPTY = 14
+
+# Items that take no bytes cost memory all the same, so each byte pays for only a few.
+EMPTY_ITEMS_PER_BYTE = 16
+# In place of a root's row number: the writer put a null there.
+NULL_ROOT = -2
 
 # The state array, from which a stopped kernel can carry on.
 SEGMENT = 0  # the segment being read

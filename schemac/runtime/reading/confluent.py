@@ -1,5 +1,6 @@
 """Confluent's Kafka framing: a zero byte, a schema id, then the record."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from ..errors import DataError
@@ -24,10 +25,11 @@ def writer_schema(identifier: int, notes: Notes) -> Any:
     if hook is None:
         return None
     try:
-        schema = hook(identifier)
+        schema = hook[identifier] if isinstance(hook, Mapping) else hook(identifier)
     except LookupError:
         schema = None
     if schema is None:
         raise DataError(f"no writer schema is known for id {identifier}", offset=1)
-    # A registry client returns an object that holds the schema's text.
+    # A registry client returns an object that holds the schema's text, or wraps one.
+    schema = getattr(schema, "schema", schema)
     return getattr(schema, "schema_str", schema)

@@ -16,6 +16,7 @@ from ..jit import compiled
 from ..kernels import wire
 from .options import Limits, over_limit
 from .tape import Layout
+from .tombstone import Tombstone
 
 # Large enough to hide Python's overhead, small enough for the tape to stay in cache.
 CHUNK_BYTES = 1 << 20
@@ -139,6 +140,8 @@ class Decoder(ABC):
     labels: Sequence[str]
     # Bytes that the plan expects after the input.
     appendix = b""
+    # Whether the kernel may find tombstones.
+    has_null_roots = False
 
     @abstractmethod
     def resume(self, chunk: Chunk, run: Run, limits: Limits) -> int:
@@ -186,9 +189,11 @@ class Decoder(ABC):
 
         for segment, error in first_errors.items():
             first, last = firsts[segment : segment + 2].tolist()
-            lost = np.diff(roots[first:last] < 0, prepend=False, append=False)
+            lost = np.diff(roots[first:last] == -1, prepend=False, append=False)
             for start, end in np.flatnonzero(lost).reshape(-1, 2).tolist():
                 run.faults.append(Fault(error, end - start, first + start))
+        if self.has_null_roots:
+            _add_tombstones(run, skip)
         return run
 
     def finish(self, run: Run) -> Forest:
@@ -200,6 +205,8 @@ class Decoder(ABC):
             reason = over_limit(limits, "depth", "the depth of nesting")
         elif status == wire.TOO_MANY:
             reason = over_limit(limits, "items", "the number of items")
+        elif status == wire.TOO_MANY_EMPTY:
+            reason = too_many_empty(limits)
         else:
             reason = self.reason(status, int(run.state[wire.STEP]))
         names = [self.labels[step] for step in self.open_steps(run) if step >= 0]
@@ -210,6 +217,21 @@ class Decoder(ABC):
         segment, position = run.state[[wire.SEGMENT, wire.POSITION]].tolist()
         chunk.locate(error, segment, position)
         return error
+
+
+def too_many_empty(limits: Limits) -> str:
+    return over_limit(limits, "empty_items", "the number of items that take no bytes")
+
+
+def _add_tombstones(run: Run, skip: bool) -> None:
+    is_null = run.roots == wire.NULL_ROOT
+    run.roots[is_null] = -1
+    if run.faults and not skip:
+        is_null[run.faults[0].index_in_chunk :] = False
+    edges = np.flatnonzero(np.diff(is_null, prepend=False, append=False))
+    for start, end in edges.reshape(-1, 2).tolist():
+        run.faults.append(Fault(Tombstone(), end - start, start))
+    run.faults.sort(key=lambda fault: fault.index_in_chunk)
 
 
 def _grown(tape: Array, top: int) -> Array:

@@ -3,6 +3,7 @@
 import glob
 import gzip
 import os
+import re
 import sys
 import zlib
 from collections.abc import Iterator
@@ -11,19 +12,25 @@ from pathlib import Path
 from typing import IO, Any
 
 from ..errors import DataError, did_you_mean
-from .options import Limits, over_limit
+from .options import Limits, ReadOptions, over_limit
 
 if sys.version_info >= (3, 14):
     from compression import zstd
 else:
     from backports import zstd
 
-__all__ = ["Source", "find_files", "open_source", "zstd"]
+__all__ = ["Source", "find_files", "open_source", "refuse_other_compression", "zstd"]
 
 STANDARD_INPUT = "-"
 _PIECE = 1 << 20
 _MOST_EXPANSION = 500
 _GZIP, _ZSTD = b"\x1f\x8b\x08", b"\x28\xb5\x2f\xfd"
+_ZSTD_SKIPPABLE = re.compile(rb"[\x50-\x5f]\x2a\x4d\x18(....)", re.DOTALL)
+_OTHER_COMPRESSION = {
+    "bzip2": rb"BZh[1-9](1AY&SY|\x17rE8P\x90)",
+    "xz": rb"\xfd7zXZ\0",
+    "zip": rb"PK\x03\x04.\0",
+}
 
 
 def find_files(pattern: str | os.PathLike[str]) -> list[str]:
@@ -54,8 +61,8 @@ def _files_in(path: str) -> Iterator[str]:
 class Source:
     """Bytes that can be looked at before they are consumed.
 
-    A failure to read or decompress ends the bytes early, so that those before it can
-    be used. Whoever reaches the end calls `check`.
+    Compressed data that is cut short ends the bytes early, so that those before the
+    cut can be used. Whoever reaches the end calls `check`.
     """
 
     def __init__(self, name: str, stream: Any) -> None:
@@ -99,14 +106,36 @@ class Source:
         if self._failure:
             raise self._failure
 
+    def failed_with(self, error: DataError) -> bool:
+        return error is self._failure
+
+    def give_up(
+        self, error: DataError, options: ReadOptions, held: int = 0
+    ) -> DataError:
+        """Make an error one that cannot be skipped, as reading cannot resume after it.
+
+        `held` is how much of what is lost has been consumed already.
+        """
+        if options.on_error == "skip":
+            while piece := self.read():
+                held += len(piece)
+            error.source = self.name
+            error.reason += (
+                f"; the {held:,} bytes from here on cannot be read, and may hold any "
+                "number of records, so they are not skipped"
+            )
+        return error
+
     def _next_piece(self, offset: int) -> bytes:
         try:
             read = getattr(self._stream, "read1", self._stream.read)
             piece: bytes = read(_PIECE)
-        except (OSError, EOFError, zlib.error, zstd.ZstdError) as error:
-            problem = "is cut short" if isinstance(error, EOFError) else "is unreadable"
-            self._failure = DataError(f"the file {problem} ({error})", offset=offset)
+        except EOFError as error:
+            self._failure = DataError(f"the file is cut short ({error})", offset=offset)
             return b""
+        except (OSError, zlib.error, zstd.ZstdError) as error:
+            # Never skipped: a checksum fails only after the bad bytes were handed on.
+            raise DataError(f"the file is unreadable ({error})", self.name) from None
         if isinstance(piece, str):
             raise DataError("open the file in binary mode", self.name)
         return piece
@@ -156,6 +185,41 @@ def _unpack(source: Source, limits: Limits) -> Source:
     head = source.peek(12)
     # A record of 31 bytes can begin as gzip does, so its reserved flags count too.
     gzipped = head.startswith(_GZIP) and len(head) > 3 and head[3] < 0x20
-    if gzipped or head.startswith(_ZSTD):
+    if gzipped or _is_zstd(source):
         return Source(source.name, _Expanding(source, limits))
     return source
+
+
+def _is_zstd(source: Source) -> bool:
+    position = 0
+    for _ in range(16):
+        head = source.peek(position + 8)[position:]
+        skippable = _ZSTD_SKIPPABLE.match(head)
+        if not skippable:
+            return head.startswith(_ZSTD)
+        position += 8 + int.from_bytes(skippable[1], "little")
+        if position > 16 * _PIECE:
+            break
+    return False
+
+
+def refuse_other_compression(source: Source) -> None:
+    head = source.peek(4096)
+    names = [
+        name for name, magic in _OTHER_COMPRESSION.items() if re.match(magic, head)
+    ]
+    if names or _is_zlib(head):
+        raise DataError(
+            f"the file is compressed with {names[0] if names else 'zlib'}; decompress "
+            "it first, as only gzip and zstd are read"
+        )
+
+
+def _is_zlib(head: bytes) -> bool:
+    """Its two-byte header is too weak a sign, so the data must decompress too."""
+    decompressor = zlib.decompressobj()
+    try:
+        data = decompressor.decompress(head)
+    except zlib.error:
+        return False
+    return decompressor.eof or (len(data) >= 4000 and len(head) >= 4096)

@@ -1,6 +1,6 @@
 """The keyword arguments of `load` and `stream`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -17,6 +17,8 @@ class Limits:
     depth: int = 10_000
     # List items and map entries in one record.
     items: int = 20_000_000
+    # Avro items and records that take no bytes, beyond 16 for each byte of input.
+    empty_items: int = 100_000
     # A compressed file may expand to this, or to 500 times its size if that is more.
     decompressed_bytes: int = 64 * 2**20
 
@@ -44,7 +46,7 @@ class ReadOptions:
     format: str | None = None
     on_error: Literal["raise", "skip"] = "raise"
     limits: Limits = Limits()
-    writer_schema: Callable[[int], Any] | None = None
+    writer_schema: Callable[[int], Any] | Mapping[int, Any] | None = None
     allow_unknown_fields: bool = False
 
     def __post_init__(self) -> None:

@@ -2,20 +2,21 @@
 """Avro's object container files: a header, then blocks between sync markers."""
 
 import bz2
+import itertools
 import lzma
 import zlib
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import cramjam
 
 from ...errors import DataError
-from ..decoder import Fault, Segment
+from ...kernels.wire import EMPTY_ITEMS_PER_BYTE
+from ..decoder import Fault, Segment, too_many_empty
 from ..files import Source, zstd
-from ..options import Limits, over_limit
+from ..options import ReadOptions, over_limit
 from ..varints import read_zigzag
-from .header import SYNC_SIZE, Header
+from .header import MAGIC, SYNC_SIZE, Header, read_header
 from .plan import AvroDecoder
 
 _STREAM_CODECS: dict[str, Callable[[], Any]] = {
@@ -25,6 +26,7 @@ _STREAM_CODECS: dict[str, Callable[[], Any]] = {
     "zstandard": zstd.ZstdDecompressor,
 }
 CODECS = ("null", "snappy", *_STREAM_CODECS)
+_MOST_RECORDS_PER_PACKED_BYTE = 1000
 _DAMAGE = (
     OSError,
     EOFError,
@@ -35,58 +37,104 @@ _DAMAGE = (
 )
 
 
-@dataclass(frozen=True)
+class _Frame(NamedTuple):
+    """What a block's header claims. Positions count from the source's own."""
+
+    records: int
+    start: int
+    # Where the sync marker ends.
+    end: int
+
+
 class Container:
-    source: Source
-    header: Header
-    decoder: AvroDecoder
-    limits: Limits
+    """A container file, or several that were joined end to end."""
+
+    def __init__(
+        self,
+        source: Source,
+        decoder_for: Callable[[bytes], AvroDecoder],
+        options: ReadOptions,
+    ) -> None:
+        self.source = source
+        self.options, self.limits = options, options.limits
+        self._decoder_for = decoder_for
+        self._longest = self._empty_records = 0
+        self._open()
+
+    def _open(self) -> None:
+        try:
+            self.header: Header = read_header(self.source.peek)
+            if (codec := self.header.codec) not in CODECS:
+                known = ", ".join(CODECS)
+                raise DataError(f"unknown codec {codec!r}; the codecs are {known}")
+            self.decoder = self._decoder_for(self.header.schema)
+        except DataError as error:
+            error.source = self.source.name
+            error.offset = self.source.position or error.offset
+            raise
+        self.source.skip(self.header.size)
+        self._first_block = self.source.position
 
     def blocks(self) -> Iterator[Segment | Fault]:
-        while self.source.peek(1):
-            offset = self.source.position
-            count = 0
+        while head := self.source.peek(len(MAGIC)):
+            # No block starts like this, as its count would be negative.
+            if head == MAGIC:
+                self._open()
+                continue
+            offset, frame = self.source.position, None
             try:
-                count, data, start = self._frame()
-                yield self._segment(count, data, start)
+                frame = self._frame(0)
+                yield self._segment(
+                    frame.records, self._take(frame), offset + frame.start
+                )
             except DataError as error:
                 if error.source is not None:
                     raise
                 error.offset = offset
                 if self.source.position == offset:
-                    count = self._claimed_count()
-                    self._skip_to_next_block()
-                yield Fault(error, max(count, 1))
+                    self._resume(frame, error)
+                yield Fault(error, self._lost(frame, self.source.position - offset))
+                if self.source.failed_with(error):
+                    return
         self.source.check()
 
-    def _frame(self) -> tuple[int, bytes, int]:
-        """Consume a block, if its frame is sound: its count, data and data's offset."""
-        head = self.source.peek(20)
-        count, position = read_zigzag(head, 0)
-        size, position = read_zigzag(head, position)
+    def _frame(self, position: int) -> _Frame:
+        head = self.source.peek(position + 20)[position:]
+        count, start = read_zigzag(head, 0)
+        size, start = read_zigzag(head, start)
         if count < 0 or size < 0:
             raise DataError("the block's header is damaged")
         if size > self.limits.record_bytes:
             what = f"the block's size, {size:,} bytes,"
             raise DataError(over_limit(self.limits, "record_bytes", what))
-        block = self.source.peek(position + size + SYNC_SIZE)
-        if len(block) < position + size + SYNC_SIZE:
+        return _Frame(count, position + start, position + start + size + SYNC_SIZE)
+
+    def _take(self, frame: _Frame) -> bytes:
+        """Consume a block, if its frame is sound."""
+        block = self.source.peek(frame.end)
+        if len(block) < frame.end:
             self.source.check()
-            raise DataError(f"the file ends inside a block of {count:,} records")
+            raise DataError(
+                f"the file ends inside a block of {frame.records:,} records"
+            )
         if not block.endswith(self.header.sync):
             raise DataError("the block does not end with the file's sync marker")
-        start = self.source.position + position
-        self.source.skip(len(block))
-        return count, block[position:-SYNC_SIZE], start
+        self.source.skip(frame.end)
+        self._longest = max(self._longest, frame.end)
+        return block[frame.start : -SYNC_SIZE]
 
     def _segment(self, count: int, data: bytes, start: int) -> Segment | Fault:
         packed = self.header.codec != "null"
         if packed:
             data = self._decompress(data)
-        most = self.limits.items if self.decoder.weightless else len(data)
-        if count > most or (data and not count):
+        if (count > len(data) and not self.decoder.weightless) or (data and not count):
             reason = f"a block of {len(data):,} bytes cannot hold {count:,} records"
             return Fault(DataError(reason, offset=start))
+        if self.decoder.weightless:
+            paid = EMPTY_ITEMS_PER_BYTE * self.source.position
+            if self._empty_records + count - paid > self.limits.empty_items:
+                return Fault(DataError(too_many_empty(self.limits), offset=start))
+            self._empty_records += count
         return Segment(data, self.decoder, count, start, packed)
 
     def _decompress(self, data: bytes) -> bytes:
@@ -107,22 +155,69 @@ class Container:
             raise DataError(over_limit(self.limits, "record_bytes", what))
         return block
 
-    def _claimed_count(self) -> int:
-        """The records in a block with a broken frame, if its count is believable."""
-        try:
-            count = read_zigzag(self.source.peek(10), 0)[0]
-        except DataError:
+    def _lost(self, frame: _Frame | None, skipped: int) -> int:
+        """The records in a broken block, if the bytes skipped bear out its count."""
+        if frame is None:
             return 1
-        return count if count <= 1 << 20 else 1
+        most = skipped
+        if self.header.codec != "null" and skipped // 2 <= frame.end <= 2 * skipped:
+            most *= _MOST_RECORDS_PER_PACKED_BYTE
+        return frame.records if 0 < frame.records <= most else 1
 
-    def _skip_to_next_block(self) -> None:
-        window = 1 << 16
+    def _resume(self, frame: _Frame | None, error: DataError) -> None:
+        """Move to the block after one with a broken frame, or raise if that is lost."""
+        offset = self.source.position
+        if frame and offset == self._first_block:
+            self._check_header_marker(frame)
+        if frame and self._only_marker_is_damaged(frame):
+            self.source.skip(frame.end)
+            return
+        window, joined = 1 << 16, False
         while data := self.source.peek(window):
             found = data.find(self.header.sync)
-            if found >= 0:
+            joined |= b"avro.schema" in (data[:found] if found >= 0 else data)
+            if found >= 0 and not joined:
                 self.source.skip(found + SYNC_SIZE)
                 return
             self.source.skip(len(data) - SYNC_SIZE * (len(data) == window))
+        skipped = self.source.position - offset
+        one_block = max(frame.end if frame else 0, 2 * self._longest, 4096)
+        if joined:
+            error.reason += ", and another container starts within it"
+        if (joined or skipped > one_block) and self.source.give_up(
+            error, self.options, skipped
+        ).source:
+            raise error
+
+    def _markers(self, frame: _Frame) -> Iterator[bytes]:
+        """The markers of a block and the next few, if their sizes are right.
+
+        The end of the container counts as a sound marker.
+        """
+        for _ in range(8):
+            tail = self.source.peek(frame.end + len(MAGIC))[frame.end - SYNC_SIZE :]
+            if len(tail) < SYNC_SIZE or not frame.records:
+                return
+            yield tail[:SYNC_SIZE]
+            if tail[SYNC_SIZE:] in (b"", MAGIC):
+                yield self.header.sync
+                return
+            try:
+                frame = self._frame(frame.end)
+            except DataError:
+                return
+
+    def _only_marker_is_damaged(self, frame: _Frame) -> bool:
+        if self.header.sync in self.source.peek(frame.end):
+            return False
+        return self.header.sync in self._markers(frame)
+
+    def _check_header_marker(self, first: _Frame) -> None:
+        markers = list(itertools.islice(self._markers(first), 2))
+        if len(markers) == 2 and markers[0] == markers[1]:
+            reason = "the sync marker in the header is damaged"
+            error = DataError(reason, self.source.name, offset=self.source.position)
+            raise self.source.give_up(error, self.options)
 
 
 def _expand(

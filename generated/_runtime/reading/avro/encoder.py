@@ -7,10 +7,11 @@ cannot leave a field out, as records that are yet to be labelled do.
 
 import datetime
 import decimal
+import re
 import struct
 import uuid
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 from fastavro.write import LOGICAL_WRITERS
@@ -19,27 +20,62 @@ from ...avro_schema import AvroField, AvroType, logical_attributes
 from ...errors import DataError, did_you_mean, shown
 from ...scalars import NANOSECONDS
 from ..varints import zigzag
+from . import decimals
+from .decimals import AmbiguousDecimal, Notation
+from .resolution import is_nullable
 
 _RICH = (datetime.date, datetime.time, datetime.timedelta, decimal.Decimal, uuid.UUID)
 _BITS = {"int": 31, "long": 63}
 _NOT_FINITE = ("NaN", "Infinity", "-Infinity")
+_NANOS = re.compile(r"[.,]\d{6}(\d{1,3})")
 _EPOCH = datetime.datetime(1970, 1, 1, tzinfo=datetime.UTC)
 
 
 def encode_default(field: AvroField) -> bytes:
     if "default" not in field.source:
         raise DataError("no default")
-    return Encoder(flagged=False).encode(field.type, field.source["default"])
+    return Encoder(flagged=False).default(field)
+
+
+class _Fit(NamedTuple):
+    """A value encoded as one branch of a union."""
+
+    loss: int
+    encoded: bytes
+    trial: "Encoder"
 
 
 class Encoder:
     """Encodes one record, and keeps what it had to pass over."""
 
-    def __init__(self, flagged: bool = True) -> None:
+    def __init__(self, flagged: bool = True, notation: Notation | None = None) -> None:
         # Whether a 0 or 1 goes before each field, to say if it was given.
         self._flagged = flagged
+        self._notation = notation
+        self._in_default = False
+        # Each union's outcome for each value, which is held so that its id stays its
+        # own. Without this, recursive unions of records take exponential time.
+        self._tried: dict[object, tuple[Any, _Fit | DataError]] = {}
         self.absent: list[str] = []
         self.unknown: list[tuple[Any, AvroType]] = []
+        self.notations: set[Notation] = set()
+
+    def default(self, field: AvroField) -> bytes:
+        trial = self._trial("bytes")
+        trial._in_default = True
+        encoded = trial.encode(field.type, field.source.get("default"))
+        self._keep(trial)
+        return encoded
+
+    def _trial(self, notation: Notation | None) -> "Encoder":
+        trial = Encoder(self._flagged, notation)
+        trial._in_default, trial._tried = self._in_default, self._tried
+        return trial
+
+    def _keep(self, trial: "Encoder") -> None:
+        self.absent += trial.absent
+        self.unknown += trial.unknown
+        self.notations |= trial.notations
 
     def encode(self, type_: AvroType, value: Any, loose: bool = True) -> bytes:
         """With `loose`, a value may be written as JSON has to: a date as a string."""
@@ -54,13 +90,25 @@ class Encoder:
         if type_.kind == "map" and isinstance(value, Mapping):
             return _blocks([self._entry(type_, *entry) for entry in value.items()])
         try:
-            encoded = _scalar(type_, _plain(type_, value, loose), loose)
+            encoded = _scalar(type_, self._plain(type_, value, loose), loose)
+        except AmbiguousDecimal:
+            raise
         except (ValueError, TypeError, ArithmeticError, struct.error):
             encoded = None
         if encoded is None:
             hint = did_you_mean(value, type_.symbols) if isinstance(value, str) else ""
             raise DataError(f"expected {type_}, got {shown(value)}{hint}")
         return encoded
+
+    def _plain(self, type_: AvroType, value: Any, loose: bool) -> Any:
+        if loose and type_.scalar and type_.scalar.name == "decimal":
+            if isinstance(value, str):
+                return decimals.from_string(
+                    type_, value, self._notation, self.notations
+                )
+            if isinstance(value, int | float) and not isinstance(value, bool):
+                return decimals.from_number(type_, value)
+        return _plain(type_, value, loose)
 
     def _entry(self, map_: AvroType, key: Any, value: Any) -> bytes:
         if not isinstance(key, str):
@@ -92,11 +140,11 @@ class Encoder:
     def _field(
         self, record: AvroType, field: AvroField, key: str | None, value: Any
     ) -> bytes | None:
-        nullable = any(each.kind == "null" for each in field.type.branches)
+        nullable = is_nullable(field.type)
         if key is not None and (nullable or value[key] is not None):
             return self.encode(field.type, value[key])
         if key is None and (nullable or field.source.get("default") is not None):
-            return self.encode(field.type, field.source.get("default"))
+            return self.default(field)
         if not self._flagged:
             raise DataError("the field has no value")
         self.absent.append(f"{record.short_name}.{field.name}")
@@ -104,31 +152,54 @@ class Encoder:
 
     def _union(self, union: AvroType, value: Any) -> bytes:
         """The named branch; or the first that takes the value with the least loss."""
-        options = [(index, value) for index in _likely_branches(union, value)]
-        if tagged := _tagged_branch(union, value):
-            options.insert(0, tagged)
-        fits, errors = [], []
-        for loose in (False, True):
-            for index, inner in options:
-                branch = union.parts[index]
-                if loose and not branch.scalar:
-                    continue
-                trial = Encoder(self._flagged)
-                try:
-                    encoded = zigzag(index) + trial.encode(branch, inner, loose)
-                except DataError as error:
-                    errors.append(error)
-                    continue
-                fits.append((len(trial.unknown) + len(trial.absent), encoded, trial))
-                if not fits[-1][0]:
+        key = id(union), id(value), self._notation, self._in_default
+        if key not in self._tried:
+            fits: list[_Fit] = []
+            errors: list[DataError] = []
+            for options in self._options(union, value):
+                for index, inner, loose, notation in options:
+                    trial = self._trial(notation)
+                    try:
+                        encoded = trial.encode(union.parts[index], inner, loose)
+                    except DataError as error:
+                        errors.append(error)
+                        continue
+                    loss = len(trial.unknown) + len(trial.absent)
+                    fits.append(_Fit(loss, zigzag(index) + encoded, trial))
+                    if not loss:
+                        break
+                if fits:
                     break
-            if fits:
-                _, encoded, trial = min(fits, key=lambda fit: fit[0])
-                self.absent += trial.absent
-                self.unknown += trial.unknown
-                return encoded
-        inside = [error for error in errors if error.path]
-        raise (inside or [DataError(f"expected {union}, got {shown(value)}")])[0]
+            best = min(fits, key=lambda fit: fit.loss, default=None)
+            self._tried[key] = value, best or _refusal(union, value, errors)
+        outcome = self._tried[key][1]
+        if isinstance(outcome, DataError):
+            # A copy, as each caller adds to its path.
+            raise type(outcome)(outcome.reason, path=outcome.path)
+        self._keep(outcome.trial)
+        return outcome.encoded
+
+    def _options(
+        self, union: AvroType, value: Any
+    ) -> Iterator[list[tuple[int, Any, bool, Notation | None]]]:
+        """Rounds of branches to try: index, value, `loose` and notation."""
+        notation = self._notation
+        if self._in_default and union.parts:
+            yield [(0, value, True, notation)]
+        options = [(index, value, notation) for index in _likely_branches(union, value)]
+        if tagged := _tagged_branch(union, value):
+            # Only Avro's own JSON names a branch with an object.
+            is_json = isinstance(value, Mapping) and notation != "digits"
+            options.insert(0, (*tagged, "bytes" if is_json else notation))
+        yield [(i, inner, False, n) for i, inner, n in options]
+        yield [(i, inner, True, n) for i, inner, n in options if union.parts[i].scalar]
+
+
+def _refusal(union: AvroType, value: Any, errors: list[DataError]) -> DataError:
+    for error in errors:
+        if error.path or isinstance(error, AmbiguousDecimal):
+            return error
+    return DataError(f"expected {union}, got {shown(value)}")
 
 
 def _likely_branches(union: AvroType, value: Any) -> list[int]:
@@ -157,14 +228,14 @@ def _plain(type_: AvroType, value: Any, loose: bool) -> Any:
     if not attributes or type_.scalar is None:
         return value
     unit, name = type_.scalar.unit, type_.scalar.name
+    nanoseconds = 0
     if loose and isinstance(value, str) and unit:
+        # Python's datetime stops at microseconds.
+        if digits := _NANOS.search(value):
+            nanoseconds = int(digits[1].ljust(3, "0"))
         value = datetime.datetime.fromisoformat(value)
     elif loose and isinstance(value, str) and name.startswith("time-"):
         value = datetime.time.fromisoformat(value)
-    elif loose and name == "decimal" and type(value) in (int, float):
-        value = decimal.Decimal(str(value))
-    elif name == "decimal" and isinstance(value, str) and _is_decimal_text(value):
-        value = decimal.Decimal(value)
 
     if unit and isinstance(value, datetime.datetime):
         if unit == "days" and not loose:
@@ -173,17 +244,11 @@ def _plain(type_: AvroType, value: Any, loose: bool) -> Any:
         if value.tzinfo is None or unit == "days" or name.startswith("local"):
             value = value.replace(tzinfo=datetime.UTC)
         microseconds = (value - _EPOCH) // datetime.timedelta(microseconds=1)
-        return microseconds * 1000 // NANOSECONDS[unit]
+        return (microseconds * 1000 + nanoseconds) // NANOSECONDS[unit]
     write = LOGICAL_WRITERS.get(f"{type_.kind}-{attributes['logicalType']}")
     if write and isinstance(value, _RICH):
         return write(value, attributes | {"size": type_.size})
     return value
-
-
-def _is_decimal_text(text: str) -> bool:
-    """Avro's JSON holds a decimal's bytes; only digits around a point are a number."""
-    whole, point, fraction = text.removeprefix("-").partition(".")
-    return bool(point) and text.isascii() and whole.isdigit() and fraction.isdigit()
 
 
 def _scalar(type_: AvroType, value: Any, loose: bool) -> bytes | None:

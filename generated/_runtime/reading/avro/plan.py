@@ -16,7 +16,7 @@ from ..decoder import Chunk, Decoder, Run
 from ..options import Limits
 from ..tape import ITEM_PRESENT_SLOT, Layout
 from .encoder import encode_default
-from .resolution import is_weightless, match_fields, pick_branch, same_name
+from .resolution import is_nullable, is_weightless, match_fields, pick_branch, same_name
 
 # By the writer's kind, or by the writer's and the reader's: operation, and its size.
 _READS: dict[str | tuple[str, str], tuple[int, int]] = {
@@ -53,6 +53,7 @@ class AvroDecoder(Decoder):
             program = _Program(layout, writer, reader, flagged)
         self.layout, self.labels = program.layout, program.labels
         self.appendix = program.defaults
+        self.has_null_roots = program.has_null_roots
         self.warnings = program.warnings()
         self.weightless = is_weightless(writer, {})
         self._reasons = program.reasons
@@ -69,6 +70,7 @@ class AvroDecoder(Decoder):
             self._lookup,
             self.layout.widths,
             limits.items,
+            limits.empty_items,
             run.lenient,
             run.tape,
             len(run.tape) - self.layout.margin,
@@ -111,7 +113,15 @@ class _Program:
         self._routines: dict[object, int] = {}
         self._calls: list[tuple[int, object, Callable[[], None]]] = []
 
-        self._item(writer, reader, layout.schema.root, _ROOT_SLOT)
+        self.has_null_roots = (
+            writer.kind == "union" and is_nullable(writer) and not is_nullable(reader)
+        )
+        if self.has_null_roots:
+            self._switch(
+                len(writer.parts), lambda i: self._root(writer.parts[i], reader)
+            )
+        else:
+            self._item(writer, reader, layout.schema.root, _ROOT_SLOT)
         self._emit(kernel.STOP)
         while self._calls:
             step, key, emit_body = self._calls.pop()
@@ -127,6 +137,12 @@ class _Program:
             names = ", ".join(dict.fromkeys(self._absent))
             messages.append(f"the writer's schema lacks {names}; read as absent")
         return messages
+
+    def _root(self, written: AvroType, reader: AvroType) -> None:
+        if written.kind == "null":
+            self._emit(kernel.SET, _ROOT_SLOT, wire.NULL_ROOT)
+        else:
+            self._item(written, reader, self.layout.schema.root, _ROOT_SLOT)
 
     def _emit(self, operation: int, slot: int = 0, a: int = 0, b: int = 0) -> int:
         self.steps.append([operation, slot, a, b])

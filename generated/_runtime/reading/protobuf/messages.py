@@ -6,6 +6,7 @@ import binascii
 import datetime
 import json
 import re
+import struct
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
@@ -53,7 +54,13 @@ class Messages:
 
     def build(self, record: Any, notes: Notes | None = None) -> Any:
         message = self.root()
-        if isinstance(record, Mapping) and record and not _is_special(message):
+        strict = not (notes and notes.options.allow_unknown_fields)
+        if (
+            strict
+            and isinstance(record, Mapping)
+            and record
+            and not _is_special(message)
+        ):
             names = self._fields_of(message)
             if not any(name in names for name in record):
                 first = next(iter(record))
@@ -84,7 +91,7 @@ class Messages:
         if isinstance(value, Message):
             message.MergeFromString(serialize(value, message.DESCRIPTOR.full_name))
             return
-        if _is_special(message) and self._fill_well_known(message, value):
+        if _is_special(message) and self._fill_well_known(message, value, notes):
             return
         if not isinstance(value, Mapping):
             raise TypeError(f"expected a {message.DESCRIPTOR.name}, got {shown(value)}")
@@ -140,7 +147,7 @@ class Messages:
         else:
             held.extend([_scalar(field, item) for item in value])
 
-    def _fill_well_known(self, message: Any, value: Any) -> bool:
+    def _fill_well_known(self, message: Any, value: Any, notes: Notes | None) -> bool:
         """Take a well-known type's own notation, and say whether that was given."""
         descriptor = message.DESCRIPTOR
         if descriptor.full_name in JSON_TYPES:
@@ -148,13 +155,7 @@ class Messages:
         elif isinstance(value, Mapping):
             if "@type" not in value:
                 return False
-            try:
-                json_format.ParseDict(dict(value), message, descriptor_pool=self.pool)
-            except json_format.ParseError:
-                # The payload's type is not in the schema, so it stays as JSON text.
-                rest = {key: item for key, item in value.items() if key != "@type"}
-                message.type_url = value["@type"]
-                message.value = json.dumps(rest, sort_keys=True).encode()
+            self._fill_any(message, dict(value), notes)
         elif descriptor.file.name == _WRAPPERS:
             message.value = _scalar(descriptor.fields[0], value)
         elif isinstance(value, datetime.datetime):
@@ -164,6 +165,21 @@ class Messages:
         else:
             json_format.ParseDict(value, message)
         return True
+
+    def _fill_any(
+        self, message: Any, value: dict[str, Any], notes: Notes | None
+    ) -> None:
+        lenient = bool(notes and notes.options.allow_unknown_fields)
+        try:
+            json_format.ParseDict(value, message, lenient, self.pool)
+        except KeyError as error:
+            raise ValueError(f"an Any of {value['@type']} needs {error}") from None
+        except json_format.ParseError as error:
+            if "Can not find message descriptor" not in str(error):
+                raise
+            # A type in the payload is not in the schema, so it stays as JSON text.
+            message.type_url = value.pop("@type")
+            message.value = json.dumps(value, sort_keys=True).encode()
 
 
 def serialize(message: Message, expected: str) -> bytes:
@@ -219,6 +235,11 @@ def _scalar(field: Any, value: Any) -> Any:
         value = int(value) if value.lstrip("-").isdigit() else float(value)
     if isinstance(value, bool) or not isinstance(value, int | float):
         raise TypeError(f"expected a number, got {shown(value)}")
+    if field.cpp_type == field.CPPTYPE_FLOAT:
+        try:
+            struct.pack("<f", float(value))
+        except OverflowError:
+            raise ValueError(f"{shown(value)} is out of range for a float") from None
     if field.cpp_type in _FLOATS:
         return float(value)
     if isinstance(value, float) and not value.is_integer():

@@ -3,27 +3,26 @@
 
 import functools
 import json
-import re
 from collections.abc import Iterable, Iterator
 from typing import Any, BinaryIO
 
 from google.protobuf import json_format, text_format
 from google.protobuf.message import Message
 
-from ...errors import DataError, shown
-from ...records import JSON_TYPES
+from ...errors import DataError
 from .. import confluent, text
 from ..decoder import Decoder, Segment
 from ..files import Source
+from ..json_records import json_records
 from ..notes import Notes
 from ..reader import BYTES, B, Pieces, Reader, each_record, whole_file
+from ..tombstone import Tombstone
 from ..varints import varint
 from . import framing
+from .detection import detect
 from .kafka import Unframer
 from .messages import Messages, serialize
 from .plan import ProtobufDecoder
-
-_JSON_START = re.compile(r"\{|\[\s*([{\]]|$)|$")
 
 
 class ProtobufReader(Reader[B]):
@@ -40,14 +39,18 @@ class ProtobufReader(Reader[B]):
 
     def read_file(self, source: Source, notes: Notes) -> Pieces:
         options, limits = notes.options, notes.options.limits
-        name = options.format or self._detect(source, notes)
+        name = options.format or detect(
+            source, self.decoder, limits, lambda head: self._is_text(head, notes)
+        )
         if name in ("delimited", "tfrecord"):
-            return framing.framed(source, self.decoder, limits, name == "tfrecord")
+            return framing.framed(source, self.decoder, notes, name == "tfrecord")
         if name == "json":
-            records = text.json_records(source, limits)
+            records = json_records(source, options)
             return each_record(records, lambda r: self._from_dict(r, notes), options)
         if name == "text":
-            return each_record(whole_file(source, limits), self._from_text, options)
+            return each_record(
+                whole_file(source, limits), lambda r: self._from_text(r, notes), options
+            )
         unframer = self._unframer(notes) if name == "confluent" else None
         return each_record(
             whole_file(source, limits), lambda r: self._bytes(r, unframer), options
@@ -60,6 +63,8 @@ class ProtobufReader(Reader[B]):
         def frame(record: Any) -> Segment:
             if isinstance(record, BYTES):
                 data = bytes(record)
+                if not data and chosen == "confluent":
+                    raise Tombstone
                 # No message starts with a zero, as no field has that number.
                 framed = chosen == "confluent" if chosen else confluent.is_framed(data)
                 return self._bytes(data, unframer() if framed else None)
@@ -91,72 +96,32 @@ class ProtobufReader(Reader[B]):
         return Segment(data[start:], self.decoder, offset=start)
 
     def _from_dict(self, record: Any, notes: Notes) -> Segment:
-        if record is None and self.schema.root.name not in JSON_TYPES:
-            raise DataError(f"expected a {self.schema.root.name}, got {shown(record)}")
+        if record is None and self.schema.root.name != "google.protobuf.Value":
+            raise Tombstone
         message = self.messages.build(record, notes)
         return Segment(message.SerializePartialToString(), self.decoder)
 
-    def _from_text(self, data: bytes) -> Segment:
+    def _from_text(self, data: bytes, notes: Notes) -> Segment:
         message, content = self.messages.root(), text.decode_text(data)
         try:
-            text_format.Merge(content, message, descriptor_pool=self.messages.pool)
+            text_format.Parse(
+                content,
+                message,
+                descriptor_pool=self.messages.pool,
+                allow_unknown_field=notes.options.allow_unknown_fields,
+                allow_unknown_extension=notes.options.allow_unknown_fields,
+            )
         except text_format.ParseError as error:
             reason = f"not valid in Protobuf's text format: {str(error)[:300]}"
-            raise DataError(reason, line=error.GetLine()) from None
+            if "should not have multiple" not in str(error):
+                raise DataError(reason, line=error.GetLine()) from None
+            # Not to be skipped as one record, since it may be many.
+            reason += " A text file holds one message; for several, use JSON Lines"
+            raise DataError(reason, notes.source, line=error.GetLine()) from None
         return Segment(message.SerializePartialToString(), self.decoder)
 
-    def _detect(self, source: Source, notes: Notes) -> str:
-        head, limits = source.peek(1 << 16), notes.options.limits
-        if not head:
-            return "delimited"
-        if framing.is_tfrecord(head):
-            return "tfrecord"
-        if head.startswith(b"Obj\x01"):
-            raise DataError("this is an Avro file, and the package reads Protobuf")
-        if framing.has_fixed_prefixes(head):
-            raise DataError(
-                "the records seem to have four-byte lengths, as in gRPC; split them "
-                "and pass their bytes, or give --format if this is a coincidence"
-            )
-
-        # Short binary messages can consist of printable characters.
-        opening = text.opening_text(source)
-        is_json = opening is not None and _JSON_START.match(opening)
-        if is_json and len(head) >= 4096:
-            return "json"
-        best, *others = framing.binary_trials(source, self.decoder, limits)
-        if opening is not None and not (best.parses and best.known > best.unknown):
-            return "json" if is_json else "text"
-
-        rivals = [each.format for each in others if _is_rival(each, best)]
-        if is_json and _is_json(head):
-            rivals.append("json")
-        elif opening is not None and self._is_text_format(head):
-            rivals.append("text")
-        if rivals:
-            raise DataError(
-                f"the file reads both as '{best.format}' and as '{rivals[0]}'; "
-                "say which with --format (format=...)"
-            )
-        return best.format
-
-    def _is_text_format(self, head: bytes) -> bool:
+    def _is_text(self, head: bytes, notes: Notes) -> bool:
         try:
-            return bool(self._from_text(head).data)
-        except DataError:
+            return bool(self._from_text(head, notes).data)
+        except (DataError, RecursionError):
             return False
-
-
-def _is_rival(other: framing.Trial, best: framing.Trial) -> bool:
-    if other.clean:
-        return True
-    close = other.known >= other.unknown and 2 * other.known > best.known
-    return other.parses and best.parses and not best.clean and close
-
-
-def _is_json(head: bytes) -> bool:
-    try:
-        json.loads(head)
-    except (ValueError, RecursionError):
-        return False
-    return True

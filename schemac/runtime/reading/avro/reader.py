@@ -1,10 +1,12 @@
 """Avro records, from every kind of file and from memory."""
 
+import contextlib
 import functools
 import hashlib
 import io
 import itertools
 import json
+import re
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, BinaryIO
 
@@ -15,21 +17,37 @@ from ...avro_schema import AvroType, SchemaError, dump, parse
 from ...errors import DataError
 from .. import confluent, text
 from ..decoder import Segment, chunk_of, pack
-from ..files import Source
+from ..files import Source, refuse_other_compression
+from ..json_records import holds_json_lines, json_records
 from ..notes import Notes
+from ..options import over_limit
 from ..reader import BYTES, B, Pieces, Reader, each_record, whole_file
-from .container import CODECS, Container
+from ..tombstone import Tombstone
+from .container import Container
+from .decimals import ExactFloat, Notation
 from .encoder import Encoder
-from .header import MAGIC, read_header
+from .header import MAGIC
 from .plan import AvroDecoder
+from .resolution import is_nullable
 
 _SINGLE_OBJECT = b"\xc3\x01"
 _SINGLE_OBJECT_HEADER = 10
+_JSON_SCALAR = re.compile(r'"|(-?\d[\d.eE+-]*|null|true|false)(\s|$)')
 _TRIAL_RECORDS = 16
+_NOTATION_RECORDS = 1000
+_NOTATIONS: dict[str | None, Notation] = {"avro-json": "bytes", "plain-json": "digits"}
 
 
 class AvroReader(Reader[B]):
-    formats = ("container", "single-object", "confluent", "raw", "json")
+    formats = (
+        "container",
+        "single-object",
+        "confluent",
+        "raw",
+        "json",
+        "avro-json",
+        "plain-json",
+    )
     suffix = ".avro"
 
     @functools.cached_property
@@ -65,32 +83,36 @@ class AvroReader(Reader[B]):
     def read_file(self, source: Source, notes: Notes) -> Pieces:
         options, limits = notes.options, notes.options.limits
         name = options.format or self._detect(source, notes)
-        if name == "json":
-            records = text.json_records(source, limits, self.type.kind == "array")
-            return each_record(records, lambda r: self._from_dict(r, notes), options)
+        if name == "json" or name in _NOTATIONS:
+            records = json_records(
+                source, options, self.type.kind == "array", ExactFloat
+            )
+            head = list(itertools.islice(records, _NOTATION_RECORDS))
+            notation = self._notation([record for _, record in head], notes)
+            return each_record(
+                itertools.chain(head, records),
+                lambda record: self._from_dict(record, notes, notation),
+                options,
+            )
         if name != "container":
             return each_record(
                 whole_file(source, limits), self._framer(name, notes), options
             )
-
-        header = read_header(source.peek)
-        if header.codec not in CODECS:
-            known = ", ".join(CODECS)
-            raise DataError(f"unknown codec {header.codec!r}; the codecs are {known}")
-        source.skip(header.size)
-        decoder = self._decoder_for(header.schema, notes)
-        return pack(Container(source, header, decoder, limits).blocks())
+        container = Container(source, lambda s: self._decoder_for(s, notes), options)
+        return pack(container.blocks())
 
     def read_records(self, records: Iterator[Any], notes: Notes) -> Pieces:
         head = list(itertools.islice(records, _TRIAL_RECORDS))
-        samples = [bytes(each) for each in head if isinstance(each, BYTES)]
+        samples = [bytes(each) for each in head if isinstance(each, BYTES) and each]
         name = notes.options.format or self._detect_framing(samples, notes) or "raw"
-        framer = self._framer(name, notes)
+        framer, notation = self._framer(name, notes), self._notation(head, notes)
 
         def frame(record: Any) -> Segment:
-            if isinstance(record, BYTES):
-                return framer(bytes(record))
-            return self._from_dict(record, notes)
+            if not isinstance(record, BYTES):
+                return self._from_dict(record, notes, notation)
+            if not record and not (name == "raw" and self.decoder.weightless):
+                raise Tombstone
+            return framer(bytes(record))
 
         numbered = ((None, each) for each in itertools.chain(head, records))
         return each_record(numbered, frame, notes.options)
@@ -149,8 +171,25 @@ class AvroReader(Reader[B]):
 
         return frame
 
-    def _from_dict(self, record: Any, notes: Notes) -> Segment:
-        encoder = Encoder()
+    def _notation(self, records: list[Any], notes: Notes) -> Notation | None:
+        """How decimals are written as strings, if the first records agree on that."""
+        if notes.options.format in _NOTATIONS:
+            return _NOTATIONS[notes.options.format]
+        seen: set[Notation] = set()
+        if any(each.scalar and each.scalar.precision for each in self.schema.fields):
+            for record in records:
+                encoder = Encoder()
+                with contextlib.suppress(DataError, RecursionError):
+                    encoder.encode(self.type, record)
+                seen |= encoder.notations
+        return seen.pop() if len(seen) == 1 else None
+
+    def _from_dict(
+        self, record: Any, notes: Notes, notation: Notation | None
+    ) -> Segment:
+        if record is None and not is_nullable(self.type):
+            raise Tombstone
+        encoder = Encoder(notation=notation)
         data = encoder.encode(self.type, record)
         for name, record_type in encoder.unknown:
             notes.unknown_name(name, [each.name for each in record_type.fields])
@@ -165,14 +204,18 @@ class AvroReader(Reader[B]):
             return "json"
         if MAGIC.startswith(head):
             return "container"
+        refuse_other_compression(source)
         opening = text.opening_text(source)
         if opening is not None and opening[:1] in ("{", "[", ""):
             return "json"
         data = source.peek(notes.options.limits.record_bytes)
         if name := self._detect_framing([data], notes):
             return name
-        if opening is not None:
+        if holds_json_lines(source) or _JSON_SCALAR.match(opening or ""):
             return "json"
+        if len(source.peek(len(data) + 1)) > len(data):
+            what = "not an Avro container or JSON; if the file is one record, its size"
+            raise DataError(over_limit(notes.options.limits, "record_bytes", what))
         raise DataError(
             f"not an Avro container, JSON, or one {self.schema.root.name} record; "
             "name its format with --format to see what is wrong"
@@ -182,12 +225,17 @@ class AvroReader(Reader[B]):
         """How lone records are framed; None if nothing reads them."""
         if not samples:
             return "raw"
-        if samples[0].startswith(_SINGLE_OBJECT + self._fingerprint):
+
+        def mostly(test: Callable[[bytes], bool]) -> bool:
+            return 2 * sum(map(test, samples)) > len(samples)
+
+        # Ten matching bytes are no coincidence, even in one record.
+        if any(each.startswith(_SINGLE_OBJECT + self._fingerprint) for each in samples):
             return "single-object"
-        framed = sum(map(confluent.is_framed, samples)) * 2 > len(samples)
-        if not framed and not samples[0].startswith(_SINGLE_OBJECT):
+        framed = mostly(confluent.is_framed)
+        if not framed and not mostly(lambda each: each.startswith(_SINGLE_OBJECT)):
             return "raw" if len(samples) > 1 or self._parses(samples, notes) else None
-        if notes.options.writer_schema:
+        if notes.options.writer_schema is not None:
             return "confluent" if framed else "single-object"
         raw = self._parses(samples, notes)
         if not framed:

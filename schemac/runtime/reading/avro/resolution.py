@@ -44,6 +44,10 @@ def match_fields(writer: AvroType, reader: AvroType) -> dict[str, AvroField]:
     return matches
 
 
+def is_nullable(type_: AvroType) -> bool:
+    return any(each.kind == "null" for each in type_.branches)
+
+
 def is_weightless(type_: AvroType, known: dict[AvroType, bool]) -> bool:
     """Whether a value takes no bytes. `known` remembers the answers for records."""
     if type_.kind != "record":

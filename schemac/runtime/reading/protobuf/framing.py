@@ -1,43 +1,50 @@
-"""The ways that a binary file holds Protobuf records, and telling them apart."""
+"""The ways that a binary file holds many Protobuf records."""
 
+import itertools
+import re
 from collections.abc import Iterator
-from typing import NamedTuple
 
 import numpy as np
 
-from ...arrays import Array
 from ...errors import DataError
 from ...jit import compiled
-from ...kernels import frames, wire
-from .. import confluent
-from ..decoder import CHUNK_BYTES, Chunk, Decoder, Fault, Segment, chunk_of
+from ...kernels import frames
+from ..decoder import CHUNK_BYTES, Chunk, Decoder, Fault
 from ..files import Source
+from ..notes import Notes
 from ..options import Limits, over_limit
-from ..varints import read_varint, read_zigzag
+from ..varints import read_varint
+from .trials import chunk_at, split, try_delimited
 
 _TFRECORD_HEADER, _TFRECORD_TRAILER = 12, 4
-_TRIAL_RECORDS = 256
+_TFRECORD_LENGTH = re.compile(rb"(?=(?!\0{3})...\0{5})", re.DOTALL)
+_LONG_RUN_OF_ZEROS = 16
+_NO_TAGS = [bytes([each]) for each in range(8)]
 
 
 def framed(
-    source: Source, decoder: Decoder, limits: Limits, tfrecord: bool
+    source: Source, decoder: Decoder, notes: Notes, tfrecord: bool
 ) -> Iterator[Chunk | Fault]:
     """The records of a length-delimited file or a TFRecord file."""
-    size = CHUNK_BYTES
+    limits = notes.options.limits
+    size, longest, empty = CHUNK_BYTES, 0, 0
     try:
         while data := source.peek(size):
-            spans, consumed = _split(data, tfrecord, limits, CHUNK_BYTES // 16)
+            spans, consumed = split(data, tfrecord, limits, CHUNK_BYTES // 16)
             if len(spans):
-                yield _chunk(data[:consumed], decoder, spans, source.position)
+                yield chunk_at(data[:consumed], decoder, spans, source.position)
                 source.skip(consumed)
-                size = CHUNK_BYTES
+                lengths = spans[:, 1] - spans[:, 0]
+                size, longest = CHUNK_BYTES, max(longest, int(lengths.max()))
+                filled = np.flatnonzero(lengths)
+                empty = len(spans) + (-1 - int(filled[-1]) if len(filled) else empty)
                 continue
             needed = _frame_size(source, data, tfrecord, limits)
             if needed > size:
                 size = needed
             elif needed > len(data):
                 source.check()
-                raise DataError(
+                raise _Cut(
                     f"the file ends {len(data):,} bytes into a record of {needed:,}"
                 )
             else:
@@ -49,31 +56,52 @@ def framed(
         if error.source is not None:
             raise
         error.offset = source.position
+        if isinstance(error, _Cut):
+            # A TFRecord's length has a checksum; any other may be what is damaged.
+            is_last = tfrecord or not _hides_records(data, decoder, limits, longest)
+            error.reason += "" if is_last else ", whose length seems to be damaged"
+        else:
+            most = longest + _TFRECORD_HEADER + _TFRECORD_TRAILER * tfrecord
+            is_last = source.failed_with(error) or len(source.peek(most + 1)) <= most
+        if not is_last and source.give_up(error, notes.options).source:
+            raise
         yield Fault(error)
+    else:
+        padded = empty >= (_LONG_RUN_OF_ZEROS if longest else 4)
+        has_fields = decoder.layout.schema.root.fields
+        if padded and has_fields and not (tfrecord or notes.options.format):
+            notes.warn(
+                f"the file ends in {empty:,} zero bytes, each read as an empty record; "
+                "if they are records and not padding, give --format delimited"
+            )
 
 
-def is_tfrecord(head: bytes) -> bool:
-    if len(head) < _TFRECORD_HEADER:
+class _Cut(DataError):
+    """A length that points past the end of the file."""
+
+
+def _hides_records(data: bytes, decoder: Decoder, limits: Limits, longest: int) -> bool:
+    """Whether what claims to be one cut record holds a row of whole ones."""
+    if len(data) <= longest + 1:
         return False
-    checksum = compiled(frames.masked_crc)(np.frombuffer(head, np.uint8), 0, 8)
-    return bool(checksum == int.from_bytes(head[8:12], "little"))
-
-
-def _split(data: bytes, tfrecord: bool, limits: Limits, most: int) -> tuple[Array, int]:
-    spans = np.empty((min(len(data), most), 2), np.int64)
-    array = np.frombuffer(data, np.uint8)
-    count, end = compiled(frames.split)(array, tfrecord, limits.record_bytes, spans)
-    return spans[:count], end
-
-
-def _chunk(data: bytes, decoder: Decoder, spans: Array, offset: int = 0) -> Chunk:
-    starts, ends = spans[:, 0].copy(), spans[:, 1].copy()
-    return Chunk(data, decoder, starts, ends, np.ones(len(spans), np.int64), offset)
+    # The next record starts about one record on, so look no further than that.
+    for start in range(1, min(len(data), 2 * longest + 256, 1 << 14)):
+        window = data[start : start + 16 * longest + 4096]
+        # Records go on to the end of the file, or at least of the window.
+        spans, consumed = split(window, False, limits, len(window))
+        ends = start + len(window) == len(data)
+        if len(spans) < 2 or len(window) - consumed > (
+            0 if ends else 2 * longest + 256
+        ):
+            continue
+        trial = try_delimited(window, decoder, limits, whole=False)
+        if trial.parses and trial.score >= trial.sound >= 2:
+            return True
+    return False
 
 
 def _frame_size(source: Source, data: bytes, tfrecord: bool, limits: Limits) -> int:
     """The size that the first frame claims, with its header and trailer."""
-    lost = "; nothing after it can be read"
     if len(data) < _TFRECORD_HEADER:
         source.check()
     if not tfrecord:
@@ -81,97 +109,55 @@ def _frame_size(source: Source, data: bytes, tfrecord: bool, limits: Limits) -> 
     elif len(data) < _TFRECORD_HEADER:
         raise DataError("the file ends in a record's header")
     elif not is_tfrecord(data):
-        raise DataError(f"the checksum of the record's length is wrong{lost}")
+        raise DataError("the checksum of the record's length is wrong")
     else:
         length = int.from_bytes(data[:8], "little")
         framing = _TFRECORD_HEADER + _TFRECORD_TRAILER
     if length > limits.record_bytes:
         what = f"the record's size, {length:,} bytes,"
-        raise DataError(over_limit(limits, "record_bytes", what) + lost)
+        raise DataError(over_limit(limits, "record_bytes", what))
     return length + framing
 
 
-class Trial(NamedTuple):
-    """How a file reads in one format."""
-
-    format: str
-    parses: bool
-    known: int
-    unknown: int
-
-    @property
-    def clean(self) -> bool:
-        return self.parses and not self.unknown
-
-    @property
-    def rank(self) -> tuple[bool, int, bool]:
-        return self.clean, self.known - self.unknown, self.parses
+def is_tfrecord(head: bytes) -> bool:
+    return _has_checksum(head, 0, 8)
 
 
-def binary_trials(source: Source, decoder: Decoder, limits: Limits) -> list[Trial]:
-    """Read the start of a file in each binary format. The likeliest comes first."""
-    head = source.peek(CHUNK_BYTES)
-    if len(head) == CHUNK_BYTES:
-        trial = _try_delimited(head, decoder, limits, whole=False)
-        if trial.parses and trial.known > max(trial.unknown, _TRIAL_RECORDS):
-            return [trial]
-        head = source.peek(limits.record_bytes + 1)
-    whole = len(head) <= limits.record_bytes
-    if not whole:
-        head = source.peek(limits.record_bytes + CHUNK_BYTES)
-    ends_here = len(head) < limits.record_bytes + CHUNK_BYTES
-    trials = [_try_delimited(head, decoder, limits, ends_here)]
-    if whole:
-        trials.append(_try("single", chunk_of([Segment(head, decoder)]), limits))
-    if whole and confluent.is_framed(head):
-        try:
-            start = message_indexes(head)[1]
-        except DataError:
-            pass
-        else:
-            chunk = chunk_of([Segment(head[start:], decoder)])
-            trial = _try("confluent", chunk, limits)
-            # Empty records are runs of zeros too, so only fields are evidence.
-            trials += [trial] * bool(trial.known)
-    return sorted(trials, key=lambda trial: trial.rank, reverse=True)
+def is_damaged_tfrecord(head: bytes) -> bool:
+    """Whether the first record's data, or a later header, has TFRecord's checksum."""
+    length = int.from_bytes(head[:8], "little")
+    if length and _has_checksum(head, _TFRECORD_HEADER, _TFRECORD_HEADER + length):
+        return True
+    later = itertools.islice(_TFRECORD_LENGTH.finditer(head), 64)
+    return any(_has_checksum(head, each.start(), each.start() + 8) for each in later)
 
 
-def _try_delimited(head: bytes, decoder: Decoder, limits: Limits, whole: bool) -> Trial:
-    spans, consumed = _split(head, False, limits, _TRIAL_RECORDS)
-    trial = _try("delimited", _chunk(head[:consumed], decoder, spans), limits)
-    cut = whole and len(spans) < _TRIAL_RECORDS and consumed < len(head)
-    return trial._replace(parses=trial.parses and bool(len(spans)) and not cut)
+def _has_checksum(data: bytes, start: int, end: int) -> bool:
+    if len(data) < end + 4:
+        return False
+    checksum = compiled(frames.masked_crc)(np.frombuffer(data, np.uint8), start, end)
+    return bool(checksum == int.from_bytes(data[end : end + 4], "little"))
 
 
-def _try(name: str, chunk: Chunk, limits: Limits) -> Trial:
-    run = chunk.decoder.run(chunk, limits, skip=len(chunk.starts) > 1)
-    known, unknown = run.state[[wire.KNOWN, wire.UNKNOWN]].tolist()
-    return Trial(name, not run.faults, known, unknown)
-
-
-def has_fixed_prefixes(head: bytes) -> bool:
+def has_fixed_prefixes(head: bytes, whole: bool, explained: bool) -> bool:
     """Whether lengths of four bytes frame the data, as they do in gRPC and Hadoop.
 
-    Their leading zeros would pass for empty records in a length-delimited file.
+    Their leading zeros would pass for empty records in a length-delimited file. If
+    another format has `explained` the data, a frame that is cut is no evidence.
     """
     for prefix in (4, 5):
-        position, lengths = 0, list[int]()
-        while position + prefix <= len(head) and len(lengths) < 16:
-            lengths.append(int.from_bytes(head[position : position + prefix], "big"))
-            position += prefix + lengths[-1]
-        fits = position == len(head) or (len(lengths) == 16 and position < len(head))
-        if fits and len(lengths) > 1 and all(lengths):
-            return True
+        position = filled = 0
+        while position < len(head) and filled < 16:
+            start = position + prefix
+            length = int.from_bytes(head[position:start], "big")
+            # No message starts with a byte below 8, as no field has the number 0.
+            if length >= 1 << 24 or (length and head[start : start + 1] in _NO_TAGS):
+                break
+            position = start + length
+            filled += bool(length) and position <= len(head)
+        else:
+            if filled > 1 or (filled and whole and position == len(head)):
+                return True
+            if position > len(head) and head.startswith(b"\0\0") and not explained:
+                return True
     return False
-
-
-def message_indexes(frame: bytes) -> tuple[tuple[int, ...], int]:
-    """Which message of its file a Confluent frame holds, and where that starts."""
-    count, position = read_zigzag(frame, confluent.HEADER_SIZE)
-    if not 0 <= count <= 100:
-        raise DataError("invalid Confluent message index", offset=confluent.HEADER_SIZE)
-    indexes = []
-    for _ in range(count):
-        index, position = read_zigzag(frame, position)
-        indexes.append(index)
-    return tuple(indexes or [0]), position

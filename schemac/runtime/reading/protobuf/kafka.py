@@ -9,7 +9,7 @@ from google.protobuf import descriptor_pb2
 from ...errors import DataError
 from .. import confluent
 from ..notes import Notes
-from .framing import message_indexes
+from ..varints import read_zigzag
 
 Indexes = tuple[int, ...]
 _TOKENS = re.compile(
@@ -40,6 +40,18 @@ class Unframer:
                 offset=confluent.HEADER_SIZE,
             )
         return start
+
+
+def message_indexes(frame: bytes) -> tuple[Indexes, int]:
+    """Which message of its file a Confluent frame holds, and where that starts."""
+    count, position = read_zigzag(frame, confluent.HEADER_SIZE)
+    if not 0 <= count <= 100:
+        raise DataError("invalid Confluent message index", offset=confluent.HEADER_SIZE)
+    indexes = []
+    for _ in range(count):
+        index, position = read_zigzag(frame, position)
+        indexes.append(index)
+    return tuple(indexes or [0]), position
 
 
 def _message_names(schema: Any) -> dict[Indexes, str]:
