@@ -5,16 +5,19 @@ import os
 import shlex
 import sys
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import fields, replace
 from importlib import metadata
 from pathlib import Path
 from typing import Any
 
 from .diagnostics import Collector, CompileError, error
+from .frontends import read_schemas
 from .options import Options
 from .output import apply_changes, plan_changes
 from .package import Package, plan_packages
+from .passes.roots import find_roots
 from .project import Project, find_project
+from .render.descriptions import example_of
 from .render.files import render
 from .render.outline import outline, summary
 from .runtime.errors import counted
@@ -68,7 +71,12 @@ def _parser() -> argparse.ArgumentParser:
     )
     add("--root", metavar="TYPE", help="the type of one record")
     add("--name", metavar="PACKAGE", help="default: the file's stem")
-    add("--target", action="append", metavar="FIELD", help="a field to predict")
+    add(
+        "--target",
+        action="append",
+        metavar="TARGET",
+        help="a FIELD to predict; or NAME=TEST, such as 'late=delay>300'",
+    )
     add(
         "--exclude",
         action="append",
@@ -82,6 +90,9 @@ def _parser() -> argparse.ArgumentParser:
         metavar="FIELD=KIND",
         help="number, category, text, timestamp:UNIT, vector:LENGTH or sequence",
     )
+    add("--each", metavar="FIELD", help="make an example of each item of this list")
+    add("--group-by", metavar="FIELD", help="make one example of the records of a key")
+    add("--time", metavar="FIELD", help="with --group-by: when each record happened")
 
     parser = argparse.ArgumentParser(
         "schemac", description="Compile Protobuf and Avro schemas to PyTorch."
@@ -90,7 +101,10 @@ def _parser() -> argparse.ArgumentParser:
         "--version", action="version", version=metadata.version("schemac")
     )
     commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
-    epilog = "FIELD is a dotted path from the root, or Type.field for every place."
+    epilog = (
+        "FIELD is a dotted path from the root, or Type.field for every place; "
+        "field[key] is one key of a map."
+    )
     commands.add_parser(
         "inspect",
         parents=[shared],
@@ -114,9 +128,9 @@ def _parser() -> argparse.ArgumentParser:
 def _requests(arguments: argparse.Namespace, project: Project) -> list[Options]:
     """A listed schema brings its options; a flag replaces the one of its name."""
     flags: dict[str, Any] = {
-        name: tuple(value) if isinstance(value, list) else value
-        for name in ("include", "root", "name", "target", "exclude", "kinds")
-        if (value := getattr(arguments, name)) is not None
+        each.name: tuple(value) if isinstance(value, list) else value
+        for each in fields(Options)
+        if each.name != "files" and (value := getattr(arguments, each.name)) is not None
     }
     if not arguments.files:
         if not project.schemas:
@@ -130,15 +144,33 @@ def _requests(arguments: argparse.Namespace, project: Project) -> list[Options]:
         each
         for each in project.schemas
         if {file.resolve() for file in each.files} <= named.keys()
-        and flags.get("name") in (None, each.name)
     ]
+    if "name" in flags and any(each.name == flags["name"] for each in listed):
+        listed = [each for each in listed if each.name == flags["name"]]
+    elif "name" in flags and len(listed) > 1:
+        listed = []
     if "root" in flags:
-        return [Options(tuple(named.values()), **flags)]
+        # One package, with the listed options only if they are for that root.
+        listed = [
+            e
+            for e in listed
+            if len(e.files) == len(named) and _has_root(e, flags["root"])
+        ]
+        return [
+            replace(each, **flags)
+            for each in listed or [Options(tuple(named.values()))]
+        ]
     covered = {file.resolve() for each in listed for file in each.files}
     others = tuple(file for real, file in named.items() if real not in covered)
     return [
         replace(each, **flags) for each in listed + [Options(others)] * bool(others)
     ]
+
+
+def _has_root(options: Options, name: str) -> bool:
+    schemas = read_schemas(options.files, options.include)
+    roots = find_roots(schemas, options.root)
+    return any(root.product is find_roots(schemas, name)[0].product for root in roots)
 
 
 def _plan(requests: Sequence[Options]) -> list[Package]:
@@ -168,11 +200,13 @@ def _compile(packages: list[Package], folder: Path, check: bool, force: bool) ->
 
 
 def _describe(package: Package, path: Path) -> str:
-    lines = [f"{path}: root {package.root.name} ({summary(package)})"]
+    lines = [f"{path}: root {package.record.name} ({summary(package)})"]
     if package.alternatives:
         names = [each.name.short for each in package.alternatives]
         more = f", and {len(names) - 6} more" * (len(names) > 6)
         lines.append(f"  other candidates for --root: {', '.join(names[:6])}{more}")
+    if package.each or package.grouping:
+        lines.append(f"  an example is {example_of(package)}")
     targets = ", ".join(target.name for target in package.targets)
     lines.append(
         f"  predicts {targets}"
@@ -186,6 +220,10 @@ def _next_steps(package: Package, folder: Path) -> list[str]:
     here, there = Path.cwd(), folder.resolve()
     parts = there.relative_to(here).parts if there.is_relative_to(here) else ()
     prefix = ""
+    if "." in there.name:
+        return [
+            f"rename {folder}: Python cannot import a folder with a dot in its name"
+        ]
     if not parts or any("." in part for part in parts):
         parts, prefix = (there.name,), f"PYTHONPATH={shlex.quote(str(there.parent))} "
     run = f"{prefix}python -m {shlex.quote('.'.join([*parts, package.name]))}"

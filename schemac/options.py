@@ -15,12 +15,18 @@ class Options:
     exclude: tuple[str, ...] = ()
     # Each is FIELD=KIND.
     kinds: tuple[str, ...] = ()
+    each: str | None = None
+    group_by: str | None = None
+    time: str | None = None
 
     def flags(self) -> list[str]:
         """The options that shape the output, in an order that is always the same."""
         values = {
             "--root": [self.root],
             "--name": [self.name],
+            "--each": [self.each],
+            "--group-by": [self.group_by],
+            "--time": [self.time],
             "--target": self.target,
             "--exclude": self.exclude,
             "--as": self.kinds,

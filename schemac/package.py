@@ -10,6 +10,7 @@ from .frontends import read_schemas
 from .options import Options
 from .passes import cycles
 from .passes.annotate import annotate
+from .passes.examples import Grouping
 from .passes.names import Names, assign_names, package_name
 from .passes.roots import Root, find_roots
 from .passes.targets import Target
@@ -23,7 +24,9 @@ class Package:
     source: Path
     # The command that makes it again, without paths, which differ between machines.
     command: str
-    root: Product
+    record: Product
+    each: str | None
+    grouping: Grouping | None
     alternatives: Sequence[Product]
     targets: Sequence[Target]
     # The types, children first, with those of a cycle together.
@@ -31,6 +34,11 @@ class Package:
     names: Names
     schema_data: object
     warnings: Sequence[str]
+
+    @property
+    def root(self) -> Product:
+        """The type of one example."""
+        return self.grouping.product if self.grouping else self.record
 
     @property
     def products(self) -> list[Product]:
@@ -49,7 +57,8 @@ def plan_packages(options: Options) -> list[Package]:
 
 def _plan(root: Root, options: Options, alone: bool) -> Package:
     cycles.refuse_endless(root.product)
-    product, targets = annotate(root.product, options)
+    annotated = annotate(root.product, options)
+    product = annotated.grouping.product if annotated.grouping else annotated.record
     stages = cycles.stages(product)
     files = sorted({file.name for file in options.files}) if alone else [root.path.name]
     return Package(
@@ -57,11 +66,13 @@ def _plan(root: Root, options: Options, alone: bool) -> Package:
         root.schemas.language,
         root.path,
         " ".join(["schemac compile", shlex.join(files), *options.flags()]),
-        product,
+        annotated.record,
+        annotated.each,
+        annotated.grouping,
         root.alternatives,
-        targets,
+        annotated.targets,
         stages,
         assign_names(product, [each for stage in stages for each in stage]),
         root.schemas.as_data(root.product.name),
-        root.schemas.warnings,
+        [*root.schemas.warnings, *annotated.warnings],
     )

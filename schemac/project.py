@@ -13,7 +13,10 @@ from .options import Options
 from .runtime.errors import did_you_mean
 
 _KEYS = ("output", "schemas")
-_SCHEMA_KEYS = ("path", "include", "root", "name", "target", "exclude", "as")
+_SCHEMA_KEYS = (
+    *("path", "include", "root", "name", "target", "exclude", "as"),
+    *("each", "group-by", "time"),
+)
 
 
 @dataclass(frozen=True)
@@ -70,6 +73,9 @@ class _Reader:
             self._strings(entry, "target"),
             self._strings(entry, "exclude"),
             self._strings(entry, "as"),
+            self._string(entry, "each"),
+            self._string(entry, "group-by"),
+            self._string(entry, "time"),
         )
 
     def _check_keys(self, table: Any, known: tuple[str, ...], name: str) -> None:

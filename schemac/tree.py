@@ -95,6 +95,22 @@ class Kind:
 
 
 @dataclass(eq=False)
+class Keyed:
+    """Options for one key of a map, or of a list of key/value pairs."""
+
+    # From the field that has the key: `feature[tips]`.
+    path: str
+    # What to call it in Python.
+    name: str
+    is_list: bool
+    role: Role = Role.INPUT
+    kind: Kind | None = None
+    ordered: bool = False
+    # The types that its values can have.
+    scalars: Sequence[Scalar] = ()
+
+
+@dataclass(eq=False)
 class Field:
     name: str
     node: Node
@@ -113,6 +129,20 @@ class Field:
     role: Role = Role.INPUT
     kind: Kind | None = None
     ordered: bool = False
+    keys: dict[str, Keyed] = field(default_factory=dict)
+    # Whether it leads to the items of `--each`, and so holds exactly one.
+    holds_example: bool = False
+
+    def copy(self) -> Field:
+        return replace(self, keys={k: replace(each) for k, each in self.keys.items()})
+
+    @property
+    def choice_name(self) -> str | None:
+        return self.choice.name if self.choice else None
+
+    @property
+    def scalar(self) -> Scalar | None:
+        return self.leaf.scalar if self.leaf else None
 
     @property
     def label(self) -> str:
@@ -171,7 +201,15 @@ class Product:
     place: tuple[str, ...] | None = None
 
     def copy(self) -> Product:
-        return replace(self, fields=[replace(each) for each in self.fields])
+        return replace(self, fields=[each.copy() for each in self.fields])
+
+    @property
+    def is_entry(self) -> bool:
+        return self.form is Form.ENTRY
+
+    @property
+    def is_boxed(self) -> bool:
+        return self.form is Form.BOXED
 
     def children(self) -> Iterator[Product]:
         return (each.child for each in self.fields if each.child)

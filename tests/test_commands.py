@@ -188,7 +188,7 @@ def test_training_without_a_target_suggests_one(command, build):
 
     assert code == 2
     assert "Likely targets: spam, x, id." in err
-    assert err.endswith(" --target spam\n")
+    assert " --target spam\n" in err
 
 
 def test_standard_input(checkpoint):

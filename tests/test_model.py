@@ -366,7 +366,7 @@ def test_fit_needs_labels(build):
     package = build.proto(USER, "--target", "n")
 
     with pytest.raises(
-        package.UsageError, match="no record of the training data has a value for 'n'"
+        package.UsageError, match="no example of the training data has a value for 'n'"
     ):
         package.Model().fit(package.load([{}]))
     with pytest.raises(package.UsageError, match="has no records"):

@@ -50,3 +50,25 @@ def auc(scores: Array, truth: Array) -> float | None:
     below = np.searchsorted(negatives, positives, "left")
     not_above = np.searchsorted(negatives, positives, "right")
     return float((below + not_above).mean() / 2 / len(negatives))
+
+
+def ranking(scores: Array, relevance: Array, lists: Array) -> Scores:
+    """The mean NDCG of the lists that have a relevant item, with gains of 2^r - 1."""
+    gains = np.exp2(relevance) - 1
+    result: Scores = {}
+    for name, depth in (("ndcg", len(gains)), ("ndcg@10", 10)):
+        got, best = (_dcg(each, gains, lists, depth) for each in (scores, gains))
+        result[name] = (
+            float((got[best > 0] / best[best > 0]).mean()) if best.any() else None
+        )
+    return result
+
+
+def _dcg(scores: Array, gains: Array, lists: Array, depth: int) -> Array:
+    order = np.lexsort((-scores, lists))
+    scores, gains, lists = scores[order], gains[order], lists[order]
+    places = np.arange(len(lists)) - np.searchsorted(lists, lists)
+    # Tied items share their gains, which is the mean over all their orders.
+    ties = np.cumsum((places == 0) | (scores != np.roll(scores, 1))) - 1
+    shared = (np.bincount(ties, gains) / np.bincount(ties))[ties]
+    return np.bincount(lists, shared * (places < depth) / np.log2(places + 2))

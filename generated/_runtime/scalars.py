@@ -110,3 +110,7 @@ LOCAL_TIMESTAMP_MICROS = replace(TIMESTAMP_MICROS, name="local-timestamp-micros"
 LOCAL_TIMESTAMP_NANOS = replace(TIMESTAMP_NANOS, name="local-timestamp-nanos")
 # Avro's duration: months, days and milliseconds.
 CALENDAR_DURATION = Scalar("calendar-duration", None, size=12)
+
+# In no schema: a cell of a label table, and a time in nanoseconds whatever its field's.
+CELL = Scalar("cell", None, "text")
+INSTANT = Scalar("instant", "int64", "time", unit="ns")

@@ -68,7 +68,7 @@ class ThreadNetwork(nn.Module):
             comment = self.comment(level[loader.Comment], comment)
 
         thread = self.thread(batch[loader.Thread], comment)
-        return thread  # (records, dim)
+        return thread  # (examples, dim)
 
 
 class Model(BaseModel):

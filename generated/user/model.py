@@ -155,7 +155,7 @@ class UserNetwork(nn.Module):
         order = self.order(batch[loader.Order], item, card)
         user_minutes_entry = self.user_minutes_entry(batch[loader.User_MinutesEntry])
         user = self.user(batch[loader.User], order, user_minutes_entry)
-        return user  # (records, dim)
+        return user  # (examples, dim)
 
 
 class Model(BaseModel):

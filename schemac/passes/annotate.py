@@ -1,48 +1,98 @@
-"""Applying `--target`, `--exclude` and `--as` to a copy of the tree."""
+"""Applying the options to a copy of the tree."""
 
-from collections.abc import Callable, Iterator
+import shlex
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 
-from ..diagnostics import Collector, CompileError, error
+from ..diagnostics import Collector, CompileError, Position, error
 from ..options import Options
-from ..tree import Form, Kind, Product, Role, deep_copy
-from .kinds import objection, parse_kind
-from .paths import Selection, isolate, select
-from .targets import Target, place_of, task_of
+from ..runtime.errors import UsageError
+from ..runtime.paths import Step, spell
+from ..runtime.syntax import Test, parse_target
+from ..tree import Field, Form, Keyed, Kind, Product, Role, deep_copy
+from . import examples
+from .examples import Grouping
+from .kinds import keyed_objection, objection, parse_kind
+from .paths import Selection, find, isolate, select
+from .targets import Target, check_test, other_places, place_of, task_of
 
 
-def annotate(root: Product, options: Options) -> tuple[Product, list[Target]]:
-    """The new root, and the targets in the order of their names."""
-    annotator = _Annotator(deep_copy(root))
-    # Each request is an option as it was typed, its FIELD, and what it does there.
-    requests: list[tuple[str, str, Callable[[Selection], None]]] = []
-    for text in sorted(set(options.kinds)):
-        path, equals, kind = text.rpartition("=")
-        if not equals:
-            raise error(root.position, f"--as {text}: expected FIELD=KIND")
-        requests.append((f"--as {text}", path, partial(annotator.read_as, kind)))
-    for text in sorted(set(options.exclude)):
-        requests.append((f"--exclude {text}", text, annotator.exclude))
-    for text in sorted(set(options.target)):
-        requests.append((f"--target {text}", text, annotator.add_target))
+@dataclass(frozen=True)
+class Annotated:
+    record: Product
+    # In the order of their names.
+    targets: Sequence[Target]
+    each: str | None
+    grouping: Grouping | None
+    warnings: Sequence[str]
 
-    # `Type.field` goes first, so that the copies which paths make inherit it.
+
+def annotate(root: Product, options: Options) -> Annotated:
+    each = None
+    if options.each is not None:
+        with _about(f"--each {options.each}"):
+            each = examples.item_path(root, options.each)
+    if options.time is not None and options.group_by is None:
+        raise error(None, "--time orders the events of a group; add --group-by FIELD")
+    annotator = _Annotator(root, each)
     problems = Collector()
+    requests = list(_requests(annotator, options, root.position))
+    # `Type.field` goes first, so that the copies which paths make inherit it.
     for everywhere in (True, False):
         for option, path, apply in requests:
             with problems.catching(), _about(option):
-                if (select(root, path).route is None) == everywhere:
+                if (select(root, path, each).start is not None) == everywhere:
                     apply(annotator.isolated(path))
 
-    targets = []
-    for name in sorted(annotator.target_paths):
-        with problems.catching(), _about(f"--target {name}"):
-            (field,) = select(annotator.root, name).fields
-            targets.append(Target(name, field, task_of(field)))
     problems.raise_any()
-    return annotator.root, targets
+    if each is not None:
+        with _about(f"--each {options.each}"):
+            annotator.root = examples.single_out(annotator.root, each)
+
+    targets, warnings = [], []
+    for name, (place, test) in sorted(annotator.targets.items()):
+        with problems.catching(), _about(f"--target {name}"):
+            selection = select(annotator.root, place, each)
+            subject = annotator.subject(selection)[0]
+            task = "Binary" if test else task_of(selection.path, subject.kind)
+            targets.append(Target(name, test, task, subject))
+            warnings += [
+                f"the field of the target '{place}' can also be reached as '{other}'; "
+                f"if that gives it away, add --exclude {shlex.quote(other)}"
+                for other in other_places(annotator.root, selection)
+            ]
+    problems.raise_any()
+
+    record, grouping = annotator.root, None
+    if options.group_by is not None:
+        group = examples.group_of(record, options.group_by)
+        grouping = Grouping(group, options.group_by, options.time, annotator.time_unit)
+    return Annotated(record, targets, each, grouping, warnings)
+
+
+def _requests(
+    annotator: "_Annotator", options: Options, position: Position
+) -> Iterator[tuple[str, str, Callable[[Selection], None]]]:
+    """Each option as it was typed, its FIELD, and what it does there."""
+    for text in sorted(set(options.kinds)):
+        path, equals, kind = text.rpartition("=")
+        if not equals:
+            raise error(position, f"--as {text}: expected FIELD=KIND")
+        yield f"--as {text}", path, partial(annotator.read_as, kind)
+    for text in sorted(set(options.exclude)):
+        yield f"--exclude {text}", text, annotator.exclude
+    for text in sorted(set(options.target)):
+        try:
+            name, test = parse_target(text)
+        except UsageError as problem:
+            raise error(position, f"--target {text}: {problem}") from None
+        yield f"--target {text}", test.field, partial(annotator.add_target, name, test)
+    if options.group_by is not None:
+        yield f"--group-by {options.group_by}", options.group_by, annotator.group_by
+    if options.time is not None:
+        yield f"--time {options.time}", options.time, annotator.order_by
 
 
 @contextmanager
@@ -57,52 +107,120 @@ def _about(option: str) -> Iterator[None]:
 
 
 class _Annotator:
-    def __init__(self, root: Product) -> None:
-        self.root = root
-        self.target_paths: set[str] = set()
+    def __init__(self, original: Product, each: str | None) -> None:
+        self.root = deep_copy(original)
+        # For each target's name: its field's path, and its test if it is derived.
+        self.targets: dict[str, tuple[str, Test | None]] = {}
+        self.time_unit: str | None = None
+        self._each = each
         # The kind given to each field at each place, to catch two that disagree.
         self._kinds: dict[object, Kind] = {}
 
+    @property
+    def _item(self) -> Sequence[Step[Field]]:
+        return () if self._each is None else find(self.root, self._each).named[0].steps
+
     def isolated(self, path: str) -> Selection:
-        self.root, selection = isolate(self.root, select(self.root, path))
-        return selection
+        self.root, _ = isolate(self.root, select(self.root, path, self._each))
+        return select(self.root, path, self._each)
+
+    def subject(self, selection: Selection) -> Sequence[Field | Keyed]:
+        """What holds the options of a selection: its fields, or its key."""
+        steps, path = selection.keyed, selection.path
+        if not steps:
+            return selection.fields
+        last = max(i for i, step in enumerate(steps) if step.key is not None)
+        entry = find(selection.owner, spell(steps[: last + 1]))
+        # A path into a key's one value stands for the whole entry.
+        is_whole = any(e.field is s.field for e in entry.scalars for s in path.scalars)
+        steps = steps[: last + 1] if is_whole else steps
+        text = spell(steps)
+        field = selection.fields[0]
+        if text not in field.keys:
+            scalars = (entry if is_whole else path).scalars
+            skipped = 0 if is_whole else len(selection.route)
+            is_list = any(
+                step.field.repeated and step.key is None
+                for route in scalars
+                for step in route.steps[skipped:]
+            )
+            field.keys[text] = Keyed(
+                text, str(steps[-1].key or steps[-1].field.name), is_list
+            )
+        return [field.keys[text]]
 
     def exclude(self, selection: Selection) -> None:
-        for field in selection.fields:
+        for each in self.subject(selection):
             # `Type.field` may have made it a target, which is not encoded either.
-            if field.role is Role.INPUT:
-                field.role = Role.EXCLUDED
+            if each.role is Role.INPUT:
+                each.role = Role.EXCLUDED
 
-    def add_target(self, selection: Selection) -> None:
-        self.target_paths.add(place_of(self.root, selection))
-        selection.fields[0].role = Role.TARGET
+    def add_target(self, name: str | None, test: Test, selection: Selection) -> None:
+        check_test(selection.path, test)
+        place = place_of(self.root, selection, self._item, is_tested=name is not None)
+        target = place, None if name is None else test._replace(field=place)
+        if self.targets.setdefault(name or place, target) != target:
+            raise error(selection.fields[0].position, "another target has this name")
+        for each in self.subject(selection):
+            each.role = Role.TARGET
+
+    def group_by(self, selection: Selection) -> None:
+        examples.check_single(self.root, selection.path, self._item, "a key")
+        self.exclude(selection)
+
+    def order_by(self, selection: Selection) -> None:
+        examples.check_single(self.root, selection.path, self._item, "a time")
+        for each in self.subject(selection):
+            is_given = each.kind and each.kind.name == "timestamp"
+            kind = (
+                each.kind
+                if each.kind and is_given
+                else examples.time_kind(selection.path)
+            )
+            each.kind = each.kind or kind
+            self.time_unit = None if kind.argument is None else str(kind.argument)
 
     def read_as(self, text: str, selection: Selection) -> None:
         first = selection.fields[0]
         kind = parse_kind(text, first)
-        suited = [each for each in selection.fields if not objection(kind, each)]
-        if not suited and first.child and first.child.form is not Form.RECORD:
+        if selection.keyed:
+            (keyed,) = suited = self.subject(selection)
+            assert isinstance(keyed, Keyed)
+            if reason := keyed_objection(kind, keyed, selection.path):
+                raise error(
+                    first.position, f"'{keyed.path}' cannot be read so: {reason}"
+                )
+        else:
+            suited = [each for each in selection.fields if not objection(kind, each)]
+        holds_values = first.child and first.child.form is not Form.RECORD
+        if not suited and holds_values and self._suits_values(kind, first):
             self.read_as(text, self._values_of(selection))
         elif not suited:
             reason = objection(kind, first)
             raise error(first.position, f"'{first.label}' cannot be read so: {reason}")
-        for field in suited:
+        for each in suited:
             if kind.name == "sequence":
-                field.ordered = True
-            elif self._kinds.setdefault((field, selection.route is None), kind) != kind:
-                raise error(field.position, f"it is already read as {field.kind}")
+                each.ordered = True
+            elif self._kinds.setdefault((each, selection.start), kind) != kind:
+                raise error(first.position, f"it is already read as {each.kind}")
             else:
-                field.kind = kind
-            if field.ordered and field.kind and field.kind.name == "vector":
-                raise error(field.position, "it cannot be a vector and a sequence")
+                each.kind = kind
+            if each.ordered and each.kind and each.kind.name == "vector":
+                raise error(first.position, "it cannot be a vector and a sequence")
+            if isinstance(each, Keyed):
+                each.scalars = [route.scalar for route in selection.path.scalars]
+
+    def _suits_values(self, kind: Kind, holder: Field) -> bool:
+        assert holder.child is not None
+        return kind.name != "sequence" or any(f.repeated for f in holder.child.fields)
 
     def _values_of(self, selection: Selection) -> Selection:
         """For a map, or a list of lists, the field that holds its values."""
         holder = selection.fields[0]
         assert holder.child is not None
-        route = None if selection.route is None else [*selection.route, holder]
-        values = holder.child.fields[holder.child.form is Form.ENTRY :]
-        self.root, selection = isolate(
-            self.root, Selection(route, holder.child, values)
-        )
-        return selection
+        values = holder.child.fields[holder.child.is_entry :]
+        route = [*selection.route, Step(holder)]
+        path = find(holder.child, values[0].choice_name or values[0].label)
+        inner = Selection(selection.start, route, holder.child, values, path)
+        self.root, inner = isolate(self.root, inner)
+        return inner

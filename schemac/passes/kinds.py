@@ -2,8 +2,9 @@
 
 from ..diagnostics import error
 from ..runtime.errors import did_you_mean
-from ..runtime.scalars import NANOSECONDS
-from ..tree import Bag, Field, Kind, Leaf
+from ..runtime.paths import Path
+from ..runtime.scalars import NANOSECONDS, Scalar
+from ..tree import Bag, Field, Keyed, Kind, Leaf
 
 _KINDS = ("number", "category", "text", "timestamp", "vector", "sequence")
 _UNIT_SPELLINGS = {
@@ -27,10 +28,16 @@ _DEFAULTS = {
 }
 
 
-def kind_of(field: Field) -> Kind:
+def default_kind(scalar: Scalar) -> Kind:
+    return Kind(_DEFAULTS[scalar.meaning])
+
+
+def kind_of(field: Field | Keyed) -> Kind:
     """How a field's scalars are read, whether or not the user said."""
-    assert field.leaf is not None
-    return field.kind or Kind(_DEFAULTS[field.leaf.scalar.meaning])
+    scalars = field.scalars if isinstance(field, Keyed) else [field.scalar]
+    kinds = {default_kind(each) for each in scalars if each}
+    # Categories suit whichever type a key's value turns out to have.
+    return field.kind or (kinds.pop() if len(kinds) == 1 else Kind("category"))
 
 
 def parse_kind(text: str, field: Field) -> Kind:
@@ -56,7 +63,16 @@ def parse_kind(text: str, field: Field) -> Kind:
     return Kind(name)
 
 
-def objection(kind: Kind, field: Field) -> str | None:
+def keyed_objection(kind: Kind, keyed: Keyed, path: Path[Field]) -> str | None:
+    if not path.scalars:
+        return "it is a record; name one of its fields"
+    if kind.name in ("sequence", "vector"):
+        return None if keyed.is_list else "it is not a list"
+    reasons = [objection(kind, each.field) for each in path.scalars]
+    return reasons[0] if all(reasons) else None
+
+
+def objection(kind: Kind, field: Field, needs_unit: bool = True) -> str | None:
     """Why a field cannot be read as this kind, if it cannot."""
     if kind.name == "sequence":
         return None if isinstance(field.node, Bag) else "it is not a list"
@@ -74,7 +90,7 @@ def objection(kind: Kind, field: Field) -> str | None:
         return "it is bytes"
     if kind.name == "timestamp":
         is_count = scalar.meaning == "number" and scalar.dtype and not scalar.paired
-        if is_count and not kind.argument:
+        if is_count and needs_unit and not kind.argument:
             return "a number needs its unit, as in timestamp:ms"
         if scalar.paired and kind.argument:
             return "it has a unit of its own"

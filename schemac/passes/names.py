@@ -13,7 +13,7 @@ from typing import TypeVar
 
 from ..diagnostics import error
 from ..runtime import scalars
-from ..tree import Enum, Field, Name, Product
+from ..tree import Enum, Field, Keyed, Name, Product
 from ..words import camel_case, identifier_characters, snake_case
 
 T = TypeVar("T")
@@ -46,7 +46,7 @@ _BUILTINS = _word_set("""
 _KEYWORDS = frozenset(keyword.kwlist) | {"l", "I", "O"}
 _SCALAR_HELPERS = {"wrapper", "fixed", "decimal", "enumeration"}
 _LOADER_GLOBALS = _word_set("""
-    AvroReader Batch BaseBatch Boxed Entry Lists Many Map Numbers One Path
+    AvroReader Batch BaseBatch Boxed Entry Grouping Lists Many Map Numbers One Path
     ProtobufReader Schema Strings Table
     """) | {name for name in vars(scalars) if name.isupper()}
 
@@ -63,7 +63,7 @@ class Names:
     classes: dict[Product, str]
     # A type's encoder on the network, and its embeddings in a `forward`.
     variables: dict[Product, str]
-    attributes: dict[Field, str]
+    attributes: dict[Field | Keyed, str]
     enums: dict[Enum, str]
 
 
@@ -78,15 +78,17 @@ def assign_names(root: Product, products: Sequence[Product]) -> Names:
         {p: snake_case(classes[p]) for p in products}, _NOT_VARIABLES, "type"
     )
 
-    attributes: dict[Field, str] = {}
+    attributes: dict[Field | Keyed, str] = {}
     for product in products:
         # A field that is already called what Python would call it keeps that name.
         fields = sorted(
             product.fields, key=lambda f: (_field_name(f) != f.name, f.label)
         )
-        attributes |= _distinct(
-            {f: _field_name(f) for f in fields}, _NOT_FIELDS, "field"
-        )
+        own: dict[Field | Keyed, str] = {f: _field_name(f) for f in fields}
+        for field in fields:
+            for _, keyed in sorted(field.keys.items()):
+                own[keyed] = snake_case(f"{field.name}_{keyed.name}")
+        attributes |= _distinct(own, _NOT_FIELDS, "field")
 
     leaves = [f.leaf for each in products for f in each.fields if f.leaf]
     enums = sorted(

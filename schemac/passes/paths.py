@@ -1,46 +1,101 @@
-"""Resolving FIELD: a dotted path from the root, or `Type.field`."""
+"""FIELD in the tree: what it selects, and giving that place types of its own."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from ..diagnostics import CompileError, error
-from ..runtime.errors import did_you_mean
-from ..tree import Field, Form, Product, reachable
-from .roots import matching_types
+from ..diagnostics import error
+from ..runtime.paths import Path, PathError, Route, Step, resolve, spell
+from ..tree import Field, Product, reachable
 
 
 @dataclass(frozen=True)
 class Selection:
-    # The fields that lead from the root to `owner`; None when every place is meant.
-    route: Sequence[Field] | None
+    # The type from which `route` leads, in all its places; None for the root.
+    start: Product | None
+    route: Sequence[Step[Field]]
+    # The type at the end of `route`: the one that has the field, or the first key.
     owner: Product
-    # One field, or all the branches of a choice.
+    # One field, or all the branches of a choice; or the field with the key.
     fields: Sequence[Field]
+    path: Path[Field]
+    # The steps from the first key on, if there is one.
+    keyed: Sequence[Step[Field]] = ()
 
 
-def select(root: Product, text: str) -> Selection:
+def find(root: Product, text: str, each: str | None = None) -> Path[Field]:
+    products = [product for product in reachable([root]) if product.place is None]
     try:
-        return _follow(root, text)
-    except CompileError as problem:
-        return _by_type(root, text, problem)
+        item = None if each is None else resolve(each, root, []).named[0]
+        return resolve(text, root, products, item)
+    except PathError as problem:
+        raise error(problem.place.position, str(problem)) from None
+
+
+def select(root: Product, text: str, each: str | None = None) -> Selection:
+    path = find(root, text, each)
+    first = path.named[0]
+    # On the way to an item, a key is passed like any other step.
+    item = () if each is None else find(root, each).named[0].steps
+    passed = len(item) if first.steps[: len(item)] == item != first.steps else 0
+    keys = [i for i, s in enumerate(first.steps) if s.key is not None and i >= passed]
+    route = first.steps[: keys[0] if keys else -1]
+    owner = route[-1].field.child if route else first.start or root
+    assert owner is not None
+    fields = dict.fromkeys(each.steps[len(route)].field for each in path.named)
+    keyed = first.steps[keys[0] :] if keys else ()
+    return Selection(first.start, route, owner, list(fields), path, keyed)
 
 
 def isolate(root: Product, selection: Selection) -> tuple[Product, Selection]:
     """Copy the types along a route that also stand elsewhere, so that a change to the
     selected fields touches this place alone. Returns the root, which may be new."""
-    if selection.route is None:
-        return root, selection
-    original, owner, route = root, _own_copy(root, root, ()), list[Field]()
-    root = owner
+    original = owner = selection.start or root
+    place: tuple[str, ...] = (owner.name.short,) if selection.start else ()
+    if selection.start is None:
+        root = owner = _own_copy(root, root, ())
+    route = []
     for step in selection.route:
-        field = owner.fields[original.fields.index(step)]
-        route.append(field)
+        field = owner.fields[original.fields.index(step.field)]
+        route.append(replace(step, field=field))
         assert field.child is not None
-        original = field.child
-        owner = _own_copy(original, root, tuple(each.label for each in route))
+        original, place = field.child, (*place, field.label)
+        owner = _own_copy(original, root, place)
         field.point_at(owner)
     fields = [owner.fields[original.fields.index(each)] for each in selection.fields]
-    return root, Selection(route, owner, fields)
+    return root, replace(selection, route=route, owner=owner, fields=fields)
+
+
+def from_root(root: Product, route: Route[Field]) -> Sequence[Step[Field]]:
+    """The one way to what a route names."""
+    if route.start is None:
+        return route.steps
+    first, *others = ways_to(root, route.start, most=2)
+    if others:
+        places = [f"'{spell([*way, *route.steps])}'" for way in (first, *others)]
+        message = (
+            f"this stands in several places; name one, such as {' or '.join(places)}"
+        )
+        raise error(route.field.position, message)
+    return [*first, *route.steps]
+
+
+def ways_to(root: Product, owner: Product, most: int) -> list[list[Step[Field]]]:
+    """Some routes from the root to a type, of those that pass no type twice."""
+    leads = {each for each in reachable([root]) if owner in reachable([each])}
+    found: list[list[Step[Field]]] = []
+    pending: list[tuple[Product, list[Step[Field]]]] = [(root, [])]
+    while pending and len(found) < most:
+        product, way = pending.pop()
+        if product is owner:
+            found.append(way)
+            continue
+        passed = {root, *(step.field.child for step in way)}
+        pending += [
+            (field.child, [*way, Step(field)])
+            for field in reversed(product.fields)
+            if field.child in leads and field.child not in passed
+        ]
+    return found
 
 
 def _own_copy(product: Product, root: Product, place: tuple[str, ...]) -> Product:
@@ -50,68 +105,3 @@ def _own_copy(product: Product, root: Product, place: tuple[str, ...]) -> Produc
     copy = product.copy()
     copy.place = place
     return copy
-
-
-def _follow(root: Product, text: str) -> Selection:
-    route: list[Field] = []
-    owner, rest = root, text
-    while True:
-        if fields := _named(owner, rest):
-            return Selection(route, owner, fields)
-        # Names of extensions and union branches have dots, so the longest match wins.
-        steps = [each for each in owner.fields if rest.startswith(f"{each.label}.")]
-        if steps:
-            step = max(steps, key=lambda each: len(each.label))
-            rest = rest[len(step.label) + 1 :]
-        elif (
-            owner.form is Form.BOXED
-            and len(owner.fields) == 1
-            and owner.fields[0].child
-        ):
-            step = owner.fields[0]
-        else:
-            raise _no_such_field(owner, rest)
-        if step.child is None:
-            raise error(step.position, f"'{step.label}' has no fields")
-        route.append(step)
-        owner = step.child
-
-
-def _by_type(root: Product, text: str, failure: CompileError) -> Selection:
-    products = [each for each in reachable([root]) if each.place is None]
-    parts = text.split(".")
-    for cut in range(len(parts) - 1, 0, -1):
-        type_name, rest = ".".join(parts[:cut]), ".".join(parts[cut:])
-        found = matching_types(products, type_name)
-        if len(found) > 1:
-            names = " or ".join(sorted(str(each.name) for each in found))
-            raise error(found[0].position, f"'{type_name}' could be {names}")
-        if found and (fields := _named(found[0], rest)):
-            return Selection(None, found[0], fields)
-        if found:
-            raise _no_such_field(found[0], rest)
-    is_field = any(each.label.partition(".")[0] == parts[0] for each in root.fields)
-    if len(parts) > 1 and parts[0][:1].isupper() and not is_field:
-        hint = did_you_mean(parts[0], (each.name.short for each in products))
-        raise error(root.position, f"{root.name} reaches no type '{parts[0]}'{hint}")
-    raise failure
-
-
-def _named(owner: Product, name: str) -> list[Field]:
-    exact = [each for each in owner.fields if each.label == name]
-    return exact or [f for f in owner.fields if f.choice and f.choice.name == name]
-
-
-def _no_such_field(owner: Product, rest: str) -> CompileError:
-    name = rest.partition(".")[0]
-    if branches := [each.label for each in _named(owner, name)]:
-        message = f"'{name}' is a choice; go through {' or '.join(branches)}"
-        return error(owner.position, message)
-    choices = [each.choice.name for each in owner.fields if each.choice]
-    hint = did_you_mean(name, [*(each.label for each in owner.fields), *choices])
-    deeper = [
-        p for p in reachable([owner])[1:] if p.form is Form.RECORD and _named(p, name)
-    ]
-    if deeper:
-        hint = f"; did you mean '{deeper[0].name.short}.{name}'?"
-    return error(owner.position, f"{owner.name} has no field '{name}'{hint}")

@@ -1,86 +1,115 @@
 """`--target`: the one place that a target names, and the task that its type picks."""
 
+import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 from ..diagnostics import error
-from ..tree import Field, Product, reachable
-from .kinds import kind_of
-from .paths import Selection
+from ..runtime.paths import Path, PathError, Step, spell
+from ..runtime.syntax import Test
+from ..tree import Field, Keyed, Kind, Product, reachable
+from .kinds import default_kind
+from .paths import Selection, from_root
 
-Task = Literal["Binary", "MultiClass", "MultiLabel", "Regression"]
+Task = Literal["Binary", "MultiClass", "MultiLabel", "Regression", "Inferred"]
 
 
 @dataclass(frozen=True)
 class Target:
-    # The dotted path from the root, which is also the name of the output.
+    # The name of the output. Unless there is a test, it is also the field's path.
     name: str
-    field: Field
+    test: Test | None
     task: Task
+    subject: Field | Keyed
 
 
-def place_of(root: Product, selection: Selection) -> str:
-    """The path of a target, which must hold one label for each record."""
-    field = selection.fields[0]
-    if len(selection.fields) > 1:
+def place_of(
+    root: Product, selection: Selection, item: Sequence[Step[Field]], is_tested: bool
+) -> str:
+    """The path of a target, which must hold one label for each example."""
+    path = selection.path
+    first = path.named[0]
+    if len(path.named) > 1 and not (is_tested or selection.keyed):
         names = " or ".join(each.label for each in selection.fields)
-        raise error(field.position, f"this is a choice; name one branch: {names}")
-    route = selection.route
-    if route is None:
-        route = _only_route(root, selection.owner, field)
-    for index, step in enumerate(route):
-        if step.repeated:
-            raise error(
-                step.position,
-                f"the target is inside the list '{_path(route[: index + 1])}', so a "
-                "record has many labels; make that list's item the root, with --root",
-            )
-    return _path([*route, field])
+        raise error(first.field.position, f"this is a choice; name one branch: {names}")
+    steps = from_root(root, first)
+    labels = [(step.field.label, step.key) for step in steps]
+    own = [(step.field.label, step.key) for step in item]
+    lists = [
+        index
+        for index, step in enumerate(steps[:-1], 1)
+        if step.field.repeated and step.key is None and labels[:index] != own[:index]
+    ]
+    if lists:
+        items = spell(steps[: lists[-1]])
+        advice = "use" if item else "add"
+        raise error(
+            steps[lists[0] - 1].field.position,
+            f"the target is inside the list '{items}', so an example has many labels; "
+            f"to make one of each item, {advice} --each {shlex.quote(items)}",
+        )
+    if len(labels) <= len(own) and labels == own[: len(labels)]:
+        raise error(first.field.position, "it holds the examples of --each")
+    if first.start is None:
+        return path.text
+    prefix = spell(steps[: len(steps) - len(first.steps)])
+    own_text = spell(first.steps)
+    if len(path.named) > 1:
+        own_text = own_text.removesuffix(first.field.label) + str(
+            first.field.choice_name
+        )
+    return f"{prefix}.{own_text}".lstrip(".")
 
 
-def task_of(field: Field) -> Task:
-    if field.leaf is None:
-        raise error(field.position, "a target must be a scalar or a list of them")
-    kind = kind_of(field).name
-    if kind in ("category", "text") and field.repeated:
+def check_test(path: Path[Field], test: Test) -> None:
+    try:
+        path.check(test)
+    except PathError as problem:
+        raise error(problem.place.position, str(problem)) from None
+
+
+def task_of(path: Path[Field], given: Kind | None) -> Task:
+    position = path.named[0].field.position
+    if not path.scalars:
+        is_null = path.named[0].field.leaf is not None
+        reason = (
+            "it is always null" if is_null else "it must be a scalar or a list of them"
+        )
+        raise error(position, f"this cannot be a target: {reason}")
+    route = path.scalars[0]
+    repeated = any(each.field.repeated for each in path.scalars)
+    if len(path.scalars) > 1 or (repeated and route.is_unwrapped):
+        if given is None or given.name in ("category", "text"):
+            return "Inferred"
+        repeated = given.name != "number"
+    kind = (given or default_kind(route.scalar)).name
+    if kind in ("category", "text") and repeated:
         return "MultiLabel"
     if kind in ("category", "text"):
-        is_flag = field.leaf.scalar.meaning == "flag" and field.kind is None
-        return "Binary" if is_flag else "MultiClass"
-    if kind == "number" and not field.repeated:
-        return "Regression"
-    advice = "category" if field.repeated else "number"
-    what = (
-        "a list of numbers"
-        if field.repeated
-        else "a time" if kind == "timestamp" else "null"
-    )
-    hint = f"; try --as FIELD={advice}" * (what != "null")
-    raise error(field.position, f"{what} cannot be a target as it is{hint}")
-
-
-def _only_route(root: Product, owner: Product, field: Field) -> Sequence[Field]:
-    leads = {each for each in reachable([root]) if owner in reachable([each])}
-
-    def routes(product: Product, route: list[Field]) -> Iterator[list[Field]]:
-        if product is owner:
-            yield route
-            return
-        passed = {root, *(step.child for step in route)}
-        for step in product.fields:
-            if step.child in leads and step.child not in passed:
-                yield from routes(step.child, [*route, step])
-
-    found = routes(root, [])
-    first, second = next(found), next(found, None)
-    if second is not None:
-        places = " or ".join(f"'{_path([*each, field])}'" for each in (first, second))
-        raise error(
-            field.position, f"this stands in several places; name one, such as {places}"
+        return (
+            "Binary" if route.scalar.meaning == "flag" and not given else "MultiClass"
         )
-    return first
+    if kind == "number" and not repeated:
+        return "Regression"
+    what, advice = (
+        ("a list of numbers", "category") if repeated else ("a time", "number")
+    )
+    raise error(
+        position, f"{what} cannot be a target as it is; try --as FIELD={advice}"
+    )
 
 
-def _path(fields: Sequence[Field]) -> str:
-    return ".".join(each.label for each in fields)
+def other_places(root: Product, selection: Selection) -> Iterator[str]:
+    """Paths at which the model still reads the field that a target names."""
+    owner, label = selection.owner, selection.fields[0].label
+    keyed = selection.keyed
+    ways: dict[Product, list[Step[Field]]] = {root: []}
+    for product in reachable([root], lambda field: field.is_encoded):
+        for field in product.fields:
+            if field.child and field.is_encoded:
+                ways.setdefault(field.child, [*ways[product], Step(field)])
+            is_same = product.name == owner.name and field.label == label
+            # Any map might hold the key, so only plain fields are worth a warning.
+            if is_same and field.is_encoded and not keyed:
+                yield spell([*ways[product], Step(field)])

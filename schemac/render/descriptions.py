@@ -17,6 +17,13 @@ def describe(product: Product, package: Package, brief: bool = False) -> str:
     return f"{doc}\n\nThis is the type {place}, where it has options of its own."
 
 
+def example_of(package: Package) -> str:
+    unit = f"item of {package.each}" if package.each else "record"
+    if package.grouping:
+        return f"every {unit} with the same {package.grouping.key}"
+    return f"one {unit}"
+
+
 def _describe_holder(product: Product, package: Package) -> str:
     noun = "An entry" if product.form is Form.ENTRY else "An item"
     for owner in package.products:

@@ -56,7 +56,7 @@ def _package_files(package: Package) -> dict[str, str]:
         ),
         "package": package,
         "root": package.names.classes[package.root],
-        "root_name": package.root.name.short,
+        "root_name": package.record.name.short,
     }
     contexts = {
         "__init__.py": {},

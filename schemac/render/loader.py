@@ -8,7 +8,7 @@ from ..package import Package
 from ..runtime import scalars
 from ..runtime.scalars import Enumeration, Scalar
 from ..tree import Bag, Field, Form, Leaf, Map, Product
-from .descriptions import describe
+from .descriptions import describe, example_of
 from .text import literal
 
 _CONSTANTS = {v: name for name, v in vars(scalars).items() if isinstance(v, Scalar)}
@@ -49,7 +49,21 @@ def loader_context(package: Package) -> dict[str, Any]:
     reader = builder.use(
         f"reading.{package.language}.reader", _READERS[package.language]
     )
+    classes = package.names.classes
+    schema = [
+        f"root={classes[package.record]}",
+        f"tables=[{', '.join(each.name for each in tables)}]",
+    ]
+    if package.each:
+        schema.append(f"each={literal(package.each)}")
+    if grouping := package.grouping:
+        given = {"key": grouping.key, "time": grouping.time, "unit": grouping.unit}
+        arguments = [f"{name}={literal(text)}" for name, text in given.items() if text]
+        call = ", ".join([classes[grouping.product], *arguments])
+        schema.append(f"grouping={builder.use('schema', 'Grouping')}({call})")
     return {
+        "schema": schema,
+        "example": example_of(package) if package.each or grouping else None,
         "tables": tables,
         "enums": enums,
         "reader": reader,

@@ -5,7 +5,8 @@ from typing import Any
 
 from ..package import Package
 from ..passes.kinds import kind_of
-from ..tree import Field, Product, Role, reachable
+from ..passes.targets import Target
+from ..tree import Field, Keyed, Product, Role, reachable
 from .descriptions import describe
 from .text import literal, visible
 
@@ -41,6 +42,8 @@ class EncoderView:
     doc: str
     fields: list[FieldView]
     children: list[str]
+    # The keys that leave their bags unread.
+    hidden: list[str]
 
 
 @dataclass(frozen=True)
@@ -64,9 +67,7 @@ def model_context(package: Package) -> dict[str, Any]:
         ]
         if encoders:
             stages.append(StageView(encoders, carried))
-    heads = [
-        f"{builder.use(t.task)}(config, {literal(t.name)})" for t in package.targets
-    ]
+    heads = [builder.head(each) for each in package.targets]
     return {
         "stages": stages,
         "encoders": [encoder for stage in stages for encoder in stage.encoders],
@@ -88,14 +89,38 @@ class _Builder:
         return layer
 
     def encoder(self, product: Product) -> EncoderView:
-        fields = [self._field(each) for each in product.fields]
+        fields, hidden = [], []
+        for field in product.fields:
+            fields.append(self._field(field))
+            for path, keyed in sorted(field.keys.items()):
+                if field.is_encoded or keyed.role is Role.INPUT:
+                    fields.append(self._keyed(keyed))
+                if field.is_encoded and keyed.role is not Role.INPUT:
+                    hidden.append(path)
         return EncoderView(
             self.names.classes[product],
             self.names.variables[product],
             describe(product, self.package, brief=True),
             fields,
             list(dict.fromkeys(each.child for each in fields if each.child)),
+            hidden,
         )
+
+    def head(self, target: Target) -> str:
+        arguments = ["config", literal(target.name)]
+        if target.test:
+            arguments.append(f"test={literal(str(target.test))}")
+        if target.task == "Inferred" and target.subject.kind:
+            arguments.append("as_classes=True")
+        return f"{self.use(target.task)}({', '.join(arguments)})"
+
+    def _keyed(self, keyed: Keyed) -> FieldView:
+        attribute, path = self.names.attributes[keyed], visible(keyed.path)
+        if keyed.role is not Role.INPUT:
+            return FieldView(attribute, f"{path} ({_LEFT_OUT[keyed.role]})", None, None)
+        encoder = self._scalars(keyed, keyed.is_list)
+        module = f"{self.use('Keyed')}({literal(keyed.path)}, {encoder})"
+        return FieldView(attribute, f"{path} (on its own)", module, None)
 
     def _field(self, field: Field) -> FieldView:
         attribute, declaration = self.names.attributes[field], visible(
@@ -109,18 +134,27 @@ class _Builder:
             return FieldView(
                 attribute, f"{declaration} ({_LEFT_OUT[field.role]})", None, None
             )
+        if field.holds_example and field.repeated:
+            declaration += " (one in each example)"
         child = self.names.variables[field.child] if field.child else None
         return FieldView(attribute, declaration, self._module(field), child)
 
     def _module(self, field: Field) -> str:
-        bag = "Ordered" if field.ordered else "Bag"
-        if field.child:
-            return f"{self.use(bag if field.repeated else 'Child')}(config)"
+        if not field.child:
+            return self._scalars(field, field.repeated)
+        is_one = field.holds_example or not field.repeated
+        return f"{self.use('Child' if is_one else _bag(field))}(config)"
+
+    def _scalars(self, field: Field | Keyed, repeated: bool) -> str:
         kind = kind_of(field)
         argument = (
             f", {_ARGUMENTS[kind.name]}={kind.argument!r}" if kind.argument else ""
         )
         leaf = f"{self.use(_LEAVES[kind.name])}(config{argument})"
-        if field.repeated and kind.name != "vector":
-            return f"{self.use(bag)}(config, {leaf})"
+        if repeated and kind.name != "vector":
+            return f"{self.use(_bag(field))}(config, {leaf})"
         return leaf
+
+
+def _bag(field: Field | Keyed) -> str:
+    return "Ordered" if field.ordered else "Bag"

@@ -3,7 +3,7 @@
 from ..package import Package
 from ..passes.kinds import kind_of
 from ..runtime.errors import counted
-from ..tree import Field, Form, Map, Product, Role
+from ..tree import Field, Form, Keyed, Map, Product, Role
 from .text import visible
 
 _TASKS = {
@@ -11,6 +11,7 @@ _TASKS = {
     "MultiClass": "multi-class",
     "MultiLabel": "multi-label",
     "Regression": "regression",
+    "Inferred": "task from the data",
 }
 
 
@@ -21,7 +22,7 @@ def summary(package: Package) -> str:
 
 def outline(package: Package) -> str:
     root = package.root
-    tasks = {target.field: _TASKS[target.task] for target in package.targets}
+    tasks = {target.subject: _TASKS[target.task] for target in package.targets}
     rows = [(f"{root.name} ({summary(package)})", str(root.position), root.doc)]
     opened = {root}
     # Each is a field, the lines that lead to it, and the types around it.
@@ -38,6 +39,9 @@ def outline(package: Package) -> str:
             below = lead.replace("├──", "│  ").replace("└──", "   ")
             pending += _branches(child, below, (*around, child))
         rows.append((f"{lead}{field.label}: {shape}", reading, field.doc))
+        indent = lead.replace("├──", "│  ").replace("└──", "   ")
+        for path, keyed in sorted(field.keys.items()):
+            rows.append((f"{indent}{path}", _reading(keyed, tasks), ""))
 
     left = min(max(len(row[0]) for row in rows), 60)
     middle = max((len(row[1]) for row in rows[1:]), default=0)
@@ -68,7 +72,9 @@ def _shape(field: Field) -> str:
             if enum
             else scalar.name.removeprefix("unchecked-")
         )
-    if isinstance(field.node, Map):
+    if field.holds_example and field.repeated:
+        name = f"each {name}"
+    elif isinstance(field.node, Map):
         name = "map"
     elif field.repeated:
         name = f"{'sequence' if field.ordered else 'bag'} of {name}"
@@ -77,9 +83,9 @@ def _shape(field: Field) -> str:
     return f"optional {name}" if field.optional else name
 
 
-def _reading(field: Field, tasks: dict[Field, str]) -> str:
+def _reading(field: Field | Keyed, tasks: dict[Field | Keyed, str]) -> str:
     if field.role is Role.TARGET:
         return f"TARGET, {tasks[field]}" if field in tasks else "excluded"
     if field.role is Role.EXCLUDED:
         return "excluded"
-    return str(kind_of(field)) if field.leaf else ""
+    return str(kind_of(field)) if isinstance(field, Keyed) or field.leaf else ""

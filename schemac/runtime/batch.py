@@ -1,18 +1,18 @@
-"""The records that `load` and `stream` return."""
+"""The examples that `load` and `stream` return."""
 
 from __future__ import annotations
 
 import operator
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
 import torch
 
 from .arrays import Array
-from .columns import Column
 from .errors import DataError, counted
+from .examples.examples import Examples
 from .forest import Forest
 from .records import to_records
 from .schema import Schema, Table
@@ -23,7 +23,7 @@ Index = int | slice | Sequence[int] | Array | torch.Tensor
 
 @dataclass(frozen=True)
 class Skipped:
-    """Adjacent records that `on_error="skip"` left out."""
+    """Adjacent tombstones, or bad records that `on_error="skip"` left out."""
 
     # The position of the first among all the records of the input, from 0.
     index: int
@@ -32,61 +32,65 @@ class Skipped:
 
 
 class BaseBatch:
-    """Records as exact, unpadded columns."""
+    """Examples, which by default are records, as exact, unpadded columns."""
 
     schema: ClassVar[Schema]
 
     def __init__(
         self,
-        forest: Forest,
-        skipped: Sequence[Skipped] = (),
+        examples: Examples,
+        skipped: Iterable[Skipped] = (),
         device: torch.device | None = None,
     ) -> None:
-        self._forest = forest
+        self._examples = examples
         self.skipped = tuple(skipped)
         self.device = device or torch.device("cpu")
 
     def __len__(self) -> int:
-        return len(self._forest)
+        return len(self._examples)
 
     def __getitem__(self, index: Index) -> Self:
-        """The records at a position, a slice, a list of positions or a mask."""
-        forest = self._forest.take(_positions(index, len(self)))
-        return type(self)(forest, device=self.device)
+        """The examples at a position, a slice, a list of positions or a mask."""
+        examples = self._examples.take(_positions(index, len(self)))
+        return type(self)(examples, device=self.device)
 
     def __iter__(self) -> Iterator[Self]:
         return (self[index] for index in range(len(self)))
 
     def __repr__(self) -> str:
-        return f"<Batch of {counted(len(self), f'{self.schema.root.name} record')}>"
+        noun = "example" if self.schema.item or self.schema.grouping else "record"
+        return f"<Batch of {counted(len(self), f'{self.schema.root.name} {noun}')}>"
 
     def __reduce__(self) -> tuple[Any, ...]:
         # The schema stays with the class, so a DataLoader's workers send only arrays.
-        forest = self._forest
-        parts = forest.columns, forest.sizes, forest.roots, self.skipped, self.device
-        return self._unpickle, parts
+        examples = vars(self._examples).copy()
+        forest = vars(examples.pop("forest")).copy()
+        del forest["schema"]
+        return self._unpickle, (forest, examples, self.skipped, self.device)
 
     @classmethod
     def _unpickle(
-        cls, columns: Sequence[Column], sizes: Array, roots: Array, *rest: Any
+        cls, forest: dict[str, Any], examples: dict[str, Any], *rest: Any
     ) -> Self:
-        return cls(Forest(cls.schema, columns, sizes, roots), *rest)
+        return cls(Examples(Forest(cls.schema, **forest), **examples), *rest)
 
     def to(self, device: str | torch.device) -> Self:
-        """The same records, with a model's prepared features to be kept on `device`.
+        """The same examples, with a model's prepared features to be kept on `device`.
 
         The exact columns stay in host memory, where strings are hashed.
         """
-        return type(self)(self._forest, self.skipped, torch.device(device))
+        return type(self)(self._examples, self.skipped, torch.device(device))
 
     def table(self, table: type[T]) -> T:
         """The columns of one type: `data.table(loader.Order).total.values`."""
-        size = self._forest.sizes[self.schema.types[table].index]
-        return table(self._forest.columns, int(size))
+        forest = self._examples.forest
+        if not forest.is_tidy:
+            self._examples = replace(self._examples, forest=(forest := forest.take()))
+        return table(forest.columns, int(forest.sizes[self.schema.types[table].index]))
 
     def to_records(self) -> list[Any]:
-        """The records as plain Python values, under the schema's own names."""
-        return to_records(self._forest)
+        """The examples as plain Python values, under the schema's own names."""
+        return to_records(self._examples.forest)
 
 
 def _positions(index: Index, size: int) -> Array:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Generic, Self, TypeVar
 
 import numpy as np
@@ -32,6 +32,19 @@ class Column(ABC):
     @abstractmethod
     def join(cls, parts: Sequence[Self]) -> Self: ...
 
+    @abstractmethod
+    def _with_zero_row(self) -> Self: ...
+
+    def with_empty_row(self) -> Self:
+        """One more row, which is what a record that sets nothing would have."""
+        present = None if self.present is None else np.append(self.present, False)
+        return replace(self._with_zero_row(), present=present)
+
+    def take_or_absent(self, rows: Array) -> Self:
+        """Like `take`, with an absent value for each -1."""
+        column = replace(self, present=self.mask()).with_empty_row()
+        return column.take(np.where(rows < 0, len(self), rows))
+
     def mask(self) -> Array:
         return np.ones(len(self), bool) if self.present is None else self.present
 
@@ -57,6 +70,10 @@ class Numbers(Column):
     def take(self, rows: Array) -> Self:
         return type(self)(self.values[rows], present=self.present_at(rows))
 
+    def _with_zero_row(self) -> Self:
+        zero = np.zeros((1, *self.values.shape[1:]), self.values.dtype)
+        return replace(self, values=np.concatenate([self.values, zero]))
+
     @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:
         values = np.concatenate([part.values for part in parts])
@@ -73,6 +90,9 @@ class Ragged(Column):
     @property
     def lengths(self) -> Array:
         return lengths_of(self.offsets)
+
+    def _with_zero_row(self) -> Self:
+        return replace(self, offsets=np.append(self.offsets, self.offsets[-1]))
 
 
 @dataclass(frozen=True, eq=False)
@@ -157,6 +177,12 @@ class Links(Ragged, Generic[Child]):
     def take(self, rows: Array) -> Self:
         offsets, picks = take_ranges(self.offsets, rows)
         return type(self)(offsets, self.rows[picks], present=self.present_at(rows))
+
+    def keep(self, kept: Array) -> Self:
+        """Only the links that a mask marks."""
+        return replace(
+            self, offsets=offsets_of(kept)[self.offsets], rows=self.rows[kept]
+        )
 
     @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:

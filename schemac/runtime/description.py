@@ -7,27 +7,37 @@ from torch import nn
 
 from .nn.heads import Head
 from .nn.leaves import FieldEncoder
-from .preparing import encoders_of, field_modules
+from .paths import spell
 from .schema import Field, Schema
+from .visible import encoders_of, modules_by_type
 
 
 def describe(
     network: nn.Module, heads: Sequence[Head], schema: Schema
 ) -> dict[str, Any]:
-    modules = field_modules(network, schema)
+    modules = modules_by_type(network, schema)
     types = {
         type_.table.__name__: {
             "name": type_.name,
             "fields": {
-                field.label: _describe_field(field, modules[field])
-                for field in type_.fields
-                if field in modules
+                field.label: _describe_field(field, module)
+                for field, module in modules[type_].items()
             },
+            "hidden": sorted(encoder._hidden),
         }
-        for type_ in encoders_of(network, schema)
+        for type_, encoder in encoders_of(network, schema).items()
     }
-    targets = {head.name: type(head).__name__ for head in heads}
-    return {"root": schema.root.table.__name__, "types": types, "targets": targets}
+    grouping = schema.grouping
+    return {
+        "root": schema.root.table.__name__,
+        "types": types,
+        "targets": {head.name: head.describe() for head in heads},
+        "examples": {
+            "--each": schema.item and spell(schema.item.steps),
+            "--group-by": grouping and grouping.key,
+            "--time": grouping and grouping.time,
+        },
+    }
 
 
 def _describe_field(field: Field, module: FieldEncoder) -> dict[str, Any]:
@@ -47,6 +57,15 @@ def differences(stored: dict[str, Any], current: dict[str, Any]) -> Iterator[str
     if stored["targets"] != current["targets"]:
         old, new = (", ".join(each["targets"]) or "none" for each in (stored, current))
         yield f"its targets are {old}, not {new}" if old != new else "a task changed"
+    for flag, value in current["examples"].items():
+        if stored["examples"][flag] != value:
+            yield f"its {flag} is {stored['examples'][flag] or 'not set'}"
+    old_keys, new_keys = (
+        {f"{name}.{key}" for name, t in each["types"].items() for key in t["hidden"]}
+        for each in (stored, current)
+    )
+    for key in sorted(old_keys ^ new_keys):
+        yield f"{key} is {'now' if key in new_keys else 'no longer'} left out"
     old_fields, new_fields = (
         {
             f"{name}.{label}": field
@@ -72,13 +91,12 @@ def stored_names(
     Names follow the schema, not the generated code, so the code is free to change.
     """
     owners: dict[nn.Module, str] = {head: f"target/{head.name}" for head in heads}
-    modules = field_modules(network, schema)
+    modules = modules_by_type(network, schema)
     for type_, encoder in encoders_of(network, schema).items():
         table = type_.table.__name__
         owners[encoder.combine] = f"type/{table}"
-        for field in type_.fields:
-            if field in modules:
-                owners[modules[field]] = f"field/{table}/{field.label}"
+        for field, module in modules[type_].items():
+            owners[module] = f"field/{table}/{field.label}"
     names = {key: f"other/{key}" for key in model.state_dict()}
     for prefix, module in model.named_modules():
         if module in owners:

@@ -1,8 +1,12 @@
 """The errors that a user can put right, as opposed to bugs."""
 
 import difflib
+import logging
 import reprlib
+import warnings
 from collections.abc import Iterable
+
+LOG = logging.getLogger(__package__)
 
 
 class UsageError(ValueError):
@@ -46,6 +50,15 @@ class DataError(UsageError):
 
 class DataWarning(UserWarning):
     """Input that was read, but perhaps not as its owner expects."""
+
+
+def warn(message: str) -> None:
+    warnings.warn(message, DataWarning, stacklevel=2)
+
+
+def note(message: str) -> None:
+    """Say what was done. The command line prints these; a program may log them."""
+    LOG.info(message)
 
 
 def did_you_mean(name: str, choices: Iterable[str]) -> str:

@@ -15,23 +15,37 @@ from .walk import Visit, walk
 
 @dataclass(frozen=True, eq=False)
 class Forest:
-    """One column per field of the schema. Each row belongs to exactly one record."""
+    """One column per field of the schema, and the rows at which the trees start."""
 
     schema: Schema
     columns: Sequence[Column]
     # The number of rows of each type.
     sizes: Array
-    # Each record's row in the root type's table.
+    # Each tree's row in the root type's table.
     roots: Array
+    # Whether the trees are groups of records.
+    is_grouped: bool = False
+    # Whether each row is in exactly one tree. `take` makes it so.
+    is_tidy: bool = True
 
     def __len__(self) -> int:
         return len(self.roots)
+
+    @property
+    def root(self) -> Type:
+        if self.is_grouped and self.schema.grouping:
+            return self.schema.types[self.schema.grouping.table]
+        return self.schema.root
 
     def walk(
         self, records: Array | None = None, follow: Container[Field] | None = None
     ) -> Iterator[Visit]:
         roots = self.roots if records is None else self.roots[records]
-        return walk(self.schema, self.columns, self.schema.root, roots, follow)
+        return walk(self.schema, self.columns, self.root, roots, follow)
+
+    def view(self, records: Array) -> Forest:
+        """Some records, over the same columns."""
+        return replace(self, roots=self.roots[records], is_tidy=False)
 
     def take(
         self, records: Array | None = None, follow: Container[Field] | None = None
@@ -51,16 +65,8 @@ class Forest:
                 else:
                     columns.append(_relink(field, visited, len(rows)))
         count = len(self if records is None else records)
-        return Forest(self.schema, columns, np.array(sizes), np.arange(count))
-
-    def at(self, path: Sequence[Field]) -> tuple[Column, Array]:
-        """The column at the end of a path of singular fields, and its rows' records."""
-        rows, records = self.roots, np.arange(len(self))
-        for field in path[:-1]:
-            links = self.columns[field.index].take(rows)
-            assert isinstance(links, Links)
-            rows, records = links.rows, records.repeat(links.lengths)
-        return self.columns[path[-1].index].take(rows), records
+        roots = np.arange(count)
+        return Forest(self.schema, columns, np.array(sizes), roots, self.is_grouped)
 
     @staticmethod
     def join(parts: Sequence[Forest]) -> Forest:
@@ -80,8 +86,11 @@ class Forest:
                 column.rows[:] += bases[:, field.child.index].repeat(counts)
             columns.append(column)
         roots = np.concatenate([part.roots for part in parts])
-        roots += bases[:, schema.root.index].repeat([len(part) for part in parts])
-        return Forest(schema, columns, sizes.sum(0), roots)
+        roots += bases[:, parts[0].root.index].repeat([len(part) for part in parts])
+        is_tidy = all(part.is_tidy for part in parts)
+        return Forest(
+            schema, columns, sizes.sum(0), roots, parts[0].is_grouped, is_tidy
+        )
 
 
 def _relink(field: Field, visits: Sequence[Visit], size: int) -> Column:

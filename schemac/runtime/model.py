@@ -5,33 +5,37 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any, Self
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from . import checkpoint, description, preparing, training
+from . import checkpoint, description, guards, preparing, scoring, training, visible
 from .arrays import Array
 from .batch import BaseBatch
 from .errors import CheckpointError, UsageError
-from .forest import Forest
+from .examples import validation
+from .examples.examples import Examples
 from .nn.calibrated import Calibrated
 from .nn.config import Config
 from .nn.heads import Head
 from .nn.prepared import on
+from .nn.tasks import COLUMN_TASKS, TASKS, Inferred
 from .preparing import Prepared
 from .schema import Schema
-from .training import Epoch, Examples, Schedule
+from .settled import Settled
+from .targets import Target
+from .training import Epoch, Objective, Schedule
 
-# Records go through the network this many at a time when no gradient is needed.
+# Examples go through the network this many at a time when no gradient is needed.
 _INFERENCE_BATCH = 512
 _PREPARED_AT_ONCE = 8192
 
 
 class BaseModel(Calibrated):
-    # Whether the model has been calibrated.
+    # `_settled`, as it is stored.
     stats: Array
 
     def __init__(
@@ -45,9 +49,9 @@ class BaseModel(Calibrated):
         self.config = config
         self.network = network
         self.heads = nn.ModuleList(heads)
-        self.stats = np.array(False)
         self._batch = batch
-        for field, module in self._field_modules().items():
+        self.adopt(Settled().stored())
+        for field, module in visible.field_modules(network, batch.schema).items():
             module.bind(field)
         for head in heads:
             head.bind(batch.schema)
@@ -57,25 +61,24 @@ class BaseModel(Calibrated):
         return self._outputs(self.embed(data))
 
     def embed(self, data: BaseBatch) -> Tensor:
-        """One vector for each record: (records, dim)."""
-        return self._embed(self._prepare(data), None)
+        """One vector for each example: (examples, dim)."""
+        return self._embed(self._prepare(self._examples(data), data.device), None)
 
     def loss(self, data: BaseBatch) -> Tensor:
         """The sum of the targets' mean losses, for a training loop of your own."""
-        return self._examples(data).loss(np.arange(len(data)))
+        return self._objective(data).loss(np.arange(len(data)))
 
     def calibrate(self, data: BaseBatch) -> Self:
         """Learn number scales, vocabularies and class lists from the data.
 
-        This may replace parameters, so it comes before making an optimiser.
+        Each column of its label table gets a head. This may replace parameters, so it
+        comes before making an optimiser.
         """
-        forest = self._forest(data)
-        if not len(forest):
-            raise UsageError("there are no records to calibrate on")
-        preparing.calibrate(forest, self._field_modules())
-        for head in self._heads():
-            head.calibrate(forest)
-        self.stats = np.array(True)
+        examples = self._examples(data)
+        if not len(examples):
+            raise UsageError("there are no examples to calibrate on")
+        self._calibrate_encoders(examples)
+        self._calibrate_heads(examples, again=True)
         return self
 
     def fit(
@@ -87,53 +90,55 @@ class BaseModel(Calibrated):
         batch_size: int | None = None,
         learning_rate: float | None = None,
         seed: int = 0,
+        split_by_time: str | None = None,
         progress: bool = True,
     ) -> list[Epoch]:
         """Train for at most `epochs`, and keep the weights that validated best.
 
-        Without `valid`, a tenth of `data` is held out. Settings that are not given
-        follow the size of the data. Calibrates first, if that has not been done.
+        Without `valid`, a tenth of `data` is held out: at random, or the latest by the
+        field `split_by_time`. Settings that are not given follow the size of the data.
+        Calibrates first, if that has not been done.
         """
-        self._require_labels(data, "the training data")
-        if valid is not None:
-            self._require_labels(valid, "the validation data")
-        rng = np.random.default_rng(seed % 2**64)
+        if valid is not None and split_by_time is not None:
+            raise UsageError("give either validation data or a time to split by")
+        examples, rng = self._examples(data), np.random.default_rng(seed % 2**64)
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(seed)
-            if not self.stats:
-                self.calibrate(data)
-            examples = self._examples(data)
+            self._calibrate_heads(examples, again=False)
+            heads = self._heads()
+            for each, what in ((data, "training"), (valid, "validation")):
+                if each is not None:
+                    guards.require_labels(
+                        heads, self._examples(each), f"the {what} data"
+                    )
+                    guards.require_learnable(
+                        heads, self._examples(each), f"the {what} data"
+                    )
+            guards.refuse_constant(heads, examples)
+            if not self._settled.suits(examples):
+                self._calibrate_encoders(examples)
+            guards.warn_of_leaks(heads, examples, self._visible)
+
+            objective = self._objective(data)
+            held_out = None if valid is None else self._objective(valid)
             if valid is None:
-                examples, held_out = examples.split(rng)
-            else:
-                held_out = self._examples(valid)
-            size = len(examples.records)
+                kept, held = validation.split(
+                    examples, objective.records, rng, split_by_time
+                )
+                held_out = replace(objective, records=held) if len(held) else None
+                objective = replace(objective, records=kept)
+            size = len(objective.records)
             schedule = Schedule.choose(size, epochs, batch_size, learning_rate)
-            return training.train(self, examples, held_out, schedule, rng, progress)
+            return training.train(self, objective, held_out, schedule, rng, progress)
 
     def predict(self, data: BaseBatch) -> list[dict[str, Any]]:
-        """One row for each record: each target's value, and its class probabilities."""
-        outputs = self._infer(data)
-        columns = {} if self._heads() else {"embedding": outputs["embedding"].tolist()}
-        for head in self._heads():
-            columns |= head.predictions(head.estimates(outputs[head.name]))
-        rows = zip(*columns.values(), strict=True)
-        return [dict(zip(columns, row, strict=True)) for row in rows]
+        """One row for each example: each target's value and class probabilities."""
+        return self._rows(data, self._identities(self._examples(data)))
 
     def evaluate(self, data: BaseBatch) -> dict[str, dict[str, Any]]:
-        """Each target's scores, with those of a "baseline" that ignores the record."""
-        self._require_labels(data, "the data")
-        outputs, report = self._infer(data), {}
-        for head in self._heads():
-            records, labels = head.labels(self._forest(data))
-            estimates = head.estimates(outputs[head.name])[records]
-            baseline = np.broadcast_to(head.baseline(), estimates.shape)
-            report[head.name] = {
-                "records": len(records),
-                **head.scores(estimates, labels),
-                "baseline": head.scores(baseline, labels),
-            }
-        return report
+        """Each target's scores, with those of a "baseline" that ignores the example."""
+        guards.require_labels(self._heads(), self._examples(data), "the data")
+        return scoring.report(self._heads(), self._infer(data), self._examples(data))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the config, calibration and weights to one safetensors file."""
@@ -150,6 +155,7 @@ class BaseModel(Calibrated):
         try:
             with torch.random.fork_rng(devices=[]):
                 model: Self = constructor(Config(**header["config"]))
+                model.adopt(tensors["other/stats"].numpy())
                 changes = list(
                     description.differences(header["model"], model._describe())
                 )
@@ -167,6 +173,52 @@ class BaseModel(Calibrated):
             )
         return model.eval()
 
+    def adopt(self, stats: Array) -> None:
+        """Take over what calibration settled, and make the heads that it calls for."""
+        self.stats, self._settled = stats, Settled.of(stats)
+        for name, task in self._settled.tasks.items():
+            places = {head.name: index for index, head in enumerate(self._heads())}
+            if name in places and isinstance(self.heads[places[name]], Inferred):
+                self.heads[places[name]] = self._new_head(task, Target(name, name))
+            elif name not in places and name in self._settled.columns:
+                self.heads.append(self._new_head(task, Target(name, None)))
+
+    def _new_head(self, task: str, target: Target) -> Head:
+        head = TASKS[task](self.config, target.name)
+        head.target = target
+        head.bind(self._schema)
+        return head.to(next(self.parameters())).train(self.training)
+
+    def _calibrate_encoders(self, examples: Examples) -> None:
+        self.adopt(self._settled.calibrated_on(examples).stored())
+        preparing.calibrate(self._visible(examples))
+
+    def _calibrate_heads(self, examples: Examples, again: bool) -> None:
+        """Those that have labels here; unless `again`, only if they had none before."""
+        before, table = self._settled, examples.table
+        heads = {head.name: head for head in self._heads()}
+        tasks = {
+            name: (
+                head.task(examples)
+                if isinstance(head, Inferred)
+                else type(head).__name__
+            )
+            for name, head in heads.items()
+            if head.has_labels(examples)
+        }
+        columns = [
+            name for name in (table.labels if table else ()) if name not in heads
+        ]
+        settled = replace(before, columns=[*before.columns, *columns])
+        if table:
+            tasks |= {name: COLUMN_TASKS[table.kind_of(name)] for name in columns}
+            settled = replace(settled, table={"key": table.key, "cutoff": table.cutoff})
+        known = {name: task for name, task in tasks.items() if task}
+        self.adopt(replace(settled, tasks=before.tasks | known).stored())
+        for head in self._heads():
+            if head.name in known and (again or head.name not in before.tasks):
+                head.calibrate(examples)
+
     @property
     def _schema(self) -> Schema:
         # Held through a class, so that a copy of the model shares it.
@@ -175,17 +227,17 @@ class BaseModel(Calibrated):
     def _heads(self) -> list[Head]:
         return [head for head in self.heads if isinstance(head, Head)]
 
-    def _prediction_columns(self) -> list[tuple[str, str | None]]:
-        """The keys of `predict`'s rows, with the class for each probability."""
-        columns: list[tuple[str, str | None]] = []
-        for head in self._heads():
-            for key, (value,) in head.predictions(head.baseline()[None]).items():
-                parts = value if key != head.name else [None]
-                columns += [(key, part) for part in parts]
-        return columns or [("embedding", None)]
+    def _identities(self, examples: Examples) -> dict[str, list[Any]]:
+        columns = scoring.identities(examples, next(reversed(self._settled.keys), None))
+        taken = {head.name for head in self._heads()}
+        return {f"_{name}" if name in taken else name: c for name, c in columns.items()}
 
-    def _field_modules(self) -> preparing.Modules:
-        return preparing.field_modules(self.network, self._schema)
+    def _rows(
+        self, data: BaseBatch, leading: dict[str, list[Any]]
+    ) -> list[dict[str, Any]]:
+        columns = leading | scoring.predictions(self._heads(), self._infer(data))
+        rows = zip(*columns.values(), strict=True)
+        return [dict(zip(columns, row, strict=True)) for row in rows]
 
     def _describe(self) -> dict[str, Any]:
         return description.describe(self.network, self._heads(), self._schema)
@@ -193,16 +245,24 @@ class BaseModel(Calibrated):
     def _stored_names(self) -> dict[str, str]:
         return description.stored_names(self, self.network, self._heads(), self._schema)
 
-    def _forest(self, data: BaseBatch) -> Forest:
+    def _examples(self, data: BaseBatch) -> Examples:
         if not isinstance(data, self._batch):
             raise TypeError(
                 f"expected a batch from this package, got {type(data).__name__}"
             )
-        return data._forest
+        return data._examples
 
-    def _prepare(self, data: BaseBatch) -> Prepared:
-        prepared = preparing.prepare(self._forest(data), self._field_modules())
-        return prepared if data.device.type == "cpu" else prepared.to(data.device)
+    def _visible(self, examples: Examples) -> visible.Visible:
+        keys = list(map(self._schema.find, self._settled.keys))
+        targets = [path for h in self._heads() if (path := h.target.path(self._schema))]
+        anchors = self._settled.anchors(examples)
+        return visible.visible_part(
+            examples.forest, self.network, keys, targets, anchors
+        )
+
+    def _prepare(self, examples: Examples, device: torch.device) -> Prepared:
+        prepared = preparing.prepare(self._visible(examples))
+        return prepared if device.type == "cpu" else prepared.to(device)
 
     def _embed(self, prepared: Prepared, records: Array | None) -> Tensor:
         nothing = next(self.parameters()).new_zeros(0, self.config.dim)
@@ -214,13 +274,12 @@ class BaseModel(Calibrated):
         return outputs or {"embedding": embedding}
 
     def _infer(self, data: BaseBatch) -> dict[str, Tensor]:
-        """The outputs for any number of records, on the CPU, in bounded memory."""
-        parts = []
+        """The outputs for any number of examples, on the CPU, in bounded memory."""
+        examples, parts = self._examples(data), []
         with self._evaluating():
-            for start in range(0, max(len(self._forest(data)), 1), _PREPARED_AT_ONCE):
-                whole = len(data) <= _PREPARED_AT_ONCE
-                some = data if whole else data[start : start + _PREPARED_AT_ONCE]
-                prepared = self._prepare(some)
+            for places in training.batches(np.arange(len(data)), _PREPARED_AT_ONCE):
+                some = examples if len(places) == len(data) else examples.view(places)
+                prepared = self._prepare(some, data.device)
                 for records in training.batches(np.arange(len(some)), _INFERENCE_BATCH):
                     parts.append(self._outputs(self._embed(prepared, records)))
         return {name: torch.cat([p[name] for p in parts]).cpu() for name in parts[0]}
@@ -237,23 +296,13 @@ class BaseModel(Calibrated):
             if was_training:
                 self.train()
 
-    def _require_labels(self, data: BaseBatch, what: str) -> None:
-        forest = self._forest(data)
-        if not self._heads():
-            raise UsageError("this model has no target; compile it with --target FIELD")
-        if not len(forest):
-            raise UsageError(f"{what} has no records")
+    def _objective(self, data: BaseBatch) -> Objective:
+        examples = self._examples(data)
+        prepared, targets = self._prepare(examples, data.device), []
+        labelled = np.zeros(len(examples), bool)
         for head in self._heads():
-            if not len(head.labels(forest).records):
-                raise UsageError(f"no record of {what} has a value for '{head.name}'")
-
-    def _examples(self, data: BaseBatch) -> Examples:
-        prepared, forest = self._prepare(data), self._forest(data)
-        targets = []
-        labelled = np.zeros(len(forest), bool)
-        for head in self._heads():
-            records, labels = head.labels(forest)
-            label_of = np.full(len(forest), -1)
+            records, labels = head.learnable(head.labels(examples))
+            label_of = np.full(len(examples), -1)
             label_of[records], labelled[records] = np.arange(len(records)), True
             targets.append((head, label_of, labels))
 
@@ -269,4 +318,4 @@ class BaseModel(Calibrated):
                 total = total + losses.sum() / max(len(rows), 1)
             return total
 
-        return Examples(np.flatnonzero(labelled), loss)
+        return Objective(np.flatnonzero(labelled), loss)

@@ -1,8 +1,4 @@
-"""From exact columns to a network's inputs, by way of the network's own modules.
-
-A field without a module, such as a target, plays no part: not in statistics, not as a
-time anchor, and not through the rows beneath it.
-"""
+"""From exact columns to a network's inputs, by way of the network's own modules."""
 
 from __future__ import annotations
 
@@ -12,58 +8,38 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from .arrays import Array
 from .columns import Lists
 from .features.categories import keys_of
 from .features.scope import NO_TIME, Scope
-from .forest import Forest
 from .nn.bags import Holder
 from .nn.inputs import Inputs, Rows
-from .nn.leaves import FieldEncoder
 from .nn.prepared import Groups, PreparedColumn
-from .nn.product import Encoder
-from .schema import Field, Schema, Table, Type
-
-Modules = Mapping[Field, FieldEncoder]
-
-
-def encoders_of(network: nn.Module, schema: Schema) -> dict[Type, Encoder]:
-    encoders = [each for each in network.children() if isinstance(each, Encoder)]
-    return {schema.types[each._table]: each for each in encoders}
+from .paths import is_pair, key_field
+from .schema import Field, Table, Type
+from .visible import Visible
 
 
-def field_modules(network: nn.Module, schema: Schema) -> dict[Field, FieldEncoder]:
-    return {
-        field: module
-        for type_, encoder in encoders_of(network, schema).items()
-        for field in type_.fields
-        if isinstance(module := encoder._modules.get(field.attribute), FieldEncoder)
-    }
+def calibrate(visible: Visible) -> None:
+    for field, scope in _scopes(visible).items():
+        visible.modules[field].calibrate(visible.columns[field], scope)
 
 
-def calibrate(forest: Forest, modules: Modules) -> None:
-    forest = _encoded_part(forest, modules)
-    for field, scope in _scopes(forest, modules).items():
-        modules[field].calibrate(forest.columns[field.index], scope)
-
-
-def prepare(forest: Forest, modules: Modules) -> Prepared:
-    forest = _encoded_part(forest, modules)
+def prepare(visible: Visible) -> Prepared:
     columns = {
-        field: modules[field].prepare(forest.columns[field.index], scope)
-        for field, scope in _scopes(forest, modules).items()
+        field: visible.modules[field].prepare(visible.columns[field], scope)
+        for field, scope in _scopes(visible).items()
     }
-    return Prepared(forest, modules, columns)
+    return Prepared(visible, columns)
 
 
 @dataclass(frozen=True)
 class Prepared:
-    """Featurised records, from which minibatches are drawn."""
+    """Featurised examples, from which minibatches are drawn."""
 
-    forest: Forest
-    modules: Modules
+    visible: Visible
     columns: Mapping[Field, PreparedColumn]
 
     def to(self, device: torch.device) -> Prepared:
@@ -72,13 +48,13 @@ class Prepared:
 
     def select(self, records: Array | None, nothing: Tensor) -> Inputs:
         """The inputs for some records, on the device of `nothing`."""
-        device = nothing.device
+        device, forest = nothing.device, self.visible.forest
         levels: list[dict[type[Table], Rows]] = [{}]
         depths: dict[Type, int] = {}
-        for visit in self.forest.walk(records, self.modules):
+        for visit in forest.walk(records, self.visible.modules):
             fields: dict[str, Any] = {
                 field.attribute: self.columns[field].select(visit.rows, device)
-                for field in visit.type.fields
+                for field in self.visible.by_type[visit.type]
                 if field in self.columns
             }
             for field, branch in visit.branches.items():
@@ -92,28 +68,24 @@ class Prepared:
             depths[visit.type] = visit.level + 1
 
         by_table: dict[type[Table], int] = {}
-        for stage in self.forest.schema.stages:
+        for stage in forest.schema.stages:
             deepest = max(depths.get(type_, 1) for type_ in stage)
             by_table |= {type_.table: deepest for type_ in stage}
         return Inputs(levels, by_table, nothing)
 
 
-def _encoded_part(forest: Forest, modules: Modules) -> Forest:
-    unread = any(each.child and each not in modules for each in forest.schema.fields)
-    return forest.take(follow=modules) if unread else forest
-
-
-def _scopes(forest: Forest, modules: Modules) -> dict[Field, Scope]:
+def _scopes(visible: Visible) -> dict[Field, Scope]:
     """The scope of each encoded field of scalars whose table has any rows."""
-    records, contexts = _ancestry(forest, modules)
-    latest = np.full(len(forest), NO_TIME)
+    records, contexts = _ancestry(visible)
+    latest = np.full(len(visible.forest), NO_TIME)
+    anchors = latest if visible.anchors is None else visible.anchors
     scopes: dict[Field, Scope] = {}
     for type_, record in records.items():
-        leaves = [each for each in type_.fields if each.scalar and each in modules]
+        leaves = [each for each in visible.by_type[type_] if each.scalar]
         earliest = None
         for field in leaves:
-            column = forest.columns[field.index]
-            times = modules[field].instants(column)
+            column = visible.columns[field]
+            times = visible.modules[field].instants(column)
             if times is None:
                 continue
             if isinstance(column, Lists):
@@ -122,15 +94,14 @@ def _scopes(forest: Forest, modules: Modules) -> dict[Field, Scope]:
             np.maximum.at(latest, record, times)
             times = np.where(times == NO_TIME, np.iinfo(np.int64).max, times)
             earliest = times if earliest is None else np.minimum(earliest, times)
-        scope = Scope(record, contexts[type_], latest, earliest)
+        scope = Scope(record, contexts[type_], anchors, earliest)
         scopes |= dict.fromkeys(leaves, scope)
     return scopes
 
 
-def _ancestry(
-    forest: Forest, modules: Modules
-) -> tuple[dict[Type, Array], dict[Type, Array]]:
-    """For each row of each type that has any: its record, and its context."""
+def _ancestry(visible: Visible) -> tuple[dict[Type, Array], dict[Type, Array]]:
+    """For each row of each type that has any: its example, and its context."""
+    forest, modules = visible.forest, visible.modules
     records: dict[Type, Array] = {}
     contexts: dict[Type, Array] = {}
     keyed: dict[Type, Array] = {}
@@ -141,11 +112,11 @@ def _ancestry(
             records[type_], contexts[type_] = np.zeros((2, size), np.int64)
             keyed[type_] = np.zeros(size, bool)
 
-    start(forest.schema.root)
-    records[forest.schema.root][forest.roots] = np.arange(len(forest))
+    start(forest.root)
+    records[forest.root][forest.roots] = np.arange(len(forest))
     for visit in forest.walk(follow=modules):
         type_, rows = visit.type, visit.rows
-        key = type_.fields[0] if type_.is_entry else None
+        key = key_field(type_) if is_pair(type_) else None
         if key and key.scalar and key in modules:
             keys = keys_of(forest.columns[key.index].take(rows), key.scalar)
             contexts[type_][rows], keyed[type_][rows] = keys, True

@@ -1,10 +1,9 @@
 """Turning columns back into nested Python values."""
 
-from collections.abc import Sequence
 from typing import Any
 
 from .arrays import Array
-from .columns import Links, Map, One
+from .columns import Map, One
 from .forest import Forest
 from .schema import Field, Type
 from .values import blank_absent, python_values, split
@@ -20,10 +19,10 @@ _ABSENT = object()
 
 
 def to_records(forest: Forest) -> list[Any]:
-    return _rows_as_values(forest, forest.schema.root, forest.roots)
+    return rows_as_values(forest, forest.root, forest.roots)
 
 
-def _rows_as_values(forest: Forest, type_: Type, rows: Array) -> list[Any]:
+def rows_as_values(forest: Forest, type_: Type, rows: Array) -> list[Any]:
     """Built from the leaves up, so that any depth will do."""
     built: dict[Type, list[Any]] = {}
     for visit in reversed(list(walk(forest.schema, forest.columns, type_, rows))):
@@ -31,27 +30,6 @@ def _rows_as_values(forest: Forest, type_: Type, rows: Array) -> list[Any]:
         columns = {field: _values(forest, visit, field, built) for field in fields}
         built[visit.type] = _rows(visit.type, columns, len(visit.rows))
     return built[type_]
-
-
-def field_values(forest: Forest, path: Sequence[Field]) -> list[Any]:
-    """One value for each record; a list where the path leads through a list."""
-    return _field_values(forest, forest.roots, path)
-
-
-def _field_values(forest: Forest, rows: Array, path: Sequence[Field]) -> list[Any]:
-    field, column = path[0], forest.columns[path[0].index].take(rows)
-    if field.scalar:
-        return python_values(column, field.scalar)
-    assert isinstance(column, Links) and field.child is not None
-    if path[1:]:
-        items = _field_values(forest, column.rows, path[1:])
-    else:
-        items = _rows_as_values(forest, field.child, column.rows)
-    values = split(items, column.offsets.tolist())
-    if field.column is One:
-        return [each[0] if each else None for each in values]
-    as_maps = field.column is Map and not path[1:]
-    return blank_absent(list(map(dict, values)) if as_maps else values, column)
 
 
 def _values(

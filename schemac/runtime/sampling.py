@@ -1,6 +1,6 @@
 """Random records for a schema, in which the targets can be learned.
 
-Each record draws a hidden number for each target. It decides the target, up to some
+Each example draws a hidden number for each target. It decides the target, up to some
 noise, and shifts the other fields, in a way that depends on the schema alone.
 """
 
@@ -10,10 +10,13 @@ import struct
 import uuid
 import zlib
 from collections.abc import Iterator, Sequence
+from functools import partial
 from statistics import NormalDist
 from typing import Any
 
 from .columns import Map, One
+from .goals import Goal, stored_value, value_for_test
+from .paths import Step, key_field
 from .records import JSON_TYPES
 from .scalars import CALENDAR_DURATION, NANOSECONDS, Enumeration, Scalar
 from .schema import Field, Schema, Type
@@ -24,6 +27,7 @@ _START, _YEAR = 1_735_689_600, 365 * 86_400
 # Past this many rows in a record, only what the schema requires is added.
 _ROWS_PER_RECORD = 40
 _DEEPEST = 8
+_EVENTS_PER_KEY = 6
 _ANY = "google.protobuf.Any"
 
 
@@ -31,44 +35,81 @@ def sample(
     schema: Schema,
     count: int,
     seed: int = 0,
-    targets: Sequence[str] = (),
+    targets: Sequence[Goal] = (),
     lengths: dict[Field, int] | None = None,
 ) -> Iterator[Any]:
     """Records as `to_records` gives them. `lengths` fixes the length of some lists."""
-    sampler = _Sampler(schema, seed, [schema.find(t) for t in targets], lengths or {})
-    return (sampler.record() for _ in range(count))
+    sampler = _Sampler(schema, seed, len(targets), lengths or {})
+    goals = [*targets, *sampler.example_goals(keys=count // _EVENTS_PER_KEY + 2)]
+    return (sampler.record(goals) for _ in range(count))
 
 
 def blank(schema: Schema) -> Any:
     """A record with nothing that the schema lets it leave out."""
-    sampler = _Sampler(schema, 0, [], {})
-    sampler.rows_left = 0
-    return sampler.row(schema.root, 0)
+    return _Sampler(schema, 0, 0, {}).row(schema.root, 0, [])
 
 
 class _Sampler:
     def __init__(
-        self,
-        schema: Schema,
-        seed: int,
-        targets: list[list[Field]],
-        lengths: dict[Field, int],
+        self, schema: Schema, seed: int, targets: int, lengths: dict[Field, int]
     ) -> None:
         self.schema = schema
+        self.seed = seed
         self.rng = random.Random(seed)
-        self.targets = {path[-1]: index for index, path in enumerate(targets)}
-        self.needed = {field for path in targets for field in path}
         self.lengths = lengths
         self.heights = _heights(schema)
-        self.hidden = [0.0]
+        self.hidden = [0.0] * max(targets, 1)
         self.rows_left = 0
+        # Of how many groups, which the current event belongs to.
+        self.keys = self.key = 0
 
-    def record(self) -> Any:
-        self.hidden = [self.rng.gauss(0, 1) for _ in self.targets] or [0.0]
+    def example_goals(self, keys: int) -> Iterator[Goal]:
+        """The items, keys and times without which there would be no examples."""
+        schema, grouping = self.schema, self.schema.grouping
+        if schema.item:
+            yield Goal(schema.item.steps, is_item=True)
+        if grouping:
+            self.keys = keys
+            key = schema.find(grouping.key).scalars[0]
+            yield Goal(key.steps, value=lambda: self._key(key.field))
+        if grouping and grouping.time:
+            time = schema.find(grouping.time).scalars[0]
+            yield Goal(time.steps, value=lambda: self._time(time.field, grouping.unit))
+
+    def record(self, goals: Sequence[Goal]) -> Any:
+        self._next_example()
         self.rows_left = _ROWS_PER_RECORD
-        return self.row(self.schema.root, 0)
+        return self.row(self.schema.root, 0, goals)
 
-    def row(self, type_: Type, depth: int) -> Any:
+    def _next_example(self) -> None:
+        rng = self.rng
+        if self.keys:
+            self.key = rng.randrange(self.keys)
+            rng = random.Random(f"{self.seed}/{self.key}")
+        self.hidden = [rng.gauss(0, 1) for _ in self.hidden]
+
+    def _key(self, field: Field) -> Any:
+        scalar = field.scalar
+        assert scalar is not None
+        if scalar.name == "uuid":
+            return str(uuid.UUID(int=self.key, version=4))
+        if scalar.meaning in ("text", "bytes") or scalar.name.endswith(
+            ("32", "64", "int", "long")
+        ):
+            return stored_value(str(self.key + 1).rjust(scalar.size or 0, "0"), scalar)
+        return self._scalar(scalar, self.hidden[0], few=False)
+
+    def _time(self, field: Field, unit: str | None) -> Any:
+        scalar = field.scalar
+        assert scalar is not None
+        if scalar.meaning == "time":
+            return self._scalar(scalar, self.rng.gauss(0, 1), few=False)
+        seconds = _START + self.rng.randrange(_YEAR)
+        count = seconds * 10**9 // NANOSECONDS[unit or "s"]
+        is_narrow = str(scalar.dtype).endswith("32") and count >= 2**31
+        return stored_value(str(count % 2**31 if is_narrow else count), scalar)
+
+    def row(self, type_: Type, depth: int, goals: Sequence[Goal]) -> Any:
         self.rows_left -= 1
         if type_.name in JSON_TYPES:
             return self._json(type_)
@@ -78,9 +119,11 @@ class _Sampler:
         values = {}
         # In a random order, so that the first fields do not use up all the rows.
         for name in self.rng.sample(list(options), len(options)):
-            field = self._choose(options[name], depth)
+            own = [each for each in goals if each.steps[0].field in options[name]]
+            field = self._choose(options[name], depth, own)
             if field is not None:
-                value = self._value(field, depth)
+                own = [each for each in own if each.steps[0].field is field]
+                value = self._value(field, depth, own)
                 records = [each for each in options[name] if each.column is One]
                 if field.union and field.child and field in records and records[1:]:
                     value = field.child.name, value
@@ -93,10 +136,14 @@ class _Sampler:
             return row["key"], row["value"]
         return row["value"] if type_.is_boxed else row
 
-    def _choose(self, options: list[Field], depth: int) -> Field | None:
-        for field in options:
-            if field in self.needed:
-                return field
+    def _choose(
+        self, options: list[Field], depth: int, goals: list[Goal]
+    ) -> Field | None:
+        if goals and options[0].nullable and all(map(self._wants_none, goals)):
+            return None
+        if goals:
+            essential = [each for each in goals if each.target is None]
+            return self.rng.choice(essential or goals).steps[0].field
         if self._is_full(depth):
             if options[0].nullable:
                 return (
@@ -110,31 +157,65 @@ class _Sampler:
     def _is_full(self, depth: int) -> bool:
         return self.rows_left <= 0 or depth >= _DEEPEST
 
-    def _value(self, field: Field, depth: int) -> Any:
+    def _wants_none(self, goal: Goal) -> bool:
+        """Whether the goal is a test of presence, which this example is to fail."""
+        is_last = len(goal.steps) == 1 or goal.steps[0].key is not None
+        is_presence = goal.test is not None and goal.test.operator is None
+        return is_last and is_presence and self.hidden[goal.target or 0] < 0
+
+    def _value(self, field: Field, depth: int, goals: list[Goal]) -> Any:
         if not field.repeated:
-            return self._item(field, depth)
+            return self._item(field, depth, goals)
+        plain = [each for each in goals if each.steps[0].key is None]
         count = 0 if self._is_full(depth) else self.rng.choice([0, 1, 2, 2, 3, 4])
-        if field in self.targets:
-            count = 2
-        items = [
-            self._item(field, depth) for _ in range(self.lengths.get(field, count))
-        ]
+        if plain and all(map(self._wants_none, plain)):
+            count = 0
+        elif plain and field.child:
+            count = max(count, 1)
+        elif plain:
+            count = plain[0].length or (1 if plain[0].test else 2)
+        count = self.lengths.get(field, count)
+        items = [self._item(field, depth, plain) for _ in range(count)]
+
+        keyed = [g for g in goals if g not in plain and not self._wants_none(g)]
+        for key in dict.fromkeys(str(each.steps[0].key) for each in keyed):
+            keys = key_field(field.child)
+            assert keys is not None and keys.scalar is not None
+            naming = Goal(
+                (Step(field), Step(keys)), value=partial(stored_value, key, keys.scalar)
+            )
+            own = [g._replace(length=1) for g in keyed if g.steps[0].key == key]
+            items.append(self._item(field, depth, [naming, *own]))
         return dict(items) if field.column is Map else items
 
-    def _item(self, field: Field, depth: int) -> Any:
+    def _item(self, field: Field, depth: int, goals: list[Goal]) -> Any:
         if field.child:
-            return self.row(field.child, depth + 1)
+            if any(each.is_item and len(each.steps) == 1 for each in goals):
+                self._next_example()
+            return self.row(
+                field.child, depth + 1, [g.below() for g in goals if g.steps[1:]]
+            )
         assert field.scalar is not None
-        trait = zlib.crc32(f"{field.owner}.{field.label}".encode())
-        noise = self.rng.gauss(0, 1)
-        if field in self.targets:
-            score = 0.98 * self.hidden[self.targets[field]] + 0.2 * noise
-        else:
-            hidden = self.hidden[trait % len(self.hidden)]
-            score = (0.7 if trait & 256 else -0.7) * hidden + 0.7 * noise
-        value = self._scalar(field.scalar, score, few=field in self.targets)
+        value = self._stored(field, field.scalar, goals[0] if goals else Goal(()))
         convert = converter(field.scalar)
         return convert(value) if convert else value
+
+    def _stored(self, field: Field, scalar: Scalar, goal: Goal) -> Any:
+        if goal.value:
+            return goal.value()
+        noise = self.rng.gauss(0, 1)
+        if goal.target is None:
+            trait = zlib.crc32(f"{field.owner}.{field.label}".encode())
+            hidden = self.hidden[trait % len(self.hidden)]
+            score = (0.7 if trait & 256 else -0.7) * hidden + 0.7 * noise
+            return self._scalar(scalar, score, few=False)
+        score = 0.98 * self.hidden[goal.target] + 0.2 * noise
+        value = self._scalar(scalar, score, few=goal.test is None)
+        if goal.test and goal.test.operator:
+            return value_for_test(goal.test, scalar, score > 0, value, self.rng)
+        if goal.test and score < 0 and not scalar.paired and scalar.size is None:
+            return type(value)()
+        return value
 
     def _scalar(self, scalar: Scalar, score: float, few: bool) -> Any:
         """A stored value that grows with `score`. With `few`, it suits a class too."""
@@ -180,7 +261,7 @@ def _options(type_: Type) -> dict[str, list[Field]]:
     """The fields of a type, with the branches of a choice together."""
     options: dict[str, list[Field]] = {}
     for field in type_.fields:
-        options.setdefault(field.choice or field.name, []).append(field)
+        options.setdefault(field.choice_name or field.name, []).append(field)
     return options
 
 

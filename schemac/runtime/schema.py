@@ -8,7 +8,8 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from .columns import Column, Links, Lists, Many, Map, Numbers
-from .errors import UsageError, did_you_mean
+from .errors import UsageError
+from .paths import Path, PathError, Route, resolve, resolve_within
 from .scalars import Scalar
 
 
@@ -38,14 +39,14 @@ class Field:
 
     @property
     def optional(self) -> bool:
-        return self.nullable or self.choice is not None
+        return self.nullable or self.choice_name is not None
 
     @property
     def repeated(self) -> bool:
         return self.column in (Lists, Many, Map)
 
     @property
-    def choice(self) -> str | None:
+    def choice_name(self) -> str | None:
         return self.oneof or self.union
 
     @property
@@ -120,16 +121,39 @@ class Type:
         return issubclass(self.table, Boxed)
 
 
+@dataclass(frozen=True)
+class Grouping:
+    """Records with one `key` are one example: a row of `table`, which holds them."""
+
+    table: type[Table]
+    key: str
+    time: str | None = None
+    # The unit of a `time` that is a plain number.
+    unit: str | None = None
+
+
 class Schema:
     """The tables of one package, children first, with the types of a cycle adjacent."""
 
-    def __init__(self, root: type[Table], tables: Sequence[type[Table]]) -> None:
+    def __init__(
+        self,
+        root: type[Table],
+        tables: Sequence[type[Table]],
+        each: str | None = None,
+        grouping: Grouping | None = None,
+    ) -> None:
+        """`each` is the path of the items that are examples, if records are not."""
         self.types = {table: Type(table, index) for index, table in enumerate(tables)}
         self.root = self.types[root]
         self.fields: list[Field] = []
         for type_ in self.types.values():
             self._resolve(type_)
         self.stages = self._find_stages()
+        self.grouping = grouping
+        self._paths: dict[tuple[str, Type | None], Path[Field]] = {}
+        self.item: Route[Field] | None = None
+        if each is not None:
+            self.item = self.find(each).named[0]
 
     def _resolve(self, type_: Type) -> None:
         type_.fields = []
@@ -157,29 +181,15 @@ class Schema:
             reach = max([reach, *(child.index for _, child in type_.links)])
         return stages
 
-    def find(self, path: str) -> list[Field]:
-        """The fields along a dotted path from the root."""
-        found: list[Field] = []
-        type_: Type | None = self.root
-        rest = path
-        while rest:
-            if type_ is None:
-                raise UsageError(f"'{path}': '{found[-1].label}' has no fields")
-            step, rest = _step(type_, rest, path)
-            found.append(step)
-            type_ = step.child
-        if not found:
-            raise UsageError("a field's path cannot be empty")
-        return found
-
-
-def _step(type_: Type, rest: str, path: str) -> tuple[Field, str]:
-    # Names of extensions and union branches have dots, so the longest match wins.
-    for each in sorted(type_.fields, key=lambda each: -len(each.label)):
-        if f"{rest}.".startswith(f"{each.label}."):
-            return each, rest[len(each.label) + 1 :]
-    if type_.is_boxed and len(type_.fields) == 1:
-        return type_.fields[0], rest
-    name = rest.partition(".")[0]
-    hint = did_you_mean(name, (each.label for each in type_.fields))
-    raise UsageError(f"'{path}': {type_.name} has no field '{name}'{hint}")
+    def find(self, text: str, within: Type | None = None) -> Path[Field]:
+        """What a FIELD names, as a user writes it, or from the rows of one type."""
+        if (text, within) not in self._paths:
+            try:
+                self._paths[text, within] = (
+                    resolve_within(text, within)
+                    if within
+                    else resolve(text, self.root, list(self.types.values()), self.item)
+                )
+            except PathError as error:
+                raise UsageError(f"'{text}': {error}") from None
+        return self._paths[text, within]

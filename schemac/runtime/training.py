@@ -16,10 +16,6 @@ from tqdm.auto import tqdm
 from .arrays import Array
 from .errors import UsageError
 
-_VALID_SHARE = 0.1
-_MOST_VALID = 10_000
-# With fewer records than this, none are held out.
-_FEWEST_TO_SPLIT = 30
 _EVALUATION_BATCH = 1024
 
 
@@ -31,18 +27,11 @@ class Epoch(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Examples:
-    """Some labelled records, and the mean loss on any of them."""
+class Objective:
+    """Some labelled examples, and the mean loss on any of them."""
 
     records: Array
     loss: Callable[[Array], Tensor]
-
-    def split(self, rng: np.random.Generator) -> tuple[Examples, Examples | None]:
-        if len(self.records) < _FEWEST_TO_SPLIT:
-            return self, None
-        records = rng.permutation(self.records)
-        held = min(round(len(records) * _VALID_SHARE), _MOST_VALID)
-        return Examples(records[held:], self.loss), Examples(records[:held], self.loss)
 
     def mean_loss(self) -> float:
         with torch.no_grad():
@@ -82,8 +71,8 @@ def batches(records: Array, size: int) -> Sequence[Array]:
 
 def train(
     model: nn.Module,
-    examples: Examples,
-    valid: Examples | None,
+    examples: Objective,
+    valid: Objective | None,
     schedule: Schedule,
     rng: np.random.Generator,
     progress: bool,

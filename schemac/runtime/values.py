@@ -9,7 +9,7 @@ from typing import Any
 from fastavro.read import LOGICAL_READERS
 
 from .columns import Column, Lists, Numbers, Strings
-from .scalars import Enumeration, Scalar
+from .scalars import CELL, Enumeration, Scalar
 
 # fastavro's keys for the logical types that are not held as integers.
 _LOGICAL_KEYS = {
@@ -57,6 +57,8 @@ def converter(scalar: Scalar) -> Callable[[Any], Any] | None:
         return lambda pair: {"seconds": pair[0], "nanos": pair[1]}
     if scalar.meaning == "null":
         return lambda _: None
+    if scalar == CELL:
+        return lambda text: int(text) if str(int(text)) == text else text
     base = "int" if scalar.dtype == "int32" else "long"
     key = _LOGICAL_KEYS.get(scalar.name, f"{base}-{scalar.name}")
     if read := LOGICAL_READERS.get(key):

@@ -35,18 +35,23 @@ def build_parser(
         metavar="DATA",
         help="records for early stopping; default: a tenth of the training data",
     )
+    train.add_argument(
+        "--split-by-time",
+        metavar="FIELD",
+        help="hold out the examples that are latest by this field, or by 'cutoff'",
+    )
     train.add_argument("--epochs", type=_positive, metavar="N", help="at most")
     train.add_argument("--batch-size", type=_positive, metavar="N")
     train.add_argument("--learning-rate", type=float, metavar="RATE")
     train.add_argument("--seed", type=_count, default=0, metavar="N")
     train.add_argument("-q", "--quiet", action="store_true", help="show no progress")
 
-    evaluate = command("evaluate", "score a model on labelled records")
+    evaluate = command("evaluate", "score a model on labelled examples")
     _add_data(evaluate, formats)
     evaluate.add_argument("-m", "--model", required=True)
     evaluate.add_argument("--json", action="store_true", help="print JSON, not a table")
 
-    predict = command("predict", "write one row of predictions for each record")
+    predict = command("predict", "write one row of predictions for each example")
     _add_data(predict, formats)
     predict.add_argument("-m", "--model", required=True)
     _add_output(predict, "JSON Lines, or CSV for a .csv name; a .gz name compresses")
@@ -72,6 +77,7 @@ def _add_data(parser: argparse.ArgumentParser, formats: Sequence[str]) -> None:
     parser.add_argument(
         "--device", default="auto", help="cpu, cuda, ...; default: auto"
     )
+    _add_examples(parser)
     group = parser.add_argument_group("reading")
     group.add_argument("--format", choices=formats, help="default: from the content")
     group.add_argument(
@@ -97,6 +103,33 @@ def _add_data(parser: argparse.ArgumentParser, formats: Sequence[str]) -> None:
         "--allow-unknown-fields",
         action="store_true",
         help="accept fields that the schema lacks, without a warning",
+    )
+
+
+def _add_examples(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("examples and labels").add_argument
+    add(
+        "--where",
+        action="append",
+        metavar="TEST",
+        help="keep what passes: FIELD is present, or a comparison such as 'total>0'",
+    )
+    add("--labels", metavar="FILE", help="a CSV or Parquet table")
+    add(
+        "--key",
+        metavar="FIELD[=COLUMN]",
+        help="identifies an example, and its row; the model never sees it",
+    )
+    add(
+        "--label",
+        action="append",
+        metavar="COLUMN[:KIND]",
+        help="a column to learn, as binary, number or category",
+    )
+    add(
+        "--cutoff",
+        metavar="COLUMN",
+        help="drop events after the time in this column; without --labels, a time",
     )
 
 

@@ -63,3 +63,11 @@ class Vocabulary:
     def rows(self, keys: Array) -> Array:
         places = positions_in(self.keys, keys)
         return 1 + np.where(places < 0, keys % self.buckets, self.buckets + places)
+
+    def rows_in(self, old: Vocabulary) -> Array:
+        """For each row, the row that meant the same in another vocabulary, or -1."""
+        shared = np.arange(1 + int(self.buckets))
+        if self.buckets != old.buckets:
+            shared[1:] = -1
+        places = positions_in(old.keys, self.keys)
+        return np.append(shared, np.where(places < 0, -1, 1 + old.buckets + places))

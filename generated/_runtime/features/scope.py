@@ -16,10 +16,11 @@ class Scope:
     """One entry for each row of a table. Times are nanoseconds since 1970."""
 
     record: Array
-    # The key of the nearest map entry around the row, or else the field that holds it.
+    # The key of the nearest entry or pair around the row, or else its holding field.
     context: Array
-    # The latest time in each record, and the earliest among each row's own fields.
+    # For each example, its cutoff or else its latest time.
     latest: Array
+    # The earliest time among each row's own fields.
     earliest: Array | None = None
 
     def repeat(self, lengths: Array) -> Self:

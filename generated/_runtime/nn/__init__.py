@@ -2,11 +2,14 @@
 """The layers that a generated model is made of."""
 
 from .bags import Bag, Child, Ordered
+from .classifiers import MultiClass, MultiLabel
 from .config import Config
-from .heads import Binary, MultiClass, MultiLabel, Regression
+from .heads import Binary, Regression
 from .inputs import Inputs, Rows
+from .keyed import Keyed
 from .leaves import Category, Number, Text, Time, Vector
 from .product import Encoder, Product
+from .tasks import Inferred
 
 __all__ = [
     "Bag",
@@ -15,7 +18,9 @@ __all__ = [
     "Child",
     "Config",
     "Encoder",
+    "Inferred",
     "Inputs",
+    "Keyed",
     "MultiClass",
     "MultiLabel",
     "Number",

@@ -31,6 +31,17 @@ class Calibrated(nn.Module):
             values = torch.randn(shape) * std
             setattr(self, name, nn.Parameter(values if old is None else values.to(old)))
 
+    def keep_rows(
+        self, name: str, old: Tensor, sources: Array, std: float = 0.0
+    ) -> None:
+        """Fill a parameter with the rows of `old` at `sources`, and new ones for -1."""
+        new: Tensor = getattr(self, name)
+        kept = torch.from_numpy(sources >= 0)
+        with torch.no_grad():
+            values = (torch.randn(new.shape) * std).to(new)
+            values[kept] = old[torch.from_numpy(sources)[kept]]
+            new.copy_(values)
+
     def _save_to_state_dict(
         self, destination: Any, prefix: str, keep_vars: bool
     ) -> None:

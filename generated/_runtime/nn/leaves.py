@@ -25,6 +25,7 @@ from .product import Term
 
 # The starting size of a field's contribution to its product.
 FIELD_STD = 0.2
+_TOKEN_STD = 0.02
 
 
 class FieldEncoder(Calibrated, ABC):
@@ -227,7 +228,9 @@ class Category(FieldEncoder):
         if self.scalar.meaning not in ("flag", "enum"):
             keys = keys_of(column, self.scalar)[column.mask()]
             distinct, counts = np.unique(keys, return_counts=True)
+            old, weight = self.stats, self.weight
             self.adopt(Vocabulary.fit(distinct, counts, self._MOST_KEYS, buckets=1))
+            self.keep_rows("weight", weight, self.stats.rows_in(old), FIELD_STD)
 
     def prepare(self, column: Column, scope: Scope) -> Dense:
         rows = self.stats.rows(keys_of(column, self.scalar))
@@ -255,11 +258,13 @@ class Text(FieldEncoder):
 
     def adopt(self, stats: Vocabulary) -> None:
         self.stats = stats
-        self.resize("table", len(stats), self.config.token_dim, std=0.02)
+        self.resize("table", len(stats), self.config.token_dim, std=_TOKEN_STD)
 
     def calibrate(self, column: Column, scope: Scope) -> None:
         assert isinstance(column, Strings)
+        old, table = self.stats, self.table
         self.adopt(text.fit_vocabulary(column, self.config.token_buckets))
+        self.keep_rows("table", table, self.stats.rows_in(old), _TOKEN_STD)
 
     def prepare(self, column: Column, scope: Scope) -> Texts:
         assert isinstance(column, Strings)

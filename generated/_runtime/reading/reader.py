@@ -10,21 +10,27 @@ import os
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import fields
 from pathlib import Path
 from typing import Any, BinaryIO, ClassVar, Generic, TypeVar
 
 import numpy as np
 
+from ..arrays import Array
 from ..batch import BaseBatch, Skipped
-from ..errors import DataError, UsageError, counted, did_you_mean
+from ..errors import DataError, UsageError, counted, did_you_mean, warn
+from ..examples.examples import Examples
+from ..examples.stage import ExampleOptions, Stage
 from ..forest import Forest
 from .decoder import Chunk, Decoder, Fault, Segment, pack
 from .files import Source, find_files, open_source
 from .notes import Notes
 from .options import Limits, ReadOptions, over_limit
+from .tombstone import Tombstone
 
 B = TypeVar("B", bound=BaseBatch)
 Pieces = Iterable[Chunk | Fault]
+Part = Examples | Skipped
 BYTES = (bytes, bytearray, memoryview)
 
 
@@ -57,7 +63,7 @@ class Reader(ABC, Generic[B]):
         """Write plain records in the default format, or as JSON Lines."""
 
     def load(self, source: Any, **options: Any) -> B:
-        """Read records into memory.
+        """Read records into memory, as examples.
 
         `source` is a path, folder, glob or binary file, or a list of those; "-" is
         standard input. Or it is an iterable of bytes, dicts or message objects.
@@ -68,76 +74,110 @@ class Reader(ABC, Generic[B]):
             limits: a `Limits`, for unusually large or deep records.
             writer_schema: gives the writer's schema for a Confluent schema id.
             allow_unknown_fields: accept fields that the schema lacks, in silence.
+            where: tests, such as "total>0", that an example must pass.
+            labels: a CSV or Parquet file, with `label`, its COLUMN[:KIND] to learn.
+            key: the FIELD[=COLUMN] that identifies an example; the model never sees it.
+            cutoff: the table's column of times after which events are dropped; or
+                without a table, one such time.
         """
-        forests, skipped = [], []
-        for part in self._parts(source, self._options(options)):
-            if isinstance(part, Skipped):
-                skipped.append(part)
-            else:
-                forests.append(part)
-        return self.batch(Forest.join(forests or [self.decoder.empty()]), skipped)
+        return self._load(source, *self._options(options))
 
     def stream(self, source: Any, batch_size: int = 256, **options: Any) -> Iterator[B]:
-        """Read records in order, a batch at a time. The arguments are `load`'s."""
+        """Read examples in order, a batch at a time. The arguments are `load`'s.
+
+        Groups, and a join with labels, need all the records in memory first.
+        """
         if batch_size < 1:
             raise UsageError("batch_size must be at least 1")
-        return self._batches(self._parts(source, self._options(options)), batch_size)
+        reading, stage = self._options(options)
+        if not stage.needs_all:
+            return self._batches(self._shaped(source, reading, stage), batch_size)
+        data = self._load(source, reading, stage)
+        return self._batches([*data.skipped, data._examples], batch_size)
 
-    def _options(self, given: Mapping[str, Any]) -> ReadOptions:
-        options = ReadOptions(**given)
+    def _options(self, given: Mapping[str, Any]) -> tuple[ReadOptions, Stage]:
+        names = {each.name for each in fields(ExampleOptions)}
+        options = ReadOptions(**{k: v for k, v in given.items() if k not in names})
         if options.format not in (None, *self.formats):
             hint = did_you_mean(str(options.format), self.formats)
             hint = hint or f"; the formats are {', '.join(self.formats)}"
             raise UsageError(f"unknown format '{options.format}'{hint}")
-        return options
+        shaping = {k: v for k, v in given.items() if k in names and v is not None}
+        return options, Stage(self.schema, ExampleOptions(**shaping))
 
-    def _batches(self, parts: Iterable[Forest | Skipped], size: int) -> Iterator[B]:
-        held: list[Forest] = []
-        # Each run of skipped records, after the number of good ones that precede it.
-        pending: deque[tuple[int, Skipped]] = deque()
-        good = lost = 0
+    def _load(self, source: Any, options: ReadOptions, stage: Stage) -> B:
+        parts = list(self._shaped(source, options, stage))
+        examples = Examples.join([p for p in parts if isinstance(p, Examples)])
+        skipped = [each for each in parts if isinstance(each, Skipped)]
+        del parts
+        return self.batch(stage.finish(examples), skipped)
+
+    def _shaped(
+        self, source: Any, options: ReadOptions, stage: Stage
+    ) -> Iterator[Part]:
+        """Examples, at least one lot of them, and skipped records before their lots."""
+        is_empty = True
+        for part in self._parts(source, options):
+            is_empty &= isinstance(part, Skipped)
+            yield part if isinstance(part, Skipped) else stage.shape(part)
+        if is_empty:
+            nothing = Examples(self.decoder.empty(), {"record": np.zeros(0, np.int64)})
+            yield stage.shape(nothing)
+        stage.report()
+
+    def _batches(self, parts: Iterable[Part], size: int) -> Iterator[B]:
+        held: list[Examples] = []
+        pending: deque[Skipped] = deque()
+        count = 0
         for part in parts:
             if isinstance(part, Skipped):
-                pending.append((part.index - lost, part))
-                lost += part.count
+                pending.append(part)
                 continue
-            start = 0
+            start, latest = 0, part
             while start < len(part):
-                end = min(len(part), start + size - good % size)
+                end = min(len(part), start + size - count % size)
                 held.append(part.take(np.arange(start, end)))
-                good, start = good + end - start, end
-                if good % size == 0:
+                count, start = count + end - start, end
+                if count % size == 0:
                     skipped = []
-                    while pending and pending[0][0] < good:
-                        skipped.append(pending.popleft()[1])
-                    yield self.batch(Forest.join(held), skipped)
+                    while pending and pending[0].index < part.facts["record"][end - 1]:
+                        skipped.append(pending.popleft())
+                    yield self.batch(Examples.join(held), skipped)
                     held = []
         if held or pending:
-            forest = Forest.join(held or [self.decoder.empty()])
-            yield self.batch(forest, [each for _, each in pending])
+            yield self.batch(
+                Examples.join(held or [latest.take(np.arange(0))]), pending
+            )
 
-    def _parts(self, source: Any, options: ReadOptions) -> Iterator[Forest | Skipped]:
-        index = 0
+    def _parts(self, source: Any, options: ReadOptions) -> Iterator[Part]:
+        """The records, each as an example, and those that were skipped."""
+        index = tombstones = 0
         for pieces, notes in self._inputs(source, options):
             first, faults = index, []
             for piece in pieces:
-                forest, found, records = _decode(piece, notes)
+                forest, found, is_good = _decode(piece, notes)
                 for fault in found:
                     start = index + fault.index_in_chunk
                     error = copy.copy(fault.error)
                     error.source, error.record = notes.source, start - first + 1
-                    if options.on_error == "raise":
+                    skipped = Skipped(start, fault.records, error)
+                    if isinstance(error, Tombstone):
+                        tombstones += fault.records
+                    elif options.on_error == "raise":
                         raise error
-                    faults.append(Skipped(start, fault.records, error))
-                    yield faults[-1]
+                    else:
+                        faults.append(skipped)
+                    yield skipped
                 if forest:
-                    yield forest
-                index += records
+                    yield Examples(forest, {"record": index + np.flatnonzero(is_good)})
+                index += piece.records if isinstance(piece, Fault) else len(is_good)
             notes.report_unknown()
             if faults:
                 lost = counted(sum(each.count for each in faults), "bad record")
                 detail = str(faults[0].error).removeprefix(f"{notes.source}: ")
                 notes.warn(f"skipped {lost} of {index - first:,}; the first: {detail}")
+        if tombstones:
+            warn(f"skipped {counted(tombstones, 'tombstone')} among {index:,} messages")
 
     def _inputs(
         self, source: Any, options: ReadOptions
@@ -202,17 +242,17 @@ def whole_file(source: Source, limits: Limits) -> Iterator[tuple[None, bytes]]:
 
 def _decode(
     piece: Chunk | Fault, notes: Notes
-) -> tuple[Forest | None, Sequence[Fault], int]:
-    """A piece's good records, its bad ones, and how many there are in all."""
+) -> tuple[Forest | None, Sequence[Fault], Array]:
+    """A piece's good records, its faults, and which of its records are good."""
     if isinstance(piece, Fault):
-        return None, [piece], piece.records
+        return None, [piece], np.zeros(0, bool)
     skip = notes.options.on_error == "skip"
     run = piece.decoder.run(piece, notes.options.limits, skip)
-    if run.faults and not skip:
-        return None, run.faults, len(run.roots)
-    if not run.faults:
-        notes.count(run)
-    return piece.decoder.finish(run), run.faults, len(run.roots)
+    is_good = run.roots >= 0
+    if not skip and any(not isinstance(each.error, Tombstone) for each in run.faults):
+        return None, run.faults, is_good
+    notes.count(run)
+    return piece.decoder.finish(run), run.faults, is_good
 
 
 def _is_file(item: Any) -> bool:

@@ -49,7 +49,9 @@ class Layout:
             for case, field in enumerate(type_.fields, 1):
                 case_slot = 0
                 if field.optional or field in lacking:
-                    case_slot = case_slots.setdefault(field.choice or field, len(slots))
+                    case_slot = case_slots.setdefault(
+                        field.choice_name or field, len(slots)
+                    )
                     slots += [4] * (case_slot == len(slots))
                 if field.repeated:
                     slot, items = wire.ITEM_SLOT, len(tables)

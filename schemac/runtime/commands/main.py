@@ -1,12 +1,16 @@
 """Running the commands, and turning a user's mistakes into messages."""
 
+import functools
+import itertools
 import json
+import logging
 import os
 import shlex
 import sys
 import warnings
 from argparse import Namespace
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,7 +18,7 @@ from typing import Any
 import torch
 
 from ..batch import BaseBatch
-from ..errors import DataWarning, UsageError, counted
+from ..errors import LOG, DataWarning, UsageError, counted
 from ..model import BaseModel
 from ..reading.files import STANDARD_INPUT, find_files
 from ..reading.options import Limits
@@ -26,6 +30,11 @@ from .arguments import build_parser
 from .rows import RowMaker
 
 _PREDICT_BATCH = 4096
+# Names that promise a format which `sample` does not write.
+_NOT_SAMPLED = (
+    *(".csv", ".tsv", ".parquet", ".txtpb", ".textproto", ".pbtxt"),
+    *(".tfrecord", ".tfrecords", ".zst", ".zstd", ".bz2", ".xz", ".zip"),
+)
 
 
 def main(
@@ -38,9 +47,7 @@ def main(
     arguments = build_parser(f"python -m {package}", root, reader.formats).parse_args()
     commands = Commands(reader, model, compile_command, arguments)
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("always", DataWarning)
-            warnings.showwarning = lambda message, *_: _say(f"warning: {message}")
+        with _reporting():
             getattr(commands, arguments.command)()
     except BrokenPipeError:
         # The reader, such as `head`, has all it wants. This silences the last flush.
@@ -57,6 +64,23 @@ def main(
     return 0
 
 
+@contextmanager
+def _reporting() -> Iterator[None]:
+    """Print the notes and warnings, each warning once."""
+    handler, level = logging.StreamHandler(), LOG.level
+    LOG.addHandler(handler)
+    LOG.setLevel(logging.INFO)
+    say_once = functools.cache(_say)
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("always", DataWarning)
+            warnings.showwarning = lambda message, *_: say_once(f"warning: {message}")
+            yield
+    finally:
+        LOG.removeHandler(handler)
+        LOG.setLevel(level)
+
+
 @dataclass(frozen=True)
 class Commands:
     reader: Reader[Any]
@@ -66,6 +90,10 @@ class Commands:
 
     def sample(self) -> None:
         path, count = self.arguments.output, self.arguments.count
+        if output.has_suffix(path, *_NOT_SAMPLED):
+            raise UsageError(
+                f"{path}: sample writes {self.reader.suffix} or .jsonl files, and gzip"
+            )
         records = sample_records(self.model(), count, self.arguments.seed)
         to_terminal = path == "-" and sys.stdout.isatty()
         as_json = to_terminal or output.has_suffix(path, ".jsonl", ".ndjson", ".json")
@@ -79,22 +107,25 @@ class Commands:
         torch.manual_seed(arguments.seed)
         model: BaseModel = self.model()
         self._require_target(model)
+        if arguments.output == "-":
+            raise UsageError("a checkpoint needs a file: -o model.safetensors")
         self._check_output([*arguments.data, *(arguments.valid or [])])
-        data = self._load(arguments.data)
+        data = self._load(arguments.data, model)
         history = model.to(self._device()).fit(
             data,
-            self._load(arguments.valid) if arguments.valid else None,
+            self._load(arguments.valid, model) if arguments.valid else None,
             epochs=arguments.epochs,
             batch_size=arguments.batch_size,
             learning_rate=arguments.learning_rate,
             seed=arguments.seed,
+            split_by_time=arguments.split_by_time,
             progress=not arguments.quiet,
         )
         model.save(arguments.output)
         kept = next(number for number, epoch in enumerate(history, 1) if epoch.kept)
         loss = history[kept - 1].valid_loss
         _say(
-            f"Trained on {counted(len(data), 'record')}; kept epoch {kept} of "
+            f"Trained on {counted(len(data), 'example')}; kept epoch {kept} of "
             f"{len(history)}{'' if loss is None else f', validation loss {loss:.4f}'}. "
             f"Wrote {arguments.output}."
         )
@@ -102,19 +133,22 @@ class Commands:
     def evaluate(self) -> None:
         model = self._trained_model()
         self._require_target(model)
-        report = model.evaluate(self._load(self.arguments.data))
+        report = model.evaluate(self._load(self.arguments.data, model))
         print(json.dumps(report) if self.arguments.json else output.score_table(report))
 
     def predict(self) -> None:
         arguments, model = self.arguments, self._trained_model()
-        maker = RowMaker(model, self.reader.schema, arguments.keep)
+        maker = RowMaker(model, arguments.keep)
         self._check_output([*arguments.data, arguments.model])
-        options = self._read_options()
-        rows = maker.rows(self.reader.stream(arguments.data, _PREDICT_BATCH, **options))
+        options = self._read_options(model)
+        batches = self.reader.stream(arguments.data, _PREDICT_BATCH, **options)
+        first = list(itertools.islice(batches, 1))
+        rows = maker.rows(itertools.chain(first, batches))
         with output.open_output(arguments.output) as stream:
             if output.has_suffix(arguments.output, ".csv"):
+                with_errors = arguments.on_error == "skip"
                 output.write_csv(
-                    rows, maker.columns(arguments.on_error == "skip"), stream
+                    rows, maker.headings(next(iter(first), None), with_errors), stream
                 )
             else:
                 output.write_json_lines(rows, stream)
@@ -123,14 +157,20 @@ class Commands:
         model: BaseModel = self.model.load(self.arguments.model)
         return model.to(self._device())
 
-    def _load(self, sources: Sequence[str]) -> BaseBatch:
-        data: BaseBatch = self.reader.load(sources, **self._read_options())
+    def _load(self, sources: Sequence[str], model: BaseModel) -> BaseBatch:
+        data: BaseBatch = self.reader.load(sources, **self._read_options(model))
         return data.to(self._device())
 
-    def _read_options(self) -> dict[str, Any]:
+    def _read_options(self, model: BaseModel) -> dict[str, Any]:
         arguments = self.arguments
         folder = arguments.writer_schemas
-        return {
+        names = ("where", "labels", "key", "label", "cutoff")
+        given = {name: value for name in names if (value := getattr(arguments, name))}
+        if "labels" in given:
+            # A table is read as it was in training, unless the flags say otherwise.
+            wanted = model._settled.columns * (arguments.command == "evaluate")
+            given = {**model._settled.table, "label": wanted, **given}
+        return given | {
             "format": arguments.format,
             "on_error": arguments.on_error,
             "limits": Limits(**dict(arguments.limit)),
@@ -156,6 +196,7 @@ class Commands:
         path = Path(self.arguments.output)
         if path.is_dir():
             raise UsageError(f"{path}: this is a folder; name a file")
+        inputs = [*inputs, *filter(None, [self.arguments.labels])]
         files = [file for each in inputs for file in find_files(each)]
         files = [file for file in files if file != STANDARD_INPUT]
         if path.is_file() and any(path.samefile(file) for file in files):
@@ -165,13 +206,15 @@ class Commands:
             raise UsageError(f"{path}: cannot write in {folder}")
 
     def _require_target(self, model: BaseModel) -> None:
-        if len(model.heads):
+        if len(model.heads) or self.arguments.labels:
             return
+        schema = self.reader.schema
+        item = schema.item.field.child if schema.item else None
         # Flags and enums first, and of those the last, as labels tend to be added last.
         ranks = {"flag": 0, "enum": 1, "number": 2, "text": 3}
         fields = [
             (ranks[each.scalar.meaning], -each.index, each.label)
-            for each in self.reader.schema.root.fields
+            for each in (item or schema.root).fields
             if each.scalar and each.scalar.meaning in ranks and not each.repeated
         ]
         names = [label for *_, label in sorted(fields)[:8]]
@@ -179,8 +222,10 @@ class Commands:
         target = shlex.quote(names[0]) if names else "FIELD"
         folder = shlex.quote(os.path.relpath(self.reader.schema_file.parents[1]))
         raise UsageError(
-            f"this package has no target.{likely} To set one, compile it again:\n"
-            f"  {self.compile_command} -o {folder} --target {target}"
+            f"this package has no target.{likely} To set one, compile it again, with "
+            f"the schema's own path and any -I:\n"
+            f"  {self.compile_command} -o {folder} --target {target}\n"
+            "Or take the labels from a table: --labels FILE --key FIELD --label COLUMN"
         )
 
 

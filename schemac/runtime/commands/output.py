@@ -11,6 +11,8 @@ from typing import Any, BinaryIO, cast
 
 from ..atomic import replacing
 
+# A row's key, and for probabilities also the class.
+Heading = tuple[str, str | None]
 # A spreadsheet runs a cell that starts with one of these as a formula.
 _FORMULA_STARTS = tuple("=+-@\t\r\n\uff1d\uff0b\uff0d\uff20")
 
@@ -40,10 +42,9 @@ def write_json_lines(rows: Iterable[Mapping[str, Any]], stream: BinaryIO) -> Non
 
 def write_csv(
     rows: Iterable[Mapping[str, Any]],
-    columns: Sequence[tuple[str, str | None]],
+    columns: Sequence[Heading],
     stream: BinaryIO,
 ) -> None:
-    """Each column is a row's key, and for probabilities also the class."""
     text = io.TextIOWrapper(stream, "utf-8", newline="")
     writer = csv.writer(text)
     writer.writerow(
@@ -65,7 +66,7 @@ def _cell(value: Any) -> str:
 
 
 def score_table(report: Mapping[str, Mapping[str, Any]]) -> str:
-    lines = [["target", "records", "metric", "model", "baseline"]]
+    lines = [["target", "examples", "metric", "model", "baseline"]]
     for target, scores in report.items():
         lead = [target, f"{scores['records']:,}"]
         for metric, baseline in scores["baseline"].items():

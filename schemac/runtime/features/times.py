@@ -1,16 +1,15 @@
 """Times: cycles and differences, never the date itself, which would not recur."""
 
-import datetime
 import math
 
 import numpy as np
 
 from ..arrays import Array
 from ..columns import Column, Numbers, Strings
-from ..scalars import NANOSECONDS, Scalar
+from ..scalars import INSTANT, NANOSECONDS, Scalar
+from ..syntax import parse_number, parse_time
 from .scope import NO_TIME
 
-_EPOCH = datetime.datetime(1970, 1, 1, tzinfo=datetime.UTC)
 # Nanoseconds in 64 bits reach from 1678 to 2262; times beyond count as those years.
 _FARTHEST = 9_200_000_000 * 10**9
 _DAY = NANOSECONDS["days"]
@@ -19,7 +18,11 @@ CYCLES = 2 * len(_PERIODS)
 
 
 def instants(column: Column, scalar: Scalar, unit: str | None) -> Array:
-    """Nanoseconds since 1970, with NO_TIME for a value that is absent or no time."""
+    """Nanoseconds since 1970, with NO_TIME for a value that is absent or no time.
+
+    A number with no unit is taken for seconds, milli-, micro- or nanoseconds by size.
+    """
+    unit = scalar.unit if scalar == INSTANT else unit or scalar.unit
     if isinstance(column, Strings):
         distinct, codes = column.distinct()
         parsed = [_parse(value, unit) for value in distinct.tolist()]
@@ -30,34 +33,42 @@ def instants(column: Column, scalar: Scalar, unit: str | None) -> Array:
             seconds, nanos = column.values.T
             times = _scaled(seconds, NANOSECONDS["s"]) + nanos
         else:
-            times = _scaled(column.values, NANOSECONDS[unit or scalar.unit or "s"])
+            values = column.values
+            times = _scaled(
+                values, NANOSECONDS[unit] if unit else _likely_steps(values)
+            )
     return times if column.present is None else np.where(column.present, times, NO_TIME)
 
 
-def _scaled(values: Array, step: int) -> Array:
+def _likely_steps(values: Array) -> Array:
+    """Nanoseconds in the unit that puts each value between the years 1973 and 5138."""
+    thousands = np.searchsorted([1e11, 1e14, 1e17], np.abs(values.astype(np.float64)))
+    steps: Array = 10**9 // 1000**thousands
+    return steps
+
+
+def _scaled(values: Array, step: int | Array) -> Array:
     most = _FARTHEST // step
     if values.dtype.kind == "f":
         finite = np.isfinite(values)
         bounded = np.where(finite, values, 0).astype(np.float64).clip(-most, most)
         return np.where(finite, (bounded * step).astype(np.int64), NO_TIME)
     if values.dtype == np.uint64:
-        values = np.minimum(values, most)
+        values = np.minimum(values, _FARTHEST)
     scaled: Array = values.astype(np.int64).clip(-most, most) * step
     return scaled
 
 
 def _parse(value: bytes, unit: str | None) -> int:
-    try:
-        if unit:
-            number = int(value) if value.isdigit() else float(value)
-            nanoseconds = int(number * NANOSECONDS[unit])
-        else:
-            time = datetime.datetime.fromisoformat(value.decode().strip())
-            time = time.replace(tzinfo=time.tzinfo or datetime.UTC)
-            nanoseconds = (time - _EPOCH) // datetime.timedelta(microseconds=1) * 1000
-    except (ValueError, OverflowError):
-        return int(NO_TIME)
-    return max(-_FARTHEST, min(nanoseconds, _FARTHEST))
+    text = value.decode(errors="replace").strip()
+    time = None if unit else parse_time(text)
+    number = parse_number(text)
+    # Python would take some runs of nine or more digits for a date and an hour.
+    if number is not None and (time is None or len(text) > 8):
+        number = max(-_FARTHEST, min(number, _FARTHEST))
+        step = NANOSECONDS[unit] if unit else int(_likely_steps(np.array(number)))
+        time = int(number * step)
+    return int(NO_TIME) if time is None else max(-_FARTHEST, min(time, _FARTHEST))
 
 
 def cycles(times: Array) -> Array:
@@ -70,6 +81,6 @@ def cycles(times: Array) -> Array:
 
 
 def seconds_between(earlier: Array, later: Array) -> Array:
-    """Subtracted as integers, and unsigned, as five centuries overflow a signed one."""
-    seconds: Array = (later - earlier).view(np.uint64) * 1e-9
+    """Subtracted as integers, which are halved, as five centuries would overflow."""
+    seconds: Array = ((later >> 1) - (earlier >> 1)) * 2e-9
     return seconds

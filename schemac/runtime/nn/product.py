@@ -1,5 +1,6 @@
 """Products: a type's fields, summed into one embedding."""
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import torch
@@ -60,9 +61,13 @@ class Product(nn.Module):
 class Encoder(nn.Module):
     """Embeds the rows of one table. Its modules are named after the table's fields."""
 
-    def __init__(self, table: type[Table], config: Config) -> None:
+    def __init__(
+        self, table: type[Table], config: Config, hide: Sequence[str] = ()
+    ) -> None:
+        """`hide` names keys, as `field[key]`, that leave their bags unread."""
         super().__init__()
         self._table = table
+        self._hidden = tuple(hide)
         self.combine = Product(config)
 
     def __call__(self, rows: Rows, *children: Any) -> Tensor:

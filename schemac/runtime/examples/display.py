@@ -1,0 +1,90 @@
+"""What a path names, as one Python value for each example."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ..arrays import Array, offsets_of
+from ..columns import Map, One
+from ..forest import Forest
+from ..paths import Path, Route, Step
+from ..records import rows_as_values
+from ..schema import Field
+from ..values import blank_absent, python_values, split
+from .gathering import follow, starts
+
+
+def path_values(forest: Forest, path: Path[Field]) -> list[Any]:
+    """A list where the path leads through one, or through the events of a group."""
+    single = forest.schema.item.steps if forest.schema.item else ()
+    merged: list[Any] = [None] * len(forest)
+    for route in path.scalars or path.named:
+        rows, owners = starts(forest, route)
+        values = _values(forest, route, route.steps, rows, single)
+        counts = np.bincount(owners, minlength=len(forest))
+        if route.start or forest.is_grouped:
+            values = [values[index] for index in np.argsort(owners, kind="stable")]
+            values = split(values, offsets_of(counts).tolist())
+            if not forest.is_grouped and _stands_once(forest, route):
+                values = [each[0] if each else None for each in values]
+        merged = [_merge(old, new) for old, new in zip(merged, values, strict=True)]
+    return merged
+
+
+def _stands_once(forest: Forest, route: Route[Field]) -> bool:
+    """Whether an example can have only one row of the route's type."""
+    schema, type_ = forest.schema, route.start
+    single = {each.field for each in schema.item.steps} if schema.item else set()
+    while True:
+        holders = [
+            (t, f) for t in schema.types.values() for f, c in t.links if c is type_
+        ]
+        if type_ is schema.root or len(holders) != 1:
+            return type_ is schema.root and not holders
+        type_, field = holders[0]
+        if field.repeated and field not in single:
+            return False
+
+
+def _values(
+    forest: Forest,
+    route: Route[Field],
+    steps: Sequence[Step[Field]],
+    rows: Array,
+    single: Sequence[Step[Field]],
+) -> list[Any]:
+    step, field = steps[0], steps[0].field
+    if field.scalar:
+        values = python_values(forest.columns[field.index].take(rows), route.scalar)
+        return list(map(_unwrapped, values)) if route.is_unwrapped else values
+    assert field.child is not None
+    links = follow(forest, step, rows)
+    if steps[1:]:
+        items = _values(forest, route, steps[1:], links.rows, single)
+    else:
+        items = rows_as_values(forest, field.child, links.rows)
+        if step.key is not None and field.column is Map:
+            items = [value for _, value in items]
+    values = split(items, links.offsets.tolist())
+    if field.column is One or step.key is not None or step in single:
+        return [each[0] if each else None for each in values]
+    as_maps = field.column is Map and not steps[1:]
+    return blank_absent(list(map(dict, values)) if as_maps else values, links)
+
+
+def _unwrapped(value: Any) -> Any:
+    if isinstance(value, list) and len(value) < 2:
+        return value[0] if value else None
+    return value
+
+
+def _merge(old: Any, new: Any) -> Any:
+    """Lay one branch's values over another's; at each place, at most one has any."""
+    if isinstance(old, list) and isinstance(new, list):
+        if len(old) == len(new) and (
+            None in old or any(isinstance(e, list) for e in old)
+        ):
+            return [_merge(*pair) for pair in zip(old, new, strict=True)]
+        return old + new
+    return new if old is None else old

@@ -1,0 +1,148 @@
+"""Joining a table's labels and cutoffs to examples, by key."""
+
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from ..arrays import Array, offsets_of, positions_in, take_ranges
+from ..columns import Numbers
+from ..errors import DataError, UsageError, counted, did_you_mean, shown, warn
+from ..features.categories import keys_of
+from ..features.times import instants
+from ..scalars import DOUBLE, LONG, NANOSECONDS
+from ..syntax import parse_number
+from . import cells
+from .examples import Examples
+from .gathering import gather
+from .keys import match_keys
+from .shaping import cut_off
+from .table_files import read_table
+from .tables import KEY, SCALARS, LabelKind, LabelTable
+
+_KINDS: dict[str, LabelKind] = {
+    **{each: each for each in SCALARS},
+    "bool": "binary",
+    "text": "category",
+}
+# A number of seconds below this is before 1973, so it is not meant as a date.
+_EARLIEST_EPOCH = 10**8
+
+
+def open_table(
+    file: str | os.PathLike[str],
+    key: str | None,
+    labels: Sequence[str],
+    cutoff: str | None,
+) -> LabelTable:
+    if key is None:
+        raise UsageError("--labels needs --key FIELD, which identifies an example")
+    if not labels and cutoff is None:
+        raise UsageError("--labels needs --label COLUMN, the column to learn")
+    kinds = dict(map(_parse_label, labels))
+    wanted = {KEY: split_key_option(key)[1]}
+    wanted |= {name: [name] for name in (*kinds, cutoff) if name is not None}
+    table = read_table(file, wanted)
+    if not table.lines:
+        raise DataError("the table has no rows", table.source)
+    return replace(table, labels=kinds, key=key, cutoff=cutoff)
+
+
+def split_key_option(key: str) -> tuple[str, list[str]]:
+    """The field of FIELD or FIELD=COLUMN, and the headings that its column may have."""
+    if named := re.fullmatch(r"(.+)=([^\]]+)", key):
+        return named[1], [named[2]]
+    last = re.search(r"\[[\"']?(.*?)[\"']?\]$|([^.]*)$", key)
+    return key, [key, last[1] or last[2] or key] if last else [key]
+
+
+def _parse_label(text: str) -> tuple[str, LabelKind | None]:
+    name, colon, kind = text.rpartition(":")
+    if not colon:
+        return text, None
+    if kind not in _KINDS:
+        hint = did_you_mean(kind, _KINDS) or f"; the kinds are {', '.join(SCALARS)}"
+        raise UsageError(f"'{text}': unknown kind '{kind}'{hint}")
+    return name, _KINDS[kind]
+
+
+def join(examples: Examples, table: LabelTable) -> Examples:
+    """Give each example its row; with cutoffs, make an example of each row."""
+    forest, field = examples.forest, examples.key
+    assert field is not None
+    keys, keyed = examples.facts["key"], examples.facts["keyed"]
+    known = np.unique(keys[keyed])
+    found = [f for f in gather(forest, forest.schema.find(field)) if len(f.owners)]
+    places = match_keys(table, known, found, field)
+    table, places = table.take(np.flatnonzero(places >= 0)), places[places >= 0]
+    cutoffs = np.zeros(len(places), np.int64)
+    if table.cutoff is not None:
+        cutoffs[:] = table.parse(
+            table.cutoff, range(len(places)), lambda text: read_cutoffs(text, examples)
+        )
+    kept = _without_duplicates(table, places, cutoffs)
+
+    offsets = offsets_of(np.bincount(places[kept], minlength=len(known) + 1))
+    own = np.where(keyed, positions_in(known, keys), len(known))
+    taken, picks = take_ranges(offsets, own)
+    counts, rows = np.diff(taken), kept[picks]
+    if lacking := int((counts == 0).sum()):
+        total = counted(len(counts), "example")
+        warn(f"{table.source}: no row for {lacking:,} of {total}")
+    examples = replace(examples, table=table)
+    if table.cutoff is not None:
+        examples = examples.view(np.arange(len(counts)).repeat(counts))
+        return cut_off(examples.knowing({"row": rows}), cutoffs[rows])
+    row = np.full(len(counts), -1)
+    row[counts > 0] = rows
+    return examples.knowing({"row": row})
+
+
+def read_cutoffs(texts: list[str], groups: Examples) -> list[int]:
+    """Dates, or numbers: an epoch time in any unit, or else in the events' own unit."""
+    numbers = [n for n in map(parse_number, texts) if n is not None]
+    is_dated = groups.facts["newest"][0] >= _EARLIEST_EPOCH * NANOSECONDS["s"]
+    is_compact = is_dated and all(re.fullmatch(r"[12]\d{7}", each) for each in texts)
+    if len(numbers) < len(texts) or is_compact:
+        return [max(1 - 2**63, min(t, 2**63 - 1)) for t in cells.read_times(texts)]
+
+    is_whole = all(isinstance(each, int) and abs(each) < 2**63 for each in numbers)
+    values = np.array(numbers, np.int64 if is_whole else np.float64)
+    schema = groups.forest.schema
+    assert schema.grouping is not None and schema.grouping.time is not None
+    unit = schema.grouping.unit
+    if is_dated and values.min() >= _EARLIEST_EPOCH:
+        unit = None
+    elif is_dated and unit != "days":
+        reason = "looks like a spreadsheet's day number; format the column as a date"
+        raise cells.CellError(int(values.argmin()), reason)
+    scalar = LONG if is_whole else DOUBLE
+    times: list[int] = instants(Numbers(values), scalar, unit).tolist()
+    return times
+
+
+def _without_duplicates(table: LabelTable, places: Array, cutoffs: Array) -> Array:
+    """One row for each key and cutoff, sorted by those; none where rows disagree."""
+    order = np.lexsort((cutoffs, places))
+    repeats = (np.diff(places[order]) == 0) & (np.diff(cutoffs[order]) == 0)
+    if not repeats.any():
+        return order
+    runs = np.cumsum(np.append(True, ~repeats)) - 1
+    disputed = np.zeros(len(order), bool)
+    for name in table.labels:
+        column, place_of = table.values(name, SCALARS[table.kind_of(name)])
+        labels = np.append(keys_of(column, DOUBLE), -1)[place_of[order]]
+        disputed[runs[1:][repeats & (np.diff(labels) != 0)]] = True
+    row = order[1:][repeats].min()
+    message = (
+        f"{table.source}: {counted(int(repeats.sum()), 'duplicate row')}, such as "
+        f"{shown(table.columns[KEY][row])} on line {table.lines[row]}"
+    )
+    if disputed.any():
+        message += f"; no label for {counted(int(disputed.sum()), 'key')}"
+        message += " whose rows disagree"
+    warn(message)
+    kept: Array = order[np.append(True, ~repeats) & ~disputed[runs]]
+    return kept

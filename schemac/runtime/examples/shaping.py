@@ -1,0 +1,117 @@
+"""`--each` and `--group-by`: examples that are less, or more, than one record."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ..arrays import Array, offsets_of, owners_of
+from ..columns import Links, Many
+from ..errors import UsageError, counted, note, warn
+from ..features.scope import NO_TIME
+from ..forest import Forest
+from ..paths import Route
+from ..schema import Field, Grouping
+from .examples import Examples
+from .gathering import follow, gather_keys, gather_times
+
+
+def each_item(records: Examples, route: Route[Field]) -> Examples:
+    """One example for each item: its ancestors, holding that item alone.
+
+    Only the ancestors' own rows are copied. What else they hold is shared.
+    """
+    forest = records.forest
+    schema, steps = forest.schema, route.steps
+    # For each example so far: its record, and its row and index at each level.
+    owners, trail, indices = np.arange(len(forest)), [forest.roots], list[Array]()
+    for step in steps:
+        links = follow(forest, step, trail[-1])
+        parents = owners_of(links.offsets)
+        owners, trail = owners[parents], [
+            *(rows[parents] for rows in trail),
+            links.rows,
+        ]
+        indices = [each[parents] for each in indices]
+        if step.field.repeated and step.key is None:
+            indices.append(np.arange(len(parents)) - links.offsets[parents])
+
+    # The compiler gave the types on the way tables of their own.
+    columns, sizes, count = list(forest.columns), forest.sizes.copy(), len(owners)
+    types = [schema.root, *(step.field.child for step in steps)]
+    for type_, rows in zip(types, trail, strict=True):
+        assert type_ is not None
+        sizes[type_.index] = count
+        for field in type_.fields:
+            if any(field is step.field for step in steps):
+                assert issubclass(field.column, Links)
+                column = field.column(np.arange(count + 1), np.arange(count))
+                columns[field.index] = column
+            else:
+                columns[field.index] = forest.columns[field.index].take(rows)
+
+    firsts = offsets_of(np.bincount(owners, minlength=len(forest)))
+    item = np.arange(count) - firsts[owners] if indices[1:] else indices[0]
+    forest = Forest(schema, columns, sizes, np.arange(count), is_tidy=False)
+    examples = replace(records.view(owners), forest=forest)
+    return examples.knowing({"items": np.stack(indices, axis=1), "item": item})
+
+
+def group_events(events: Examples, grouping: Grouping) -> Examples:
+    """One example for each key, in order of first appearance, its events by time."""
+    forest = events.forest
+    keys = gather_keys(forest, forest.schema.find(grouping.key))
+    kept = np.flatnonzero(keys.mask())
+    if len(kept) < len(forest):
+        lost = counted(len(forest) - len(kept), "event")
+        warn(f"left out {lost} with no value for '{grouping.key}'")
+    _, firsts, codes = np.unique(
+        keys.values[kept], return_index=True, return_inverse=True
+    )
+    appearance = np.argsort(firsts)
+    groups = np.argsort(appearance)[codes]
+    times = _event_times(forest, grouping)[kept]
+    rows = forest.roots[kept[np.lexsort((times, groups))]]
+    offsets = offsets_of(np.bincount(groups, minlength=len(firsts)))
+    return Examples(
+        _with_groups(forest, Many(offsets, rows)),
+        {
+            "record": events.facts["record"][kept[firsts[appearance]]],
+            "newest": np.full(len(firsts), times.max(initial=NO_TIME)),
+        },
+    )
+
+
+def cut_off(groups: Examples, cutoffs: Array) -> Examples:
+    """Drop each example's events after its cutoff, and examples that then have none."""
+    forest, grouping = groups.forest, groups.forest.schema.grouping
+    events = forest.columns[forest.root.fields[0].index].take(forest.roots)
+    assert isinstance(events, Many) and grouping is not None
+    records = replace(forest, roots=events.rows, is_grouped=False)
+    times = _event_times(records, grouping)
+    if untimed := len(np.unique(events.rows[times == NO_TIME])):
+        warn(f"left out {counted(untimed, 'event')} with no time in '{grouping.time}'")
+    is_late = times > cutoffs.repeat(events.lengths)
+    note(f"Dropped {counted(int(is_late.sum()), 'event')} after the cutoff.")
+    events = events.keep((times != NO_TIME) & ~is_late)
+    groups = replace(groups, forest=_with_groups(forest, events))
+
+    # Such an example would be here only because of what happened after its cutoff.
+    if empty := int((events.lengths == 0).sum()):
+        if empty == len(groups):
+            raise UsageError("no event is at or before its cutoff; check their units")
+        warn(f"left out {counted(empty, 'example')} with no event before the cutoff")
+    return groups.knowing({"cutoff": cutoffs}).view(np.flatnonzero(events.lengths))
+
+
+def _event_times(events: Forest, grouping: Grouping) -> Array:
+    if grouping.time is None:
+        return np.full(len(events), NO_TIME)
+    return gather_times(events, events.schema.find(grouping.time), grouping.unit)
+
+
+def _with_groups(forest: Forest, events: Many[object]) -> Forest:
+    forest = replace(forest, is_grouped=True, is_tidy=False)
+    columns, sizes = list(forest.columns), forest.sizes.copy()
+    columns[forest.root.fields[0].index] = events
+    sizes[forest.root.index] = len(events)
+    return replace(forest, columns=columns, sizes=sizes, roots=np.arange(len(events)))

@@ -1,0 +1,108 @@
+"""A table of labels: its cells as text, and as the values that they stand for."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, TypeVar
+
+import numpy as np
+
+from ..arrays import Array
+from ..columns import Column, Numbers, Strings
+from ..errors import DataError, UsageError, shown
+from ..scalars import BOOL, CELL, DOUBLE, Scalar
+from ..syntax import parse_value
+from . import cells
+
+T = TypeVar("T")
+LabelKind = Literal["binary", "number", "category"]
+SCALARS: dict[LabelKind, Scalar] = {"binary": BOOL, "number": DOUBLE, "category": CELL}
+# The name of the key's column among the others.
+KEY = ""
+# A column of text is taken for damaged numbers when this share of it is numbers.
+_MOSTLY = 0.8
+
+
+@dataclass(frozen=True)
+class LabelTable:
+    """The wanted columns. Only rows that match an example are ever parsed."""
+
+    source: str
+    columns: Mapping[str, Sequence[str]]
+    # Each row's line in the file.
+    lines: Sequence[int]
+    decimal_commas_likely: bool = False
+    # The label columns, and how each is read; None if the user did not say.
+    labels: Mapping[str, LabelKind | None] = field(default_factory=dict)
+    # The options that it was opened with.
+    key: str | None = None
+    cutoff: str | None = None
+    _parsed: dict[tuple[str, Scalar], tuple[Column, Array]] = field(
+        default_factory=dict, init=False
+    )
+
+    def take(self, rows: Array) -> LabelTable:
+        picks = rows.tolist()
+        columns = {name: [c[row] for row in picks] for name, c in self.columns.items()}
+        return replace(self, columns=columns, lines=[self.lines[row] for row in picks])
+
+    def parse(
+        self, name: str, rows: Sequence[int], read: Callable[[list[str]], list[T]]
+    ) -> list[T]:
+        """Read some cells of a column, each distinct one once."""
+        texts = [self.columns[name][row] for row in rows]
+        distinct = list(dict.fromkeys(texts))
+        try:
+            values = dict(zip(distinct, read(distinct), strict=True))
+        except cells.CellError as error:
+            text = distinct[error.index]
+            line = self.lines[rows[texts.index(text)]]
+            reason = f"{shown(text)} in column '{name}' {error}"
+            raise DataError(reason, self.source, line=line) from None
+        return [values[text] for text in texts]
+
+    def kind_of(self, name: str) -> LabelKind:
+        if given := self.labels[name]:
+            return given
+        texts = [each for each in self.columns[name] if not cells.is_missing(each)]
+        if all(map(cells.is_flag, set(texts))):
+            return "binary"
+        numbers = set(filter(cells.looks_like_number, set(texts)))
+        count = sum(each in numbers for each in texts)
+        return "number" if count >= _MOSTLY * len(texts) else "category"
+
+    def values(self, name: str, scalar: Scalar) -> tuple[Column, Array]:
+        """A column's labels, and each row's place among them or -1; also row -1's."""
+        if (name, scalar) not in self._parsed:
+            # "none" or "NA" may well be a class.
+            is_class = scalar.meaning in ("text", "enum")
+            blank = {
+                cell
+                for cell in set(self.columns[name])
+                if not cell or (cells.is_missing(cell) and not is_class)
+            }
+            rows = [i for i, cell in enumerate(self.columns[name]) if cell not in blank]
+            places = np.full(len(self.lines) + 1, -1)
+            places[rows] = np.arange(len(rows))
+            values = self.parse(name, rows, lambda texts: self._read(texts, scalar))
+            column = (
+                Numbers(np.array(values, scalar.dtype))
+                if scalar.dtype
+                else Strings.of(values)
+            )
+            self._parsed[name, scalar] = column, places
+        return self._parsed[name, scalar]
+
+    def _read(self, texts: list[str], scalar: Scalar) -> list[Any]:
+        if scalar.meaning == "flag":
+            return cells.read_flags(texts)
+        if scalar.meaning == "number":
+            return cells.read_numbers(texts, self.decimal_commas_likely)
+        values = []
+        for index, text in enumerate(texts):
+            try:
+                values.append(parse_value(text, scalar))
+            except UsageError as error:
+                raise cells.CellError(index, f"does not fit: {error}") from None
+        return values

@@ -1,0 +1,70 @@
+"""Holding examples out, without splitting a record or a key."""
+
+import numpy as np
+
+from ..arrays import Array
+from ..errors import UsageError, note
+from ..features.scope import NO_TIME
+from .examples import Examples
+from .gathering import gather_times
+
+_SHARE = 0.1
+_MOST = 10_000
+# With fewer examples than this, none are held out.
+_FEWEST_TO_SPLIT = 30
+
+
+def split(
+    examples: Examples, labelled: Array, rng: np.random.Generator, by_time: str | None
+) -> tuple[Array, Array]:
+    """The labelled examples to train on, and those to validate on, if any."""
+    units = np.unique(units_of(examples)[labelled], return_inverse=True)[1]
+    sizes = np.bincount(units)
+    order = rng.permutation(len(sizes))
+    if by_time is not None:
+        latest = np.full(len(sizes), NO_TIME)
+        np.maximum.at(latest, units, _times(examples, by_time)[labelled])
+        order = order[np.argsort(~latest[order], kind="stable")]
+    if len(labelled) < _FEWEST_TO_SPLIT:
+        return labelled, labelled[:0]
+
+    wanted = min(round(len(labelled) * _SHARE), _MOST)
+    # A unit that is most of the data stays in training.
+    order = order[sizes[order] <= len(labelled) / 2]
+    held = order[: np.searchsorted(np.cumsum(sizes[order]), wanted) + 1]
+    if not len(held):
+        note("Nothing is held out for validation, as that would split a record or key.")
+    is_held = np.isin(units, held)
+    return labelled[~is_held], labelled[is_held]
+
+
+def units_of(examples: Examples) -> Array:
+    """Equal numbers for examples that are linked through shared records or keys."""
+    facts, units = examples.facts, np.arange(len(examples))
+    codes = []
+    if "item" in facts:
+        codes.append(np.unique(facts["record"], return_inverse=True)[1])
+    if "key" in facts:
+        keys = np.unique(facts["key"], return_inverse=True)[1]
+        codes.append(np.where(facts["keyed"], keys, len(units) + units))
+    while True:
+        before = units
+        for each in codes:
+            lowest = np.full(2 * len(units), len(units))
+            np.minimum.at(lowest, each, units)
+            units = lowest[each]
+        units = units[units]
+        if np.array_equal(units, before):
+            return units
+
+
+def _times(examples: Examples, field: str) -> Array:
+    schema = examples.forest.schema
+    if field == "cutoff" and "cutoff" in examples.facts:
+        return examples.facts["cutoff"]
+    grouping = schema.grouping
+    unit = grouping.unit if grouping and field == grouping.time else None
+    times = gather_times(examples.forest, schema.find(field), unit)
+    if (times == NO_TIME).all():
+        raise UsageError(f"cannot split by '{field}': no example has a time there")
+    return times

@@ -1,0 +1,77 @@
+"""Checks on the labels, before time is spent on them."""
+
+import shlex
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from .errors import UsageError, counted, warn
+from .examples.examples import Examples
+from .examples.validation import units_of
+from .leaks import MOST_EXAMPLES, LeakFinder
+from .nn.heads import Head, Regression
+from .visible import Visible
+
+
+def require_labels(heads: Sequence[Head], examples: Examples, what: str) -> None:
+    if not len(examples):
+        raise UsageError(f"{what} has no examples")
+    if not heads:
+        raise UsageError(
+            "this model has no target; compile it with --target, or load with labels"
+        )
+    for head in heads:
+        if head.has_labels(examples):
+            continue
+        if head.target.field is None and not examples.table:
+            raise UsageError(
+                f"the labels of '{head.name}' are in a table: --labels FILE"
+            )
+        raise UsageError(f"no example of {what} has a value for '{head.name}'")
+
+
+def require_learnable(heads: Sequence[Head], examples: Examples, what: str) -> None:
+    for head in heads:
+        labels = head.labels(examples)
+        known = len(head.learnable(labels).records)
+        if not known:
+            raise UsageError(
+                f"{what} has none of the classes of '{head.name}' that the model was "
+                "calibrated on"
+            )
+        if unknown := len(labels.records) - known:
+            warn(
+                f"left out {counted(unknown, 'example')} of {what} with a class of "
+                f"'{head.name}' that the model was not calibrated on"
+            )
+
+
+def refuse_constant(heads: Sequence[Head], examples: Examples) -> None:
+    for head in heads:
+        values = head.learnable(head.labels(examples)).values
+        if (values == values[0]).all():
+            cause = ""
+            if test := head.target.test:
+                cause = f" ({test} is {'always' if values[0] else 'never'} true)"
+            raise UsageError(
+                f"'{head.name}' is constant: it has one value in "
+                f"{counted(len(values), 'example')}{cause}: nothing to learn"
+            )
+
+
+def warn_of_leaks(
+    heads: Sequence[Head], examples: Examples, visible: Callable[[Examples], Visible]
+) -> None:
+    units = units_of(examples)
+    some = np.sort(np.random.default_rng(0).permutation(len(examples))[:MOST_EXAMPLES])
+    examples = examples.view(some)
+    finder = LeakFinder(visible(examples), units[some])
+    for head in heads:
+        records, labels = head.labels(examples)
+        if not len(records):
+            continue
+        for path in finder.leaks(records, labels, isinstance(head, Regression))[:5]:
+            warn(
+                f"'{path}' alone gives '{head.name}' away; if it is not known when "
+                f"predicting, compile with --exclude {shlex.quote(path)}"
+            )

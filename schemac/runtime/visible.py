@@ -1,0 +1,123 @@
+"""The part of some examples that a network reads, as its own modules decide.
+
+A field without a module, such as a target, plays no part: not in statistics, not as a
+time anchor, and not through the rows beneath it. Nor does a key that is hidden.
+"""
+
+import functools
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from torch import nn
+
+from .arrays import Array, join
+from .columns import Column
+from .examples.hiding import fill, hide
+from .forest import Forest
+from .nn.keyed import Keyed
+from .nn.leaves import FieldEncoder
+from .nn.product import Encoder
+from .paths import Path
+from .scalars import Scalar
+from .schema import Field, Schema, Type, field
+
+Modules = Mapping[Field, FieldEncoder]
+
+
+@dataclass(frozen=True)
+class Visible:
+    # Each of its rows is in exactly one example.
+    forest: Forest
+    by_type: Mapping[Type, Modules]
+    modules: Modules
+    columns: Mapping[Field, Column]
+    # The time from which each example's recency is measured; None for its latest.
+    anchors: Array | None
+
+
+def encoders_of(network: nn.Module, schema: Schema) -> dict[Type, Encoder]:
+    encoders = [each for each in network.children() if isinstance(each, Encoder)]
+    return {schema.types[each._table]: each for each in encoders}
+
+
+def modules_by_type(network: nn.Module, schema: Schema) -> dict[Type, Modules]:
+    found: dict[Type, Modules] = {}
+    for type_, encoder in encoders_of(network, schema).items():
+        fields = {each.attribute: each for each in type_.fields}
+        modules: dict[Field, FieldEncoder] = {}
+        found[type_] = modules
+        for attribute, module in encoder._modules.items():
+            if isinstance(module, Keyed):
+                own = _keyed_field(type_, attribute, module.path, module.scalar)
+                modules[own] = module
+            elif isinstance(module, FieldEncoder) and attribute in fields:
+                modules[fields[attribute]] = module
+    return found
+
+
+def field_modules(network: nn.Module, schema: Schema) -> Modules:
+    return _flat(modules_by_type(network, schema))
+
+
+def visible_part(
+    forest: Forest,
+    network: nn.Module,
+    hidden: Sequence[Path[Field]],
+    targets: Sequence[Path[Field]],
+    anchors: Array | None,
+) -> Visible:
+    schema = forest.schema
+    by_type = modules_by_type(network, schema)
+    modules = _flat(by_type)
+    # Whether a target's holder is there would tell labelled examples from the others.
+    for path in targets:
+        forest = fill(forest, [f for f in _holders(path) if f in modules])
+    for path in hidden:
+        forest = hide(forest, path)
+    for type_, encoder in encoders_of(network, schema).items():
+        for text in encoder._hidden:
+            forest = hide(forest, schema.find(text, type_))
+
+    keyed = [
+        (type_, each, module.lift(forest, type_), schema.find(module.path, type_))
+        for type_, own in by_type.items()
+        for each, module in own.items()
+        if isinstance(module, Keyed)
+    ]
+    for *_, path in keyed:
+        forest = hide(forest, path)
+    columns = {}
+    if keyed:
+        visits = list(forest.walk(follow=modules))
+        for type_, each, column, _ in keyed:
+            rows = join([visit.rows for visit in visits if visit.type is type_])
+            columns[each] = column.take(rows)
+
+    is_unread = any(each.child and each not in modules for each in schema.fields)
+    if is_unread or not forest.is_tidy:
+        forest = forest.take(follow=modules)
+    columns |= {f: forest.columns[f.index] for f in modules if f not in columns}
+    return Visible(forest, by_type, modules, columns, anchors)
+
+
+def _flat(by_type: Mapping[Type, Modules]) -> Modules:
+    return {each: module for own in by_type.values() for each, module in own.items()}
+
+
+def _holders(path: Path[Field]) -> list[Field]:
+    """The singular fields on the way to a target, up to any key."""
+    holders = []
+    for step in path.named[0].steps[:-1]:
+        if step.key is not None:
+            break
+        if not step.field.repeated:
+            holders.append(step.field)
+    return holders
+
+
+@functools.cache
+def _keyed_field(type_: Type, attribute: str, path: str, scalar: Scalar) -> Field:
+    """Stands for one key's values, as if they were a field of the type."""
+    made: Field = field(scalar, name=path, optional=True)
+    made.owner, made.attribute = type_.name, attribute
+    return made
