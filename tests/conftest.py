@@ -8,6 +8,7 @@ from pathlib import Path
 
 import fastavro
 import pytest
+import torch
 from google.protobuf.internal.encoder import _VarintBytes
 
 from benchmarks.packages import compile_and_import, reference_class
@@ -85,6 +86,24 @@ def python(*arguments, cwd=REPOSITORY, env=None, **options):
         check=False,
         **{"text": True} | options,
     )
+
+
+def embed(package, records, calibration=None):
+    torch.manual_seed(0)
+    model = package.Model().calibrate(package.load(calibration or records)).eval()
+    return model.embed(package.load(records)).detach()
+
+
+def differ(embeddings):
+    return bool(torch.pdist(embeddings).min() > 1e-3)
+
+
+def same(embeddings):
+    return bool(torch.pdist(embeddings).max() < 1e-4)
+
+
+def rows_of(text):
+    return [json.loads(line) for line in text.splitlines()]
 
 
 def write_files(folder, files):

@@ -10,11 +10,7 @@ import pytest
 
 from generated import thread, user, user_avro
 
-from .conftest import REPOSITORY, delimited, python
-
-
-def rows_of(text):
-    return [json.loads(line) for line in text.splitlines()]
+from .conftest import REPOSITORY, delimited, python, rows_of
 
 
 @pytest.fixture(scope="module")

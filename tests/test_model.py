@@ -13,26 +13,12 @@ from schemac.runtime import metrics
 from schemac.runtime.nn.pooling import pool
 from schemac.runtime.nn.prepared import Groups
 
-from .conftest import array, python, record
+from .conftest import array, differ, embed, python, record, same
 
 TIME = 'import "google/protobuf/timestamp.proto";'
 USER = """message Address { string zip = 1; float x = 2; }
 message M { Address billing = 1; Address shipping = 2; optional int32 n = 3;
             repeated float values = 4; string text = 5; bool label = 6; }"""
-
-
-def embed(package, records, calibration=None):
-    torch.manual_seed(0)
-    model = package.Model().calibrate(package.load(calibration or records)).eval()
-    return model.embed(package.load(records)).detach()
-
-
-def differ(embeddings):
-    return bool(torch.pdist(embeddings).min() > 1e-3)
-
-
-def same(embeddings):
-    return bool(torch.pdist(embeddings).max() < 1e-4)
 
 
 def score(package, make, count=600, **options):

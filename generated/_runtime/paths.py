@@ -152,15 +152,16 @@ def is_pair(item: TypeLike[F]) -> bool:
 
 def spell(steps: Sequence[Step[F]]) -> str:
     """The steps as a user would write them."""
-    names, in_entry = [], False
+    text, in_entry = "", False
     for step in steps:
         name = step.field.label
         if in_entry:
             name = name.removeprefix("value").lstrip(".")
-        names.append(name if step.key is None else name + bracketed(step.key))
+        text += f".{name}" if text and name else name
+        text += "" if step.key is None else bracketed(step.key)
         child = step.field.child
         in_entry = step.key is not None and child is not None and child.is_entry
-    return ".".join(filter(None, names)).replace("].[", "][")
+    return text
 
 
 def _by_type(text: str, types: Sequence[TypeLike[F]]) -> list[Route[F]]:
