@@ -46,7 +46,8 @@ class Package:
 
 
 def plan_packages(options: Options) -> list[Package]:
-    roots = find_roots(read_schemas(options.files, options.include), options.root)
+    schemas = read_schemas(options.files, options.include, options.root is None)
+    roots = find_roots(schemas, options.root)
     if options.name and len(roots) > 1:
         files = ", ".join(str(root.path) for root in roots)
         raise error(

@@ -3,19 +3,41 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from ..diagnostics import Collector, CompileError, error
 from ..tree import Schemas
-from .avro import read_avro
-from .protobuf import read_protobuf
+from . import avro, protobuf
 from .sources import language_of
 
+_READERS = {
+    "protobuf": (protobuf.read_protobuf, protobuf.read_protobuf_apart),
+    "avro": (avro.read_avro, avro.read_avro_apart),
+}
 
-def read_schemas(files: Sequence[Path], include: Sequence[Path]) -> list[Schemas]:
-    """One result for each language among the files."""
+
+def read_schemas(
+    files: Sequence[Path], include: Sequence[Path], may_split: bool = False
+) -> list[Schemas]:
+    """One result for each language among the files.
+
+    With `may_split`, files that cannot share one set of names give a result each.
+    """
+    for folder in include:
+        if not folder.is_dir():
+            raise error(None, f"-I {folder}: no such folder")
     unique = {file.resolve(): file for file in files}
     languages = {unique[real]: language_of(unique[real]) for real in sorted(unique)}
-    readers = {"protobuf": read_protobuf, "avro": read_avro}
-    return [
-        read([file for file in languages if languages[file] == language], include)
-        for language, read in readers.items()
-        if language in languages.values()
-    ]
+    results, problems = [], Collector()
+    for language, (read_together, read_apart) in _READERS.items():
+        paths = [file for file in languages if languages[file] == language]
+        try:
+            results += [read_together(paths, include)] if paths else []
+        except CompileError:
+            if not may_split or len(paths) == 1:
+                raise
+            # A fault that is no clash between the files comes up again.
+            for path in paths:
+                others = [each for each in paths if each != path]
+                with problems.catching():
+                    results.append(read_apart(path, others, include))
+    problems.raise_any()
+    return results

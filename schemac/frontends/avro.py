@@ -1,7 +1,7 @@
 """Lowering Avro schemas to the tree."""
 
 import contextlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -32,7 +32,27 @@ from .sources import read_bytes, read_text
 
 
 def read_avro(paths: Sequence[Path], include: Sequence[Path]) -> Schemas:
-    library = _Library(paths, include)
+    return _read(paths, _Library([_nearby(paths, include)]))
+
+
+def read_avro_apart(
+    path: Path, others: Sequence[Path], include: Sequence[Path]
+) -> Schemas:
+    """One file, which takes from the other named ones only the names that it lacks."""
+    beside = [each for each in others if each.parent.samefile(path.parent)]
+    shelves = [beside, _nearby([path], include), others, _nearby(others, [])]
+    return _read([path], _Library(shelves))
+
+
+def _nearby(paths: Sequence[Path], include: Sequence[Path]) -> Iterator[Path]:
+    """The schemas in the `-I` folders and beside the named files."""
+    for folder in include:
+        yield from sorted(folder.rglob("*.avsc"))
+    for path in paths:
+        yield from sorted(path.parent.glob("*.avsc"))
+
+
+def _read(paths: Sequence[Path], library: "_Library") -> Schemas:
     documents = {path: _document(path) for path in paths}
     for path, document in documents.items():
         with _located(path):
@@ -69,26 +89,23 @@ def _document(path: Path) -> Any:
 
 
 class _Library:
-    """Looks for undefined names in the `-I` folders and beside the named files."""
+    """Looks for undefined names. The first shelf of files that has one wins."""
 
-    def __init__(self, paths: Sequence[Path], include: Sequence[Path]) -> None:
-        for folder in include:
-            if not folder.is_dir():
-                raise error(None, f"-I {folder}: no such folder")
+    def __init__(self, shelves: Sequence[Iterable[Path]]) -> None:
         self.parser = Parser(self._find)
-        self._paths, self._include = paths, include
+        self._shelves = shelves
         self._definitions: dict[str, list[Any]] | None = None
 
     def _find(self, name: str) -> None:
         if self._definitions is None:
-            self._definitions = self._index()
+            self._definitions = {}
+            for shelf in self._shelves:
+                self._definitions = self._index(shelf) | self._definitions
         # Adding every definition shows up two that disagree.
         for schema in self._definitions.pop(name, []):
             self.parser.add(schema, name.rpartition(".")[0])
 
-    def _index(self) -> dict[str, list[Any]]:
-        files = [f for folder in self._include for f in sorted(folder.rglob("*.avsc"))]
-        files += [f for path in self._paths for f in sorted(path.parent.glob("*.avsc"))]
+    def _index(self, files: Iterable[Path]) -> dict[str, list[Any]]:
         own: dict[str, list[Any]] = {}
         nested: dict[str, list[Any]] = {}
         for file in dict.fromkeys(files):
@@ -98,7 +115,8 @@ class _Library:
                 scratch.add(document)
             except (CompileError, SchemaError):
                 # A broken neighbour matters only if a name is then not found.
-                self.parser.unreadable.append(str(file))
+                if str(file) not in self.parser.unreadable:
+                    self.parser.unreadable.append(str(file))
                 continue
             for name, type_ in scratch.named.items():
                 is_own = type_.source is document

@@ -30,19 +30,19 @@ class Imports:
     """The files that protoc needs, by the names under which they are imported."""
 
     def __init__(self, named: Sequence[Path], include: Sequence[Path]) -> None:
-        for folder in include:
-            if not folder.is_dir():
-                raise error(None, f"-I {folder}: no such folder")
         self.files: dict[str, ProtoFile] = {}
         self._include = include
         self._named = named
+        # For each file's real path, the name under which protoc gets its text.
+        self._names: dict[Path, str] = {}
         self._problems = Collector()
 
     def add_named(self, paths: Sequence[Path]) -> list[str]:
         """Take in the user's files and all that they import, and return their names."""
         files = [ProtoFile(path, read_text(path)) for path in paths]
         for file in files:
-            self._follow(file, [])
+            if file.path.resolve() not in self._names:
+                self._follow(file, [])
         self._problems.raise_any()
         return [self._name(file) for file in files]
 
@@ -59,8 +59,6 @@ class Imports:
     def _add(
         self, name: str, importer: Path, position: Position, home: list[Path]
     ) -> None:
-        if name in self.files:
-            return
         with self._problems.catching():
             parts = name.split("/")
             if "\\" in name or {"", ".", ".."} & set(parts) or ":" in parts[0]:
@@ -70,12 +68,34 @@ class Imports:
             found = [each for each in folders if (each / name).is_file()]
             # A file may import another of its own name from a folder above it.
             found.sort(key=lambda folder: (folder / name).samefile(importer))
+            # A file that one importer found serves those that have none of their own.
+            if name in self.files and (not found or is_library(name)):
+                return
             if not found:
                 hint = _nearest_file(name, folders) or "; name its folder with -I"
                 raise error(position, f"cannot find the import '{name}'{hint}")
-            path = found[0] / name
-            self.files[name] = ProtoFile(path, read_text(path))
-            self._follow(self.files[name], found[:1])
+            self._take(name, found[0], position)
+
+    def _take(self, name: str, folder: Path, position: Position) -> None:
+        path = folder / name
+        real, held = path.resolve(), self.files.get(name)
+        if held and self._names.get(real) == self._names[held.path.resolve()]:
+            return
+        file = ProtoFile(path, read_text(path))
+        if held and held.text != file.text:
+            raise error(
+                position,
+                f"the import '{name}' means {path} here, but {held.path} elsewhere; "
+                "one package cannot hold both, so choose a folder with -I",
+            )
+        if real in self._names:
+            # protoc would take one file under two names for two that clash.
+            alias = f'syntax = "proto3"; import public "{self._names[real]}";'
+            self.files.setdefault(name, ProtoFile(path, alias))
+            return
+        self._names[real] = name
+        self.files.setdefault(name, file)
+        self._follow(file, [folder])
 
     def _folders(self, importer: Path, home: list[Path]) -> Iterator[Path]:
         """Where to look: `home` is the folder under which the importer was found."""
@@ -88,16 +108,20 @@ class Imports:
 
     def _name(self, file: ProtoFile) -> str:
         """The name under which it is imported; or else, the least of its path."""
-        for name, other in self.files.items():
-            if other.path.samefile(file.path):
-                return name
+        if name := self._names.get(file.path.resolve()):
+            return name
         parts = file.path.resolve().parts[1:]
         names = ["/".join(parts[-count:]) for count in range(1, len(parts) + 1)]
         name = next(
             (each for each in names if each not in self.files), f"_/{names[-1]}"
         )
-        self.files[name] = file
+        self.files[name], self._names[file.path.resolve()] = file, name
         return name
+
+
+def is_library(name: str) -> bool:
+    """Whether it is one of Google's files, whose many copies differ only by age."""
+    return name.startswith("google/")
 
 
 def _bundled_folders() -> Iterator[Path]:

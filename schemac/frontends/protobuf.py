@@ -1,15 +1,16 @@
 """Lowering Protobuf descriptors to the tree."""
 
+import contextlib
 import inspect
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from google.protobuf import descriptor_pool
 from google.protobuf.descriptor_pb2 import FeatureSet, FieldDescriptorProto
 
-from ..diagnostics import Position, error
+from ..diagnostics import CompileError, Position, error
 from ..runtime import scalars
 from ..runtime.scalars import Scalar
 from ..tree import (
@@ -29,7 +30,8 @@ from ..tree import (
     reachable,
 )
 from .descriptor_data import descriptor_data
-from .protoc import Descriptors, read_descriptors
+from .imports import is_library
+from .protoc import Descriptors, may_extend, read_descriptors
 
 _WRAPPED = (
     "Double",
@@ -53,6 +55,22 @@ _WELL_KNOWN = {
 
 def read_protobuf(paths: Sequence[Path], include: Sequence[Path]) -> Schemas:
     return _Lowering(read_descriptors(paths, include)).schemas()
+
+
+def read_protobuf_apart(
+    path: Path, others: Sequence[Path], include: Sequence[Path]
+) -> Schemas:
+    """One file, with the extensions of the other named ones that do not clash."""
+
+    def read(paths: Sequence[Path]) -> Schemas:
+        return _Lowering(read_descriptors(paths, include, others)).schemas()
+
+    schemas, together = read([path]), [path]
+    for other in filter(may_extend, others):
+        with contextlib.suppress(CompileError):
+            schemas = read([*together, other])
+            together.append(other)
+    return replace(schemas, files=[f for f in schemas.files if f.path == path])
 
 
 @dataclass(frozen=True)
@@ -109,7 +127,7 @@ class _Lowering:
         try:
             self.pool.Add(file)
         except TypeError as problem:
-            raise error(Position(path), str(problem)) from None
+            raise error(Position(path), self._refusal(file, problem)) from None
 
         locations = {tuple(each.path): each for each in file.source_code_info.location}
         for full, raw, place in _declarations(file, Name(file.package, ()), ()):
@@ -122,6 +140,15 @@ class _Lowering:
                 form = Form.ENTRY if raw.options.map_entry else Form.RECORD
                 self.products[str(full)] = Product(full, position, doc, form)
 
+    def _refusal(self, file: Any, problem: TypeError) -> str:
+        for name, _, _ in _declarations(file, Name(file.package, ()), ()):
+            if other := self.declared.get(str(name)):
+                return (
+                    f"'{name}' is also defined in {other.position.file}; "
+                    "one package cannot hold both"
+                )
+        return str(problem)
+
     def _schema_file(self, path: Path, names: list[str]) -> SchemaFile:
         files = [self.descriptors.files[name] for name in names]
         # A descriptor set also holds the library files that the user's ones import.
@@ -129,7 +156,7 @@ class _Lowering:
         files = [
             file
             for file in files
-            if file.name not in imported or not file.name.startswith("google/")
+            if file.name not in imported or not is_library(file.name)
         ]
         products = [
             self.products[f"{file.package}.{message.name}".lstrip(".")]

@@ -13,11 +13,12 @@ from google.protobuf.message import DecodeError
 
 from ..diagnostics import CompileError, Diagnostic, Position, error
 from ..runtime.errors import did_you_mean
-from .imports import Imports
-from .sources import is_descriptor_set, read_bytes
+from .imports import Imports, is_library
+from .sources import is_descriptor_set, read_bytes, read_text
 
 _MESSAGE = re.compile(r"(.+?):(?:(\d+):(\d+):)? (.*)")
 _UNDEFINED = re.compile(r'"([\w.]+)" is not defined\.')
+_CLASH = re.compile(r'"(.+)" is already defined.* in file "(.+)"\.')
 _DECLARED = re.compile(r"\b(?:message|enum)\s+(\w+)")
 _SCALARS = (
     *("double", "float", "bool", "string", "bytes"),
@@ -37,34 +38,77 @@ class Descriptors:
     # The files that each of the user's paths stands for.
     named: dict[Path, list[str]] = field(default_factory=dict)
 
+    def add(self, file: FileDescriptorProto, path: str) -> None:
+        held = self.files.get(file.name)
+        if held and not is_library(file.name) and _essence(held) != _essence(file):
+            raise error(
+                Position(path),
+                f"this '{file.name}' differs from {self.paths[file.name]}; "
+                "one package cannot hold both",
+            )
+        self.files[file.name], self.paths[file.name] = file, path
 
-def read_descriptors(paths: Sequence[Path], include: Sequence[Path]) -> Descriptors:
-    found, imports = Descriptors(), Imports(paths, include)
+
+def read_descriptors(
+    paths: Sequence[Path], include: Sequence[Path], others: Sequence[Path] = ()
+) -> Descriptors:
+    """The `others` are named files that only serve to find imports."""
+    found, imports = Descriptors(), Imports([*paths, *others], include)
     sets = [path for path in paths if is_descriptor_set(path)]
     sources = [path for path in paths if path not in sets]
     for path, name in zip(sources, imports.add_named(sources), strict=True):
         found.named[path] = [name]
 
     for path in sets:
-        try:
-            files = FileDescriptorSet.FromString(read_bytes(path)).file
-        except DecodeError:
-            message = "the descriptor set is damaged or cut short"
-            raise error(Position(str(path)), message) from None
-        found.files |= {file.name: file for file in files}
-        found.paths |= {file.name: f"{path}/{file.name}" for file in files}
+        files = _read_set(path)
+        for file in files:
+            found.add(file, f"{path}/{file.name}")
         found.named[path] = [file.name for file in files]
-    for path in sets:
-        # Without --include_imports, a set lacks the files that it depends on.
-        for name in found.named[path]:
-            for needed in found.files[name].dependency:
-                if needed not in found.files:
-                    imports.add_import(needed, path, Position(str(path)))
+    spare = {
+        file.name: (file, f"{path}/{file.name}")
+        for path in filter(is_descriptor_set, others if sets else ())
+        for file in _read_set(path)
+    }
+    # Without --include_imports, a set lacks the files that it depends on.
+    unchecked = [(path, name) for path in sets for name in found.named[path]]
+    for path, name in unchecked:
+        for needed in found.files[name].dependency:
+            if needed in found.files:
+                continue
+            if needed in spare:
+                found.add(*spare[needed])
+                unchecked.append((path, needed))
+            else:
+                imports.add_import(needed, path, Position(str(path)))
 
     if imports.files:
-        found.files |= {file.name: file for file in _run_protoc(imports)}
-        found.paths |= {name: str(file.path) for name, file in imports.files.items()}
+        for file in _run_protoc(imports):
+            found.add(file, str(imports.files[file.name].path))
     return found
+
+
+def may_extend(path: Path) -> bool:
+    """Whether a file may declare extensions, without running protoc on it."""
+    if not is_descriptor_set(path):
+        return bool(re.search(r"\bextend\s", read_text(path)))
+    return any("extendee:" in str(_essence(file)) for file in _read_set(path))
+
+
+def _read_set(path: Path) -> Sequence[FileDescriptorProto]:
+    try:
+        return FileDescriptorSet.FromString(read_bytes(path)).file
+    except DecodeError:
+        message = "the descriptor set is damaged or cut short"
+        raise error(Position(str(path)), message) from None
+
+
+def _essence(file: FileDescriptorProto) -> FileDescriptorProto:
+    """A file without what depends on the tool that described it."""
+    essence = FileDescriptorProto()
+    essence.CopyFrom(file)
+    essence.ClearField("source_code_info")
+    essence.DiscardUnknownFields()
+    return essence
 
 
 def _run_protoc(imports: Imports) -> Sequence[FileDescriptorProto]:
@@ -102,6 +146,11 @@ def _diagnose(output: str, imports: Imports) -> CompileError:
             hint = did_you_mean(name, set(names) - {name})
             message = f"unknown type '{undefined[1]}'" + hint.replace(
                 "'", f"'{scope}{dot}", 1
+            )
+        elif (clash := _CLASH.fullmatch(message)) and clash[2] in imports.files:
+            message = (
+                f"'{clash[1]}' is also defined in {imports.files[clash[2]].path}; "
+                "one package cannot hold both"
             )
         is_effect = message.endswith("was not found or had errors.")
         (effects if is_effect else causes).append(Diagnostic(position, message))

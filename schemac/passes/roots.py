@@ -23,7 +23,7 @@ class Root:
 def find_roots(all_schemas: Sequence[Schemas], requested: str | None) -> list[Root]:
     if requested is not None:
         return [_requested_root(all_schemas, requested)]
-    roots = [root for schemas in all_schemas for root in _roots_of(schemas)]
+    roots = _roots_of(all_schemas)
     if not roots:
         schemas = all_schemas[0]
         noun = "message" if schemas.language == "protobuf" else "record"
@@ -55,28 +55,37 @@ def _requested_root(all_schemas: Sequence[Schemas], name: str) -> Root:
     return Root(schemas, (homes or schemas.files)[0].path, found[0])
 
 
-def _roots_of(schemas: Schemas) -> list[Root]:
-    files = [file for file in schemas.files if file.products]
+def _roots_of(all_schemas: Sequence[Schemas]) -> list[Root]:
+    owners = {file.path: schemas for schemas in all_schemas for file in schemas.files}
+    files = [file for each in all_schemas for file in each.files if file.products]
     ranked = {file.path: _rank(file) for file in files}
     reach = {file.path: set(reachable(file.products)) for file in files}
+    homes = {path: _homes(products) for path, products in reach.items()}
+    real = {path: path.resolve() for path in reach}
 
     def uses(user: SchemaFile, used: SchemaFile) -> bool:
-        defined_in = {each.position.file for each in reach[user.path]}
         shared = reach[user.path].intersection(used.products)
-        return user is not used and (bool(shared) or str(used.path) in defined_in)
+        is_home = real[used.path] in homes[user.path]
+        return user is not used and (bool(shared) or is_home)
 
     def size(file: SchemaFile) -> tuple[int, str]:
         return len(reachable(ranked[file.path][:1])), file.path.name
 
     # Files can use each other, as when one extends the other. The larger one wins.
     return [
-        Root(schemas, file.path, ranked[file.path][0], ranked[file.path][1:])
+        Root(owners[file.path], file.path, ranked[file.path][0], ranked[file.path][1:])
         for file in files
         if not any(
             uses(other, file) and not (uses(file, other) and size(file) > size(other))
             for other in files
         )
     ]
+
+
+def _homes(products: set[Product]) -> set[Path]:
+    """The files that define these types. A descriptor set is its files' parent."""
+    paths = [Path(name).resolve() for name in {p.position.file for p in products}]
+    return {home for path in paths for home in (path, *path.parents)}
 
 
 def _rank(file: SchemaFile) -> list[Product]:
