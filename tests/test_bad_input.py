@@ -190,6 +190,25 @@ def test_depth_is_limited_and_the_limit_adjustable(proto):
     assert len(proto.load([nested(10_001)], limits=proto.Limits(depth=20_000))) == 1
 
 
+def test_a_first_record_beyond_a_limit_does_not_hide_the_format(build, proto):
+    deep, many = nested(10_001), b"\x0a" + varint(20_000_001) + b"\1" * 20_000_001
+    numbers = build.proto("message M { repeated int32 r = 1; }")
+    chain = build.avro(record(next=["null", "R"]))
+    links = b"\2" * 10_001 + b"\0"
+
+    for package, source, limit in (
+        (proto, deep, "depth"),
+        (numbers, many, "items"),
+        (numbers, delimited([many]), "items"),
+        (chain, links, "depth"),
+        (chain, b"\0\0\0\0\1" + links, "depth"),
+    ):
+        with pytest.raises(package.DataError, match=f"--limit {limit}=N"):
+            package.load(source)
+    data, skipped = skipping(proto, delimited([nested(10_005), GOOD]))
+    assert (len(data), skipped) == (1, [(0, 1)])
+
+
 def test_huge_claims_are_refused_in_little_memory(build, proto, avro):
     nulls, empty = build.avro(record(a=array("null"))), build.avro(record())
     ints = build.avro(record(a=array("int")))
@@ -276,6 +295,25 @@ def test_a_bad_length_does_not_pass_for_one_bad_record(proto, length):
         proto.load(file)
 
 
+def test_a_length_that_is_out_of_step_is_never_skipped(proto):
+    payloads = [
+        b"\x08\x01\x12%c\x0a%c" % (size + 2, size) + b"x" * size
+        for size in [3, 100, 40] * 10
+    ]
+    file, start = delimited(payloads), len(delimited(payloads[:4]))
+
+    for length in set(range(256)) - {file[start]}:
+        damaged = file[:start] + bytes([length]) + file[start + 1 :]
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                data = proto.load(damaged, on_error="skip")
+        except proto.DataError as error:
+            assert "length seems to be damaged" in str(error)
+        else:
+            # A short slip can fall back into step, with no whole record hidden.
+            assert len(data) >= 28, length
+
+
 def test_a_broken_json_array_is_skipped_only_if_it_is_cut(avro):
     text = json.dumps(ROWS, indent=1).encode()
 
@@ -324,6 +362,22 @@ def test_a_damaged_sync_marker_costs_only_its_block(avro, codec, block):
     assert skipped == [(10 * block, 10)]
 
 
+def test_a_count_that_is_a_guess_is_called_one(avro):
+    file = three_blocks().replace(MARKER + long(10), MARKER + long(-10), 1)
+
+    with pytest.warns(avro.DataWarning) as caught:
+        data = avro.load(file, on_error="skip")
+
+    assert data.to_records() == ROWS[10:]
+    assert "cannot be counted, and are taken to be 1;" in str(caught[0].message)
+
+
+def test_a_block_beyond_the_limit_is_counted_exactly(avro):
+    data, skipped = skipping(avro, three_blocks(), limits=avro.Limits(record_bytes=75))
+
+    assert (data.to_records(), skipped) == (ROWS[:10], [(10, 10), (20, 10)])
+
+
 def test_a_container_that_cannot_resume_is_never_skipped(avro):
     for file, reason in (
         (three_blocks().replace(MARKER, b"x" * 16, 1), "marker in the header"),
@@ -354,6 +408,9 @@ def test_items_that_take_no_bytes_have_their_own_limit(build):
             package.load(source)
         assert len(package.load(source, limits=package.Limits(empty_items=300_000)))
     assert len(lists.load([long(5) + b"\0"] * 50_000)) == 50_000
+    wide = build.avro(record(a=array(record("E", **dict.fromkeys("abc", "null")))))
+    with pytest.raises(wide.DataError, match="empty_items=N"):
+        wide.load([long(50_000) + b"\0"])
 
 
 def test_tombstones_are_told_from_damage(proto, avro):

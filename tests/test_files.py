@@ -358,9 +358,16 @@ def test_trailing_zeros_are_warned_of(proto, payloads):
         assert len(proto.load(delimited(payloads) + bytes(100))) == 140
 
 
-def test_a_text_file_holds_one_message(proto):
-    with pytest.raises(proto.DataError, match="holds one message"):
-        proto.load(b'n: 1\nname: "a"\n\nn: 2\nname: "b"\n', on_error="skip")
+@pytest.mark.parametrize("first", [b"n: 1", b"n: 0", b"n: 1\n---", b"typo {}\nn: 1"])
+def test_a_text_file_holds_one_message(proto, first):
+    with pytest.raises(proto.DataError, match="'n' is set a second time"):
+        proto.load(first + b'\n\nn: 2\nname: "b"\n', on_error="skip")
+
+
+def test_one_text_message_may_repeat_a_name_elsewhere(wide):
+    file = b'n: 1 # n: {\ntext: "} n: 2"\nnext <n: 3 next: { n: 4 }>'
+
+    assert wide.load(file).to_records()[0]["next"]["next"]["n"] == 4
 
 
 def test_allow_unknown_fields_covers_text_and_json(proto):
@@ -404,8 +411,17 @@ def test_writer_schemas_from_a_mapping_or_a_registry(avro):
     frames = [b"\0\0\0\0\7" + datum(each) for each in RECORDS]
     found = SimpleNamespace(schema=SimpleNamespace(schema_str=json.dumps(AVRO)))
 
-    for hook in ({7: AVRO}, lambda _: found):
+    client = SimpleNamespace(get_schema={7: found}.get)
+
+    for hook in ({7: AVRO}, {7: {"schema": json.dumps(AVRO)}}, lambda _: found, client):
         assert avro.load(frames, writer_schema=hook).to_records() == RECORDS
+
+
+@pytest.mark.parametrize("hook", [AVRO, PROTO, {7: object()}])
+def test_a_writer_schema_of_the_wrong_kind_is_explained(proto, avro, hook):
+    for package in (proto, avro):
+        with pytest.raises(package.UsageError, match="^writer_schema (is|must give) a"):
+            package.load([b"\0\0\0\0\7\0"], writer_schema=hook, on_error="skip")
 
 
 def test_a_bad_first_single_object_costs_only_itself(avro):

@@ -199,10 +199,15 @@ def test_a_bad_any_or_float_is_refused(build):
     for bad, message in (
         ({"a": {"@type": "x/google.protobuf.Timestamp"}}, "field a: .* needs 'value'"),
         ({"a": {"@type": "x/M", "f": "x"}}, "field a: .*float"),
+        ({"a": {"@type": 5}}, "field a: expected a URL"),
+        ({"f": "1e999"}, "field f: .* out of range"),
         ({"f": 1e39}, "field f: .* out of range for a float"),
     ):
         with pytest.raises(package.DataError, match=message):
             package.load([bad])
+    with pytest.warns(package.DataWarning, match="1 unknown field, such as 'new'"):
+        data = package.load([{"a": {"@type": "x/M", "new": 1, "f": 2}}])
+    assert data.to_records()[0]["a"]["value"] == b"\x15\0\0\0\x40"
     assert package.load([{"f": 3.4028235e38}]).to_records() == [
         {"f": (2 - 2**-23) * 2**127}
     ]

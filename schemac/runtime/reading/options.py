@@ -1,10 +1,11 @@
 """The keyword arguments of `load` and `stream`."""
 
+import numbers
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, Protocol, runtime_checkable
 
-from ..errors import UsageError
+from ..errors import UsageError, shown
 
 
 @dataclass(frozen=True)
@@ -17,7 +18,8 @@ class Limits:
     depth: int = 10_000
     # List items and map entries in one record.
     items: int = 20_000_000
-    # Avro items and records that take no bytes, beyond 16 for each byte of input.
+    # Avro items and records that take no bytes, and their fields, beyond 16 for each
+    # byte of input.
     empty_items: int = 100_000
     # A compressed file may expand to this, or to 500 times its size if that is more.
     decompressed_bytes: int = 64 * 2**20
@@ -41,14 +43,33 @@ def over_limit(limits: Limits, name: str, what: str) -> str:
     )
 
 
+@runtime_checkable
+class Registry(Protocol):
+    """A schema registry's client."""
+
+    def get_schema(self, identifier: int, /) -> Any: ...
+
+
 @dataclass(frozen=True)
 class ReadOptions:
     format: str | None = None
     on_error: Literal["raise", "skip"] = "raise"
     limits: Limits = Limits()
-    writer_schema: Callable[[int], Any] | Mapping[int, Any] | None = None
+    writer_schema: Callable[[int], Any] | Mapping[int, Any] | Registry | None = None
     allow_unknown_fields: bool = False
 
     def __post_init__(self) -> None:
         if self.on_error not in ("raise", "skip"):
             raise UsageError(f"on_error is 'raise' or 'skip', not {self.on_error!r}")
+        hook = self.writer_schema
+        is_lookup = isinstance(hook, Mapping) and all(
+            isinstance(key, numbers.Integral) for key in hook
+        )
+        if not (
+            hook is None or is_lookup or callable(hook) or isinstance(hook, Registry)
+        ):
+            raise UsageError(
+                "writer_schema is a function, a mapping or a registry client that "
+                f"gives the schema for a whole-number id, not {shown(hook)}; for one "
+                "schema, pass `lambda id: schema`"
+            )

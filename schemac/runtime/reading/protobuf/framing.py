@@ -1,5 +1,7 @@
 """The ways that a binary file holds many Protobuf records."""
 
+import dataclasses
+import functools
 import itertools
 import re
 from collections.abc import Iterator
@@ -14,7 +16,8 @@ from ..files import Source
 from ..notes import Notes
 from ..options import Limits, over_limit
 from ..varints import read_varint
-from .trials import chunk_at, split, try_delimited
+from .lengths import LengthCheck
+from .trials import chunk_at, split
 
 _TFRECORD_HEADER, _TFRECORD_TRAILER = 12, 4
 _TFRECORD_LENGTH = re.compile(rb"(?=(?!\0{3})...\0{5})", re.DOTALL)
@@ -28,15 +31,23 @@ def framed(
     """The records of a length-delimited file or a TFRecord file."""
     limits = notes.options.limits
     size, longest, empty = CHUNK_BYTES, 0, 0
+    # A TFRecord's length has a checksum; any other may be what is damaged.
+    lengths = None if tfrecord else LengthCheck(decoder, notes)
     try:
         while data := source.peek(size):
             spans, consumed = split(data, tfrecord, limits, CHUNK_BYTES // 16)
             if len(spans):
-                yield chunk_at(data[:consumed], decoder, spans, source.position)
+                chunk = chunk_at(data[:consumed], decoder, spans, source.position)
+                if lengths:
+                    check = functools.partial(
+                        lengths.check, data, chunk.offset, chunk.ends
+                    )
+                    chunk = dataclasses.replace(chunk, check_skipping=check)
+                yield chunk
                 source.skip(consumed)
-                lengths = spans[:, 1] - spans[:, 0]
-                size, longest = CHUNK_BYTES, max(longest, int(lengths.max()))
-                filled = np.flatnonzero(lengths)
+                sizes = spans[:, 1] - spans[:, 0]
+                size, longest = CHUNK_BYTES, max(longest, int(sizes.max()))
+                filled = np.flatnonzero(sizes)
                 empty = len(spans) + (-1 - int(filled[-1]) if len(filled) else empty)
                 continue
             needed = _frame_size(source, data, tfrecord, limits)
@@ -57,14 +68,13 @@ def framed(
             raise
         error.offset = source.position
         if isinstance(error, _Cut):
-            # A TFRecord's length has a checksum; any other may be what is damaged.
-            is_last = tfrecord or not _hides_records(data, decoder, limits, longest)
+            is_last = not (lengths and lengths.hides_records(data, 0, [len(data)]))
             error.reason += "" if is_last else ", whose length seems to be damaged"
         else:
             most = longest + _TFRECORD_HEADER + _TFRECORD_TRAILER * tfrecord
             is_last = source.failed_with(error) or len(source.peek(most + 1)) <= most
-        if not is_last and source.give_up(error, notes.options).source:
-            raise
+        if not is_last and notes.options.on_error == "skip":
+            raise source.give_up(error, notes.options) from None
         yield Fault(error)
     else:
         padded = empty >= (_LONG_RUN_OF_ZEROS if longest else 4)
@@ -78,26 +88,6 @@ def framed(
 
 class _Cut(DataError):
     """A length that points past the end of the file."""
-
-
-def _hides_records(data: bytes, decoder: Decoder, limits: Limits, longest: int) -> bool:
-    """Whether what claims to be one cut record holds a row of whole ones."""
-    if len(data) <= longest + 1:
-        return False
-    # The next record starts about one record on, so look no further than that.
-    for start in range(1, min(len(data), 2 * longest + 256, 1 << 14)):
-        window = data[start : start + 16 * longest + 4096]
-        # Records go on to the end of the file, or at least of the window.
-        spans, consumed = split(window, False, limits, len(window))
-        ends = start + len(window) == len(data)
-        if len(spans) < 2 or len(window) - consumed > (
-            0 if ends else 2 * longest + 256
-        ):
-            continue
-        trial = try_delimited(window, decoder, limits, whole=False)
-        if trial.parses and trial.score >= trial.sound >= 2:
-            return True
-    return False
 
 
 def _frame_size(source: Source, data: bytes, tfrecord: bool, limits: Limits) -> int:

@@ -1,10 +1,12 @@
 """Checking that a Confluent frame holds this package's message, and no other."""
 
+import contextlib
 import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 from google.protobuf import descriptor_pb2
+from google.protobuf.message import DecodeError
 
 from ...errors import DataError
 from .. import confluent
@@ -60,7 +62,10 @@ def _message_names(schema: Any) -> dict[Indexes, str]:
         return dict(_declared_in(schema))
     serialized = getattr(schema, "serialized_pb", schema)
     if isinstance(serialized, bytes):
-        schema = descriptor_pb2.FileDescriptorProto.FromString(serialized)
+        with contextlib.suppress(DecodeError):
+            schema = descriptor_pb2.FileDescriptorProto.FromString(serialized)
+    if not hasattr(schema, "message_type"):
+        raise confluent.not_a_schema(schema, "a string or a file descriptor")
     return dict(_described_in(schema.message_type, ()))
 
 
