@@ -4,13 +4,14 @@ A wrong length makes the frames after it wrong too, so their number says nothing
 the records that were lost. Its sign is a row of sound records out of step with them.
 """
 
-import itertools
-import re
+import bisect
 
 import numpy as np
 
 from ...arrays import Array
 from ...errors import DataError
+from ...jit import compiled
+from ...kernels import frames
 from ..decoder import Decoder
 from ..notes import Notes
 from ..varints import varint
@@ -18,7 +19,7 @@ from .trials import split, try_delimited
 
 _ROW = 4
 # These bound the search in a file that is mostly damage.
-_MOST_STARTS, _MOST_STRETCHES = 2000, 8
+_MOST_ROWS, _MOST_STRETCHES = 64, 8
 
 
 class LengthCheck:
@@ -27,26 +28,21 @@ class LengthCheck:
         self._notes = notes
         numbers = [each.number for each in decoder.layout.schema.root.fields]
         # The bytes that a record can start with: a tag's first, in any wire type.
-        self._tags = {varint(n << 3 | kind)[0] for n in numbers for kind in range(6)}
-        tags = re.escape(bytes(sorted(self._tags) or [0]))
-        self._start = re.compile(rb"(?=[\x80-\xff]{0,4}[\x01-\x7f][%b])" % tags)
+        self._tags = np.zeros(256, np.uint8)
+        self._tags[[varint(n << 3 | kind)[0] for n in numbers for kind in range(6)]] = 1
 
-    def hides_records(self, data: bytes, first: int, ends: list[int]) -> bool:
-        """Whether a row of records starts inside the frames from `first` to `ends`."""
-        starts = self._start.finditer(data, first + 1, ends[-1] + 6)
-        limits, edges = self._notes.options.limits, set(ends)
-        for match in itertools.islice(starts, _MOST_STARTS):
-            start = match.start()
-            if start in edges or start > ends[-1]:
-                continue
+    def hides_records(self, data: bytes, start: int, ends: list[int]) -> bool:
+        """Whether a row of records starts inside the frames from `start` to `ends`."""
+        array, limits = np.frombuffer(data, np.uint8), self._notes.options.limits
+        find_row = compiled(frames.find_row)
+        for _ in range(_MOST_ROWS):
+            start = find_row(array, start + 1, ends[-1], self._tags, _ROW)
+            if start < 0:
+                break
+            end = ends[bisect.bisect_left(ends, start)]
             spans, size = split(memoryview(data)[start:], False, limits, _ROW)
-            if len(spans) < (2 if start + size == len(data) else _ROW):
-                continue
-            bodies = (start + spans).tolist()
             # A record's last field can look like a record, followed by the real ones.
-            if bodies[0][1] == next(end for end in ends if end > start):
-                continue
-            if all(a < b and data[a] in self._tags for a, b in bodies):
+            if len(spans) and end not in (start, start + spans[0, 1]):
                 row = data[start : start + size]
                 trial = try_delimited(row, self._decoder, limits, whole=True)
                 if trial.parses and not trial.clashes and trial.known >= len(spans):
