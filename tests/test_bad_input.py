@@ -295,6 +295,14 @@ def test_a_bad_length_does_not_pass_for_one_bad_record(proto, length):
         proto.load(file)
 
 
+def test_short_records_after_a_long_one_are_not_lost_as_one(proto):
+    for frame in (delimited, tfrecord):
+        file = frame([GOOD * 99, GOOD, GOOD]) + b"\xff" * 11 + frame([GOOD] * 5)
+
+        with pytest.raises(proto.DataError, match="bytes from here on"):
+            proto.load(file, on_error="skip")
+
+
 def test_a_length_that_is_out_of_step_is_never_skipped(proto):
     payloads = [
         b"\x08\x01\x12%c\x0a%c" % (size + 2, size) + b"x" * size
@@ -383,14 +391,14 @@ def test_a_container_that_cannot_resume_is_never_skipped(avro):
         (three_blocks().replace(MARKER, b"x" * 16, 1), "marker in the header"),
         (three_blocks()[:-30] + container(PAIR, ROWS), "another container"),
         (three_blocks() + bytes(100_000), "100,000 bytes"),
+        (three_blocks()[:-150] + bytes(150), "bytes from here on"),
     ):
         with pytest.raises(avro.DataError, match=reason):
             avro.load(file, on_error="skip")
 
 
-@pytest.mark.parametrize("junk", [b"\n", long(999_999) + b"junk" * 256])
-def test_trailing_junk_counts_as_one_record(avro, junk):
-    data, skipped = skipping(avro, three_blocks() + junk)
+def test_a_stray_last_byte_counts_as_one_record(avro):
+    data, skipped = skipping(avro, three_blocks() + b"\n")
 
     assert (data.to_records(), skipped) == (ROWS, [(30, 1)])
 

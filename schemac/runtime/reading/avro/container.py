@@ -27,6 +27,7 @@ _STREAM_CODECS: dict[str, Callable[[], Any]] = {
 }
 CODECS = ("null", "snappy", *_STREAM_CODECS)
 _MOST_RECORDS_PER_PACKED_BYTE = 1000
+_LONGEST_FRAME_HEADER = 20
 _DAMAGE = (
     OSError,
     EOFError,
@@ -63,7 +64,7 @@ class Container:
         self.notes = notes
         self.options, self.limits = notes.options, notes.options.limits
         self._decoder_for = decoder_for
-        self._longest = self._empty_records = 0
+        self._empty_records = 0
         self._open()
 
     def _open(self) -> None:
@@ -109,7 +110,7 @@ class Container:
         self.source.check()
 
     def _frame(self, position: int) -> _Frame:
-        head = self.source.peek(position + 20)[position:]
+        head = self.source.peek(position + _LONGEST_FRAME_HEADER)[position:]
         count, start = read_zigzag(head, 0)
         size, start = read_zigzag(head, start)
         if count < 0 or size < 0:
@@ -133,7 +134,6 @@ class Container:
         if not block.endswith(self.header.sync):
             raise DataError("the block does not end with the file's sync marker")
         self.source.skip(frame.end)
-        self._longest = max(self._longest, frame.end)
         return block[frame.start : -SYNC_SIZE]
 
     def _segment(self, count: int, data: bytes, start: int) -> Segment | Fault:
@@ -189,7 +189,7 @@ class Container:
     def _resume(self, frame: _Frame | None, error: DataError) -> bool:
         """Move past a broken frame, and say whether a sync marker ended it.
 
-        Raises if more than a block may follow that cannot be found.
+        With no marker left, only a file that was cut inside this block can be skipped.
         """
         offset = self.source.position
         frame = None if frame and self._is_oversize(frame) else frame
@@ -207,10 +207,10 @@ class Container:
                 return True
             self.source.skip(len(data) - SYNC_SIZE * (len(data) == window))
         skipped = self.source.position - offset
-        one_block = max(frame.end if frame else 0, 2 * self._longest, 4096)
+        is_cut = skipped <= (frame.end if frame else _LONGEST_FRAME_HEADER)
         if joined:
             error.reason += ", and another container starts within it"
-        if (joined or skipped > one_block) and self.options.on_error == "skip":
+        if (joined or not is_cut) and self.options.on_error == "skip":
             raise self.source.give_up(error, self.options, skipped)
         return False
 

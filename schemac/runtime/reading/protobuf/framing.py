@@ -30,7 +30,7 @@ def framed(
 ) -> Iterator[Chunk | Fault]:
     """The records of a length-delimited file or a TFRecord file."""
     limits = notes.options.limits
-    size, longest, empty = CHUNK_BYTES, 0, 0
+    size, records, empty = CHUNK_BYTES, 0, 0
     # A TFRecord's length has a checksum; any other may be what is damaged.
     lengths = None if tfrecord else LengthCheck(decoder, notes)
     try:
@@ -45,9 +45,8 @@ def framed(
                     chunk = dataclasses.replace(chunk, check_skipping=check)
                 yield chunk
                 source.skip(consumed)
-                sizes = spans[:, 1] - spans[:, 0]
-                size, longest = CHUNK_BYTES, max(longest, int(sizes.max()))
-                filled = np.flatnonzero(sizes)
+                size, records = CHUNK_BYTES, records + len(spans)
+                filled = np.flatnonzero(spans[:, 1] - spans[:, 0])
                 empty = len(spans) + (-1 - int(filled[-1]) if len(filled) else empty)
                 continue
             needed = _frame_size(source, data, tfrecord, limits)
@@ -71,13 +70,12 @@ def framed(
             is_last = not (lengths and lengths.hides_records(data, 0, [len(data)]))
             error.reason += "" if is_last else ", whose length seems to be damaged"
         else:
-            most = longest + _TFRECORD_HEADER + _TFRECORD_TRAILER * tfrecord
-            is_last = source.failed_with(error) or len(source.peek(most + 1)) <= most
+            is_last = source.failed_with(error) or len(data) < _TFRECORD_HEADER
         if not is_last and notes.options.on_error == "skip":
             raise source.give_up(error, notes.options) from None
         yield Fault(error)
     else:
-        padded = empty >= (_LONG_RUN_OF_ZEROS if longest else 4)
+        padded = empty >= (_LONG_RUN_OF_ZEROS if records > empty else 4)
         has_fields = decoder.layout.schema.root.fields
         if padded and has_fields and not (tfrecord or notes.options.format):
             notes.warn(
