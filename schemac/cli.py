@@ -168,7 +168,7 @@ def _requests(arguments: argparse.Namespace, project: Project) -> list[Options]:
 
 
 def _has_root(options: Options, name: str) -> bool:
-    schemas = read_schemas(options.files, options.include)
+    schemas = read_schemas(options.files, options.include, options.root is None)
     roots = find_roots(schemas, options.root)
     return any(root.product is find_roots(schemas, name)[0].product for root in roots)
 

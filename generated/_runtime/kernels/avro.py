@@ -18,7 +18,7 @@ UNION = 5  # go to step lookup[a + index]; there are b branches
 LONG_AS_FLOAT = 6
 LONG_AS_DOUBLE = 7
 RESCALED = 8  # a time, multiplied by a and divided by b
-BLOCK = 9  # go to step a at the end of the list; b is 1 if items can take no bytes
+BLOCK = 9  # go to step a at the end of the list; b is the cost of an empty item
 # These take a bytes:
 FLOAT = 10
 DOUBLE = 11
@@ -140,7 +140,8 @@ def decode(
                             break
                         items += left
                         if steps[s, 3]:
-                            weightless += left
+                            # Clamped, so that the product cannot overflow.
+                            weightless += min(left, 1 << 40) * steps[s, 3]
                             paid = wire.EMPTY_ITEMS_PER_BYTE * position
                             if weightless - paid > max_empty:
                                 status = wire.TOO_MANY_EMPTY

@@ -52,3 +52,44 @@ def split(data: Array, tfrecord: bool, longest: int, spans: Array) -> tuple[int,
         spans[count, 0], spans[count, 1] = start, end
         count, position = count + 1, end + trailer
     return count, position
+
+
+@kernel
+def looks_like_fields(data: Array, position: int, end: int) -> bool:
+    """Whether the first few fields at the top of a message are well formed."""
+    for _ in range(32):
+        if position >= end:
+            return position == end
+        tag, position = read_varint(data, position, end)
+        kind = tag & 7
+        if position < 0 or tag < 8 or kind > 5:
+            return False
+        if kind in (0, 2):
+            value, position = read_varint(data, position, end)
+            if position < 0 or (kind == 2 and not 0 <= value <= end - position):
+                return False
+            position += value if kind == 2 else 0
+        elif kind in (1, 5):
+            position += 8 if kind == 1 else 4
+    return True
+
+
+@kernel
+def find_row(data: Array, first: int, stop: int, tags: Array, row: int) -> int:
+    """The first position before `stop` at which delimited records seem to start.
+
+    There must be `row` of them, or they must reach the end of the data. `tags` marks
+    the bytes that one can start with. Returns -1 if there is no such position.
+    """
+    for start in range(first, stop):
+        position = start
+        for count in range(1, row + 1):
+            length, body = read_varint(data, position, len(data))
+            if body < 0 or not 0 < length <= len(data) - body:
+                break
+            position = body + length
+            if not tags[data[at(body)]] or not looks_like_fields(data, body, position):
+                break
+            if count == row or position == len(data):
+                return start
+    return -1

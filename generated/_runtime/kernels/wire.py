@@ -47,7 +47,7 @@ STEP = 6  # the plan's step that was running
 KNOWN = 7  # fields that the schema has
 UNKNOWN = 8  # fields that it lacks
 CLASHES = 9  # of those, fields whose number it has, for another kind of value
-WEIGHTLESS = 10  # items that took no bytes
+WEIGHTLESS = 10  # the cost of the items that took no bytes
 STATE_SIZE = 11
 
 # Both kernels keep the step that opened a frame in its first column.

@@ -4,8 +4,9 @@
 from collections.abc import Mapping
 from typing import Any
 
-from ..errors import DataError
+from ..errors import DataError, UsageError, shown
 from .notes import Notes
+from .options import Registry
 
 HEADER_SIZE = 5
 
@@ -26,11 +27,25 @@ def writer_schema(identifier: int, notes: Notes) -> Any:
     if hook is None:
         return None
     try:
-        schema = hook[identifier] if isinstance(hook, Mapping) else hook(identifier)
+        if isinstance(hook, Mapping):
+            schema = hook[identifier]
+        elif isinstance(hook, Registry):
+            schema = hook.get_schema(identifier)
+        else:
+            schema = hook(identifier)
     except LookupError:
         schema = None
     if schema is None:
         raise DataError(f"no writer schema is known for id {identifier}", offset=1)
+    # The registry's REST interface answers with the schema's text under this key.
+    if isinstance(schema, Mapping) and "type" not in schema:
+        schema = schema.get("schema", schema)
     # A registry client returns an object that holds the schema's text, or wraps one.
     schema = getattr(schema, "schema", schema)
     return getattr(schema, "schema_str", schema)
+
+
+def not_a_schema(given: Any, wanted: str) -> UsageError:
+    return UsageError(
+        f"writer_schema must give a schema as {wanted}, not {shown(given)}"
+    )

@@ -4,7 +4,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -33,6 +33,11 @@ _REASONS = {
     wire.BAD_VALUE: "the value is out of range for its type",
     wire.LEFTOVER: "bytes are left over after the record",
 }
+_LIMITS = (wire.TOO_DEEP, wire.TOO_MANY, wire.TOO_MANY_EMPTY)
+
+
+class OverLimit(DataError):
+    """A record that a kernel gave up on, though it may be sound."""
 
 
 class Fault(NamedTuple):
@@ -68,6 +73,8 @@ class Chunk:
     # Where `data` starts in its source; or else, each segment says where it came from.
     offset: int = 0
     segments: Sequence[Segment] = ()
+    # Told which records are bad before they are skipped; raises if they must not be.
+    check_skipping: Callable[[Array], None] | None = None
 
     def locate(self, error: DataError, segment: int, position: int) -> None:
         if not self.segments:
@@ -193,6 +200,8 @@ class Decoder(ABC):
             lost = np.diff(roots[first:last] == -1, prepend=False, append=False)
             for start, end in np.flatnonzero(lost).reshape(-1, 2).tolist():
                 run.faults.append(Fault(error, end - start, first + start))
+        if first_errors and chunk.check_skipping:
+            chunk.check_skipping(roots == -1)
         if self.has_null_roots:
             _add_tombstones(run, skip)
         return run
@@ -214,7 +223,8 @@ class Decoder(ABC):
         names = [name for name in names if name]
         if len(names) > 24:
             names[12:-12] = [f"({len(names) - 24} more)"]
-        error = DataError(reason, path=".".join(names))
+        kind = OverLimit if status in _LIMITS else DataError
+        error = kind(reason, path=".".join(names))
         segment, position = run.state[[wire.SEGMENT, wire.POSITION]].tolist()
         chunk.locate(error, segment, position)
         return error

@@ -14,10 +14,11 @@ from ...errors import DataError
 from ...kernels.wire import EMPTY_ITEMS_PER_BYTE
 from ..decoder import Fault, Segment, too_many_empty
 from ..files import Source, zstd
-from ..options import ReadOptions, over_limit
+from ..notes import Notes
+from ..options import over_limit
 from ..varints import read_zigzag
 from .header import MAGIC, SYNC_SIZE, Header, read_header
-from .plan import AvroDecoder
+from .plan import AvroDecoder, empty_cost
 
 _STREAM_CODECS: dict[str, Callable[[], Any]] = {
     "deflate": lambda: zlib.decompressobj(-zlib.MAX_WBITS),
@@ -27,6 +28,7 @@ _STREAM_CODECS: dict[str, Callable[[], Any]] = {
 }
 CODECS = ("null", "snappy", *_STREAM_CODECS)
 _MOST_RECORDS_PER_PACKED_BYTE = 1000
+_LONGEST_FRAME_HEADER = 20
 _DAMAGE = (
     OSError,
     EOFError,
@@ -45,6 +47,10 @@ class _Frame(NamedTuple):
     # Where the sync marker ends.
     end: int
 
+    @property
+    def size(self) -> int:
+        return self.end - SYNC_SIZE - self.start
+
 
 class Container:
     """A container file, or several that were joined end to end."""
@@ -53,12 +59,13 @@ class Container:
         self,
         source: Source,
         decoder_for: Callable[[bytes], AvroDecoder],
-        options: ReadOptions,
+        notes: Notes,
     ) -> None:
         self.source = source
-        self.options, self.limits = options, options.limits
+        self.notes = notes
+        self.options, self.limits = notes.options, notes.options.limits
         self._decoder_for = decoder_for
-        self._longest = self._empty_records = 0
+        self._empty_records = 0
         self._open()
 
     def _open(self) -> None:
@@ -91,26 +98,34 @@ class Container:
                 if error.source is not None:
                     raise
                 error.offset = offset
-                if self.source.position == offset:
-                    self._resume(frame, error)
-                yield Fault(error, self._lost(frame, self.source.position - offset))
+                resumed = self.source.position == offset and self._resume(frame, error)
+                skipped = self.source.position - offset
+                lost = self._lost(frame, skipped)
+                if resumed and (
+                    not frame or (lost, skipped) != (frame.records, frame.end)
+                ):
+                    self._warn_of_guess(lost, offset)
+                yield Fault(error, lost)
                 if self.source.failed_with(error):
                     return
         self.source.check()
 
     def _frame(self, position: int) -> _Frame:
-        head = self.source.peek(position + 20)[position:]
+        head = self.source.peek(position + _LONGEST_FRAME_HEADER)[position:]
         count, start = read_zigzag(head, 0)
         size, start = read_zigzag(head, start)
         if count < 0 or size < 0:
             raise DataError("the block's header is damaged")
-        if size > self.limits.record_bytes:
-            what = f"the block's size, {size:,} bytes,"
-            raise DataError(over_limit(self.limits, "record_bytes", what))
         return _Frame(count, position + start, position + start + size + SYNC_SIZE)
+
+    def _is_oversize(self, frame: _Frame) -> bool:
+        return frame.size > self.limits.record_bytes
 
     def _take(self, frame: _Frame) -> bytes:
         """Consume a block, if its frame is sound."""
+        if self._is_oversize(frame):
+            what = f"the block's size, {frame.size:,} bytes,"
+            raise DataError(over_limit(self.limits, "record_bytes", what))
         block = self.source.peek(frame.end)
         if len(block) < frame.end:
             self.source.check()
@@ -120,7 +135,6 @@ class Container:
         if not block.endswith(self.header.sync):
             raise DataError("the block does not end with the file's sync marker")
         self.source.skip(frame.end)
-        self._longest = max(self._longest, frame.end)
         return block[frame.start : -SYNC_SIZE]
 
     def _segment(self, count: int, data: bytes, start: int) -> Segment | Fault:
@@ -129,12 +143,14 @@ class Container:
             data = self._decompress(data)
         if (count > len(data) and not self.decoder.weightless) or (data and not count):
             reason = f"a block of {len(data):,} bytes cannot hold {count:,} records"
+            self._warn_of_guess(1, start)
             return Fault(DataError(reason, offset=start))
         if self.decoder.weightless:
             paid = EMPTY_ITEMS_PER_BYTE * self.source.position
-            if self._empty_records + count - paid > self.limits.empty_items:
+            cost = count * empty_cost(self.decoder.layout.schema.root)
+            if self._empty_records + cost - paid > self.limits.empty_items:
                 return Fault(DataError(too_many_empty(self.limits), offset=start))
-            self._empty_records += count
+            self._empty_records += cost
         return Segment(data, self.decoder, count, start, packed)
 
     def _decompress(self, data: bytes) -> bytes:
@@ -164,30 +180,40 @@ class Container:
             most *= _MOST_RECORDS_PER_PACKED_BYTE
         return frame.records if 0 < frame.records <= most else 1
 
-    def _resume(self, frame: _Frame | None, error: DataError) -> None:
-        """Move to the block after one with a broken frame, or raise if that is lost."""
+    def _warn_of_guess(self, count: int, offset: int) -> None:
+        if self.options.on_error == "skip":
+            self.notes.warn(
+                f"the records skipped at byte {offset} cannot be counted, and are "
+                f"taken to be {count:,}; later positions may not match the writer's"
+            )
+
+    def _resume(self, frame: _Frame | None, error: DataError) -> bool:
+        """Move past a broken frame, and say whether a sync marker ended it.
+
+        With no marker left, only a file that was cut inside this block can be skipped.
+        """
         offset = self.source.position
+        frame = None if frame and self._is_oversize(frame) else frame
         if frame and offset == self._first_block:
             self._check_header_marker(frame)
         if frame and self._only_marker_is_damaged(frame):
             self.source.skip(frame.end)
-            return
+            return True
         window, joined = 1 << 16, False
         while data := self.source.peek(window):
             found = data.find(self.header.sync)
             joined |= b"avro.schema" in (data[:found] if found >= 0 else data)
             if found >= 0 and not joined:
                 self.source.skip(found + SYNC_SIZE)
-                return
+                return True
             self.source.skip(len(data) - SYNC_SIZE * (len(data) == window))
         skipped = self.source.position - offset
-        one_block = max(frame.end if frame else 0, 2 * self._longest, 4096)
+        is_cut = skipped <= (frame.end if frame else _LONGEST_FRAME_HEADER)
         if joined:
             error.reason += ", and another container starts within it"
-        if (joined or skipped > one_block) and self.source.give_up(
-            error, self.options, skipped
-        ).source:
-            raise error
+        if (joined or not is_cut) and self.options.on_error == "skip":
+            raise self.source.give_up(error, self.options, skipped)
+        return False
 
     def _markers(self, frame: _Frame) -> Iterator[bytes]:
         """The markers of a block and the next few, if their sizes are right.
@@ -195,6 +221,8 @@ class Container:
         The end of the container counts as a sound marker.
         """
         for _ in range(8):
+            if self._is_oversize(frame):
+                return
             tail = self.source.peek(frame.end + len(MAGIC))[frame.end - SYNC_SIZE :]
             if len(tail) < SYNC_SIZE or not frame.records:
                 return

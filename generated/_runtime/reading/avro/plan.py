@@ -212,7 +212,10 @@ class _Program:
             read = self._entry if branch.kind == "map" else self._item
             parts = written.parts[0], branch.parts[0]
             self._list(
-                written, place.items, lambda: read(*parts, field.child, place.slot)
+                written,
+                place.items,
+                lambda: read(*parts, field.child, place.slot),
+                field.child,
             )
 
         self._resolve(writer, reader, emit)
@@ -245,11 +248,15 @@ class _Program:
         self._call(writer, type_, slot, emit_body)
 
     def _list(
-        self, writer: AvroType, table: int, emit_item: Callable[[], None]
+        self,
+        writer: AvroType,
+        table: int,
+        emit_item: Callable[[], None],
+        type_: Type | None = None,
     ) -> None:
         weightless = writer.kind == "array" and self._is_weightless(writer.parts[0])
         self._emit(kernel.LIST)
-        block = self._emit(kernel.BLOCK, b=weightless)
+        block = self._emit(kernel.BLOCK, b=empty_cost(type_) if weightless else 0)
         item = self._emit(kernel.ITEM, a=table)
         emit_item()
         self._emit(kernel.JUMP, a=item)
@@ -345,6 +352,11 @@ class _Program:
 
     def _is_weightless(self, type_: AvroType) -> bool:
         return is_weightless(type_, self._weightless)
+
+
+def empty_cost(type_: Type | None) -> int:
+    """What an item that takes no bytes counts for, since each field takes memory."""
+    return 1 + (len(type_.fields) if type_ else 0)
 
 
 def _unit(type_: AvroType) -> int:

@@ -17,7 +17,7 @@ from fastavro.schema import fingerprint, to_parsing_canonical_form
 from ...avro_schema import AvroType, SchemaError, dump, parse
 from ...errors import DataError
 from .. import confluent, text
-from ..decoder import Segment, chunk_of, pack
+from ..decoder import Fault, OverLimit, Segment, chunk_of, pack
 from ..files import Source, refuse_other_compression
 from ..json_records import holds_json_lines, json_records
 from ..notes import Notes
@@ -99,13 +99,14 @@ class AvroReader(Reader[B]):
             return each_record(
                 whole_file(source, limits), self._framer(name, notes), options
             )
-        container = Container(source, lambda s: self._decoder_for(s, notes), options)
+        container = Container(source, lambda s: self._decoder_for(s, notes), notes)
         return pack(container.blocks())
 
     def read_records(self, records: Iterator[Any], notes: Notes) -> Pieces:
         head = list(itertools.islice(records, _TRIAL_RECORDS))
         samples = [bytes(each) for each in head if isinstance(each, BYTES) and each]
-        name = notes.options.format or self._detect_framing(samples, notes) or "raw"
+        name = notes.options.format or self._detect_framing(samples, notes)
+        name = name or ("confluent" if self._framed_limit(samples, notes) else "raw")
         framer, notation = self._framer(name, notes), self._notation(head, notes)
 
         def frame(record: Any) -> Segment:
@@ -130,8 +131,14 @@ class AvroReader(Reader[B]):
             fastavro.writer(stream, schema, records, sync_marker=marker)
 
     def _decoder_for(self, schema: Any, notes: Notes) -> AvroDecoder:
-        is_text = isinstance(schema, str | bytes)
-        decoder = self._resolved(schema if is_text else json.dumps(schema))
+        if not isinstance(schema, str | bytes):
+            try:
+                schema = json.dumps(schema)
+            except (TypeError, ValueError):
+                raise confluent.not_a_schema(
+                    schema, "its text or parsed JSON"
+                ) from None
+        decoder = self._resolved(schema)
         for warning in decoder.warnings:
             notes.warn(warning)
         return decoder
@@ -217,10 +224,16 @@ class AvroReader(Reader[B]):
         if len(source.peek(len(data) + 1)) > len(data):
             what = "not an Avro container or JSON; if the file is one record, its size"
             raise DataError(over_limit(notes.options.limits, "record_bytes", what))
-        raise DataError(
+        reason = (
             f"not an Avro container, JSON, or one {self.schema.root.name} record; "
             "name its format with --format to see what is wrong"
         )
+        # Any junk can claim a huge count, so this is no evidence of the format.
+        if limit := self._framed_limit([data], notes) or self._limit_passed(
+            [data], notes
+        ):
+            reason += f". If it is one record, {limit}"
+        raise DataError(reason)
 
     def _detect_framing(self, samples: list[bytes], notes: Notes) -> str | None:
         """How lone records are framed; None if nothing reads them."""
@@ -253,6 +266,17 @@ class AvroReader(Reader[B]):
 
     def _parses(self, samples: list[bytes], notes: Notes) -> int:
         """How many of the samples are whole records of this package's schema."""
+        return len(samples) - len(self._faults(samples, notes))
+
+    def _framed_limit(self, samples: list[bytes], notes: Notes) -> str | None:
+        framed = filter(confluent.is_framed, samples)
+        bodies = [each[confluent.HEADER_SIZE :] for each in framed]
+        return self._limit_passed(bodies, notes) if bodies else None
+
+    def _limit_passed(self, samples: list[bytes], notes: Notes) -> str | None:
+        errors = [fault.error for fault in self._faults(samples, notes)]
+        return next((e.reason for e in errors if isinstance(e, OverLimit)), None)
+
+    def _faults(self, samples: list[bytes], notes: Notes) -> list[Fault]:
         chunk = chunk_of([Segment(each, self.decoder) for each in samples])
-        run = self.decoder.run(chunk, notes.options.limits, skip=True)
-        return len(samples) - len(run.faults)
+        return self.decoder.run(chunk, notes.options.limits, skip=True).faults

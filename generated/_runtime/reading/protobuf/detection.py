@@ -109,7 +109,7 @@ def _refuse_other_framing(head: bytes, best: Trial | None) -> None:
 
 def _unrecognised(source: Source, decoder: Decoder, limits: Limits) -> DataError:
     if len(source.peek(limits.record_bytes + 1)) > limits.record_bytes:
-        what = "no records were found; if the file is one message, its size"
+        what = "no records were found; the size of the first, or the only one,"
         return DataError(over_limit(limits, "record_bytes", what))
     source.check()
     return DataError(

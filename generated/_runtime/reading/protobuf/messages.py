@@ -5,6 +5,7 @@ import base64
 import binascii
 import datetime
 import json
+import math
 import re
 import struct
 from collections.abc import Iterable, Mapping
@@ -167,14 +168,24 @@ class Messages:
         return True
 
     def _fill_any(
-        self, message: Any, value: dict[str, Any], notes: Notes | None
+        self,
+        message: Any,
+        value: dict[str, Any],
+        notes: Notes | None,
+        lenient: bool = False,
     ) -> None:
-        lenient = bool(notes and notes.options.allow_unknown_fields)
+        if not (value["@type"] and isinstance(value["@type"], str)):
+            raise TypeError(f"expected a URL as '@type', got {shown(value['@type'])}")
         try:
             json_format.ParseDict(value, message, lenient, self.pool)
         except KeyError as error:
             raise ValueError(f"an Any of {value['@type']} needs {error}") from None
         except json_format.ParseError as error:
+            unknown = re.search(r'has no field named "(.*?)"', str(error))
+            if unknown and notes and not lenient:
+                notes.unknown_name(unknown[1], [])
+                self._fill_any(message, value, notes, lenient=True)
+                return
             if "Can not find message descriptor" not in str(error):
                 raise
             # A type in the payload is not in the schema, so it stays as JSON text.
@@ -232,7 +243,9 @@ def _scalar(field: Any, value: Any) -> Any:
         return symbols[value].number
 
     if isinstance(value, str) and _NUMBER.fullmatch(value):
-        value = int(value) if value.lstrip("-").isdigit() else float(value)
+        text, value = value, int(value) if value.lstrip("-").isdigit() else float(value)
+        if abs(value) == math.inf and not text.endswith("Infinity"):
+            raise ValueError(f"{shown(text)} is out of range")
     if isinstance(value, bool) or not isinstance(value, int | float):
         raise TypeError(f"expected a number, got {shown(value)}")
     if field.cpp_type == field.CPPTYPE_FLOAT:

@@ -6,11 +6,11 @@ import json
 from collections.abc import Iterable, Iterator
 from typing import Any, BinaryIO
 
-from google.protobuf import json_format, text_format
+from google.protobuf import json_format
 from google.protobuf.message import Message
 
 from ...errors import DataError
-from .. import confluent, text
+from .. import confluent
 from ..decoder import Decoder, Segment
 from ..files import Source
 from ..json_records import json_records
@@ -23,6 +23,7 @@ from .detection import detect
 from .kafka import Unframer
 from .messages import Messages, serialize
 from .plan import ProtobufDecoder
+from .text_format import from_text
 
 
 class ProtobufReader(Reader[B]):
@@ -102,23 +103,7 @@ class ProtobufReader(Reader[B]):
         return Segment(message.SerializePartialToString(), self.decoder)
 
     def _from_text(self, data: bytes, notes: Notes) -> Segment:
-        message, content = self.messages.root(), text.decode_text(data)
-        try:
-            text_format.Parse(
-                content,
-                message,
-                descriptor_pool=self.messages.pool,
-                allow_unknown_field=notes.options.allow_unknown_fields,
-                allow_unknown_extension=notes.options.allow_unknown_fields,
-            )
-        except text_format.ParseError as error:
-            reason = f"not valid in Protobuf's text format: {str(error)[:300]}"
-            if "should not have multiple" not in str(error):
-                raise DataError(reason, line=error.GetLine()) from None
-            # Not to be skipped as one record, since it may be many.
-            reason += " A text file holds one message; for several, use JSON Lines"
-            raise DataError(reason, notes.source, line=error.GetLine()) from None
-        return Segment(message.SerializePartialToString(), self.decoder)
+        return Segment(from_text(data, self.messages, notes), self.decoder)
 
     def _is_text(self, head: bytes, notes: Notes) -> bool:
         try:

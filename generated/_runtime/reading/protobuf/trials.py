@@ -10,7 +10,7 @@ from ...errors import DataError
 from ...jit import compiled
 from ...kernels import frames, wire
 from .. import confluent
-from ..decoder import CHUNK_BYTES, Chunk, Decoder, Run, Segment, chunk_of
+from ..decoder import CHUNK_BYTES, Chunk, Decoder, OverLimit, Run, Segment, chunk_of
 from ..files import Source
 from ..options import Limits
 from .kafka import message_indexes
@@ -70,7 +70,9 @@ class Trial(NamedTuple):
         return is_cut or (self.convincing and self.sound > self.bad)
 
 
-def split(data: bytes, tfrecord: bool, limits: Limits, most: int) -> tuple[Array, int]:
+def split(
+    data: bytes | memoryview, tfrecord: bool, limits: Limits, most: int
+) -> tuple[Array, int]:
     """The spans of the whole records at the front, and where their frames end."""
     spans = np.empty((min(len(data), most), 2), np.int64)
     array = np.frombuffer(data, np.uint8)
@@ -112,14 +114,22 @@ def try_delimited(head: bytes, decoder: Decoder, limits: Limits, whole: bool) ->
     data = head[:consumed]
     run = decoder.run(chunk_at(data, decoder, spans), limits, skip=True)
     good = run.roots >= 0
-    sound = good & (spans[:, 1] > spans[:, 0])
+    large = [f.index_in_chunk for f in run.faults if isinstance(f.error, OverLimit)]
     if run.faults:
         run = decoder.run(chunk_at(data, decoder, spans[good]), limits, skip=True)
+    known, unknown, clashes = _fields(run)
+    for index in large:
+        alone = try_message("single", data[slice(*spans[index])], decoder, limits)
+        good[index] = alone.parses
+        known += alone.known * alone.parses
+    sound = good & (spans[:, 1] > spans[:, 0])
     cut = whole and len(spans) < _TRIAL_RECORDS and consumed < len(head)
     return Trial(
         "delimited",
         bool(len(spans) and good.all() and not cut),
-        *_fields(run),
+        known,
+        unknown,
+        clashes,
         sound=int(sound.sum()),
         bad=int((~good).sum()),
         leading=int((sound & np.logical_and.accumulate(good)).sum()),
@@ -128,8 +138,14 @@ def try_delimited(head: bytes, decoder: Decoder, limits: Limits, whole: bool) ->
 
 def try_message(name: str, data: bytes, decoder: Decoder, limits: Limits) -> Trial:
     run = decoder.run(chunk_of([Segment(data, decoder)]), limits)
-    reached = int(run.state[wire.POSITION]) / len(data) if run.faults else 1.0
-    return Trial(name, not run.faults, *_fields(run), reached=reached)
+    known, unknown, clashes = _fields(run)
+    if not run.faults:
+        return Trial(name, True, known, unknown, clashes, reached=1.0)
+    # Known fields do not get so deep or so many by chance, though unknown groups can.
+    if isinstance(run.faults[0].error, OverLimit) and known >= unknown:
+        return Trial(name, True, known + 1, unknown, clashes, reached=1.0)
+    reached = int(run.state[wire.POSITION]) / len(data)
+    return Trial(name, False, known, unknown, clashes, reached=reached)
 
 
 def _fields(run: Run) -> tuple[int, int, int]:
