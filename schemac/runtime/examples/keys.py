@@ -1,24 +1,28 @@
 """Matching a table's keys, which are text, with a field's."""
 
+import base64
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from decimal import Decimal
+from fractions import Fraction
+from functools import partial
+from typing import Any
 
 import numpy as np
 
 from ..arrays import Array, positions_in
 from ..columns import Column, Numbers, Strings
-from ..errors import DataError, UsageError, counted, shown, warn
+from ..errors import DataError, counted, shown, warn
 from ..features.categories import keys_of
-from ..scalars import Scalar
-from ..syntax import parse_value
-from ..values import python_values
+from ..scalars import NANOSECONDS, Scalar
+from ..syntax import Moment, parse_number, parse_value
+from ..values import json_value, python_values
+from .cells import is_rounded
 from .gathering import Found
 from .tables import KEY, LabelTable
 
-_HEX = re.compile(r"([0-9a-fA-F]{2})+")
 _THOUSANDS = re.compile(r"\d{1,3}([ ,.'\u00a0\u202f]\d{3})+")
-_ROUNDED = re.compile(r"\d([.,]\d+)?E\+\d+")
 
 
 def match_keys(
@@ -28,16 +32,16 @@ def match_keys(
     texts = table.columns[KEY]
     places = np.full(len(texts), -1)
     for each in found:
-        for column, rows in _readings(texts, each.scalar):
+        for column, rows in _readings(texts, each):
             matches = positions_in(known, keys_of(column, each.scalar))
             places[rows] = np.where(places[rows] < 0, matches, places[rows])
     for each in found:
-        if isinstance(each.column, Strings):
+        if isinstance(each.column, Strings) and not each.scalar.precision:
             _match_without_zeros(table, places, known, each.column)
 
     unmatched = np.flatnonzero(places < 0).tolist()
     for row in unmatched:
-        if _ROUNDED.fullmatch(texts[row]):
+        if is_rounded(texts[row]):
             reason = f"a spreadsheet rounded the key to {texts[row]}; save keys as text"
             raise DataError(reason, table.source, line=table.lines[row])
     if not unmatched:
@@ -45,6 +49,7 @@ def match_keys(
     first = shown(texts[unmatched[0]])
     if len(unmatched) == len(texts):
         seen = [python_values(f.column.take(np.arange(1)), f.scalar)[0] for f in found]
+        seen = json_value(seen)
         data = f"has values such as {shown(seen[0])}" if seen else "is never present"
         reason = f"none of its keys, such as {first}, is in the data"
         raise DataError(f"{reason}, where '{field}' {data}", table.source)
@@ -55,29 +60,68 @@ def match_keys(
     return places
 
 
-def _readings(texts: Sequence[str], scalar: Scalar) -> list[tuple[Column, Array]]:
-    """The table's keys as a field of this type would hold them, with their rows."""
-    if scalar.dtype is None:
-        plain = [each.lower() for each in texts] if scalar.name == "uuid" else texts
-        readings: list[tuple[Column, Array]] = [
-            (Strings.of([each.encode() for each in spelled]), np.arange(len(texts)))
-            for spelled in ([texts] if plain is texts else [texts, plain])
-        ]
-        if scalar.meaning == "bytes":
-            rows = [row for row, each in enumerate(texts) if _HEX.fullmatch(each)]
-            hexes = Strings.of([bytes.fromhex(texts[row]) for row in rows])
-            readings.append((hexes, np.array(rows, np.int64)))
-        return readings
-    values = {}
-    for row, text in enumerate(texts):
-        if _THOUSANDS.fullmatch(text):
-            text = re.sub(r"\D", "", text)
-        with suppress(UsageError):
-            value = parse_value(re.sub(r"(?<=\d)[.,]0+$", "", text), scalar)
-            if isinstance(value, int) and -(2**63) <= value < 2**64:
-                values[row] = (value + 2**63) % 2**64 - 2**63
-    column = Numbers(np.array(list(values.values()), np.int64))
-    return [] if scalar.paired else [(column, np.array(list(values), np.int64))]
+def _readings(texts: Sequence[str], found: Found) -> Iterator[tuple[Column, Array]]:
+    """The table's keys as the field would hold them, with their rows."""
+    scalar = found.scalar
+    for read in _readers(found):
+        values = {}
+        for row, text in enumerate(texts):
+            with suppress(ValueError, KeyError, ArithmeticError):
+                values[row] = read(text)
+        held = list(values.values())
+        if held and scalar.dtype:
+            dtype = scalar.dtype if scalar.dtype.startswith("float") else "int64"
+            with np.errstate(over="ignore"):
+                column = Numbers(np.array(held, dtype))
+            yield column, np.array(list(values))
+        elif held:
+            yield Strings.of(held), np.array(list(values))
+
+
+def _readers(found: Found) -> list[Callable[[str], Any]]:
+    """The ways to spell a key, likeliest first. Each raises for one that is not so."""
+    scalar = found.scalar
+    if scalar.dtype in ("float32", "float64"):
+        return [float, partial(_number, scalar=scalar)]
+    if scalar.dtype:
+        return [partial(_number, scalar=scalar)]
+    if scalar.precision:
+        assert isinstance(found.column, Strings)
+        stored: dict[object, bytes] = {
+            Fraction(int.from_bytes(each, signed=True), 10**scalar.scale): each
+            for each in found.column.distinct()[0].tolist()
+        }
+        return [lambda text: stored[_decimal(text, scalar)]]
+    if scalar.meaning == "bytes":
+        return [str.encode, bytes.fromhex, partial(base64.b64decode, validate=True)]
+    if scalar.name == "uuid":
+        return [str.encode, lambda t: t.lower().encode(), lambda t: t.upper().encode()]
+    return [str.encode]
+
+
+def _plain_number(text: str) -> str:
+    return re.sub(r"\D", "", text) if _THOUSANDS.fullmatch(text) else text
+
+
+def _decimal(text: str, scalar: Scalar) -> Decimal | None:
+    text = text if scalar.scale else _plain_number(text)
+    return None if parse_number(text) is None else Decimal(text)
+
+
+def _number(text: str, scalar: Scalar) -> int | tuple[int, int]:
+    """A whole number, an enum's value or a time, as the field stores it."""
+    value = parse_value(re.sub(r"(?<=\d)[.,]0+$", "", _plain_number(text)), scalar)
+    is_moment = isinstance(value, Moment)
+    step = NANOSECONDS[scalar.unit or ("s" if scalar.paired else "ns")]
+    if isinstance(value, int) and -(2**63) <= value < 2**64:
+        whole, nanos = divmod(value, step if is_moment else 1)
+        # Tools with no unsigned type write a large id as a negative one.
+        whole = (whole + 2**63) % 2**64 - 2**63
+        if scalar.paired:
+            return whole, nanos
+        if not nanos:
+            return whole
+    raise ValueError(text)
 
 
 def _match_without_zeros(
@@ -86,7 +130,7 @@ def _match_without_zeros(
     """A spreadsheet turns 007 into 7. Match those, where only one key can be meant."""
     texts = table.columns[KEY]
     digits = {
-        row: number[1].encode().lstrip(b"0")
+        row: number[1].encode()
         for row in np.flatnonzero(places < 0).tolist()
         if (number := re.fullmatch(r"([0-9]+)([.,]0+)?", texts[row]))
     }
@@ -94,16 +138,21 @@ def _match_without_zeros(
         return
     distinct = column.distinct()[0]
     own = positions_in(known, distinct.hashes()).tolist()
-    by_number: dict[bytes, list[int]] = {}
+    by_number: dict[bytes, list[tuple[bytes, int]]] = {}
     for text, place in zip(distinct.tolist(), own, strict=True):
         if text.isdigit():
-            by_number.setdefault(text.lstrip(b"0"), []).append(place)
+            by_number.setdefault(text.lstrip(b"0"), []).append((text, place))
     # Where the table also has a key as it is, the other row is about another one.
     exact, matched = set(places.tolist()), 0
     for row, wanted in digits.items():
-        options = by_number.get(wanted, [])
-        if len(options) == 1 and options[0] not in exact:
-            places[row], matched = options[0], matched + 1
+        options = by_number.get(wanted.lstrip(b"0"), [])
+        if len(options) != 1:
+            continue
+        ((text, place),) = options
+        # Between 07 and 007, neither side has lost its zeros.
+        are_padded = all(re.match(rb"0\d", each) for each in (text, wanted))
+        if place not in exact and (text == wanted or not are_padded):
+            places[row], matched = place, matched + 1
     if matched:
         keys = counted(matched, "key")
         warn(f"{table.source}: matched {keys} as numbers, ignoring leading zeros")
