@@ -1,5 +1,7 @@
 """What a path names, as one Python value for each example."""
 
+import functools
+import itertools
 from collections.abc import Sequence
 from typing import Any
 
@@ -17,19 +19,29 @@ from .gathering import follow, starts
 
 def path_values(forest: Forest, path: Path[Field]) -> list[Any]:
     """A list where the path leads through one, or through the events of a group."""
+    routes = path.scalars or path.named
+    # `Type.field` starts from each copy of the type.
+    parts = [
+        _from_one_start(forest, [each for each in routes if each.start is start])
+        for start in dict.fromkeys(each.start for each in routes)
+    ]
+    if routes[0].start is None and not forest.is_grouped:
+        return [own[0] for own in parts[0]]
+    joined = [list(itertools.chain(*own)) for own in zip(*parts, strict=True)]
+    if len(parts) == 1 and not forest.is_grouped and _stands_once(forest, routes[0]):
+        return [own[0] if own else None for own in joined]
+    return joined
+
+
+def _from_one_start(forest: Forest, routes: Sequence[Route[Field]]) -> list[Any]:
+    """For each example, a value for each row that the routes start from."""
     single = forest.schema.item.steps if forest.schema.item else ()
-    merged: list[Any] = [None] * len(forest)
-    for route in path.scalars or path.named:
-        rows, owners = starts(forest, route)
-        values = _values(forest, route, route.steps, rows, single)
-        counts = np.bincount(owners, minlength=len(forest))
-        if route.start or forest.is_grouped:
-            values = [values[index] for index in np.argsort(owners, kind="stable")]
-            values = split(values, offsets_of(counts).tolist())
-            if not forest.is_grouped and _stands_once(forest, route):
-                values = [each[0] if each else None for each in values]
-        merged = [_merge(old, new) for old, new in zip(merged, values, strict=True)]
-    return merged
+    rows, owners = starts(forest, routes[0])
+    rows = rows[np.argsort(owners, kind="stable")]
+    branches = [_values(forest, route, route.steps, rows, single) for route in routes]
+    values = [functools.reduce(_merge, own) for own in zip(*branches, strict=True)]
+    counts = np.bincount(owners, minlength=len(forest))
+    return split(values, offsets_of(counts).tolist())
 
 
 def _stands_once(forest: Forest, route: Route[Field]) -> bool:
