@@ -8,7 +8,7 @@ from typing import Literal
 from ..diagnostics import error
 from ..runtime.paths import Path, PathError, Step, spell
 from ..runtime.syntax import Test
-from ..tree import Field, Keyed, Kind, Product, reachable
+from ..tree import Field, Keyed, Kind, Product, Role, reachable
 from .kinds import default_kind
 from .paths import Selection, from_root
 
@@ -92,9 +92,10 @@ def task_of(path: Path[Field], given: Kind | None) -> Task:
         )
     if kind == "number" and not repeated:
         return "Regression"
-    what, advice = (
-        ("a list of numbers", "category") if repeated else ("a time", "number")
-    )
+    what, advice = "a time", "number"
+    if repeated:
+        what = "a list of times" if kind == "timestamp" else "a list of numbers"
+        advice = "category"
     raise error(
         position, f"{what} cannot be a target as it is; try --as FIELD={advice}"
     )
@@ -110,6 +111,18 @@ def other_places(root: Product, selection: Selection) -> Iterator[str]:
             if field.child and field.is_encoded:
                 ways.setdefault(field.child, [*ways[product], Step(field)])
             is_same = product.name == owner.name and field.label == label
-            # Any map might hold the key, so only plain fields are worth a warning.
-            if is_same and field.is_encoded and not keyed:
+            if not (is_same and field.is_encoded):
+                continue
+            if not keyed:
                 yield spell([*ways[product], Step(field)])
+            # A type that only holds a map, as in tf.Example, says nothing of its keys.
+            elif len(product.fields) > 1 and not _hides(field, keyed):
+                yield spell([*ways[product], *keyed])
+
+
+def _hides(field: Field, keyed: Sequence[Step[Field]]) -> bool:
+    """Whether the field's key, or the part of it that the steps name, is no input."""
+    texts = {spell(keyed[:count]) for count in range(1, len(keyed) + 1)}
+    return any(
+        field.keys[text].role is not Role.INPUT for text in texts & {*field.keys}
+    )
