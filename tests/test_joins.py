@@ -6,6 +6,8 @@ import warnings
 from decimal import Decimal
 from pathlib import Path
 
+import pyarrow
+import pyarrow.parquet
 import pytest
 
 from generated import event
@@ -130,6 +132,25 @@ def test_plain_classes_and_flags_are_read_in_silence(numbered, table):
 def test_a_broken_cell_is_no_label(numbered, table, cells, message):
     with pytest.raises(numbered.DataError, match=f"line 3: .*{message}"):
         read_column(numbered, table, cells)
+
+
+def test_parquet_as_pandas_writes_it(numbered, tmp_path):
+    columns = {
+        "id": [1.0, 2.0, 3.0],
+        "y": [1.0, float("nan"), 2.0],
+        "wait": pyarrow.array([1_500_000_000, None, 5], pyarrow.duration("ns")),
+        "far": pyarrow.array([2**62] * 3, pyarrow.timestamp("us")),
+    }
+    pyarrow.parquet.write_table(pyarrow.table(columns), tmp_path / "t")
+
+    def read(label):
+        records = [{"id": each} for each in "123"]
+        return labels_of(numbered, tmp_path / "t", label=label, records=records)
+
+    assert read("y:category") == [1, None, 2]
+    assert read("wait") == [1.5, None, 5e-9]
+    with pytest.raises(numbered.DataError, match="'far' .* out of range"):
+        read("far")
 
 
 def test_an_unset_time_does_not_pass_a_cutoff(numbered):
