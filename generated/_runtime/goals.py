@@ -5,10 +5,12 @@ import random
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from .paths import Step
 from .scalars import NANOSECONDS, Enumeration, Scalar
 from .schema import Field
-from .syntax import OPERATORS, Moment, Test, parse_value
+from .syntax import OPERATORS, Moment, Test, parse_number, parse_time, parse_value
 
 
 class Goal(NamedTuple):
@@ -48,6 +50,11 @@ def value_for_test(
 ) -> Any:
     """A stored value that passes a comparison, or fails it: `usual`, if that does."""
     wanted = stored_value(test.value, scalar)
+    holds = OPERATORS[test.operator or "=="]
+    if isinstance(wanted, str) and test.operator not in ("==", "!="):
+        for offset, text in _neighbours(wanted):
+            if holds(offset, 0) == passes:
+                return text
     options = [wanted]
     if isinstance(scalar, Enumeration):
         options = rng.sample(sorted(scalar.names()), len(scalar.names()))
@@ -58,8 +65,17 @@ def value_for_test(
         options += [wanted + 1, *[wanted - 1] * (not unsigned)]
     elif isinstance(wanted, tuple):
         options += [(wanted[0] + 1, 0), (wanted[0] - 1, 0)]
-    holds = OPERATORS[test.operator or "=="]
     return next((v for v in [usual, *options] if holds(v, wanted) == passes), usual)
+
+
+def _neighbours(text: str) -> list[tuple[int, str]]:
+    """The strings just below and above one that compares as a number or a time."""
+    if (number := parse_number(text)) is not None:
+        return [(offset, str(number + offset)) for offset in (-1, 1)]
+    if (time := parse_time(text)) is not None:
+        day = np.datetime64(time // NANOSECONDS["days"], "D")
+        return [(offset, str(day + offset)) for offset in (-1, 1)]
+    return []
 
 
 def _single(value: float) -> float:

@@ -14,6 +14,8 @@ NANOSECONDS = {
     "s": 10**9,
     "days": 86_400 * 10**9,
 }
+# A number that falls before this time, in 1973, is not meant as a date.
+EARLIEST_DATE = 10**8 * NANOSECONDS["s"]
 
 
 @dataclass(frozen=True)

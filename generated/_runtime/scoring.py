@@ -8,9 +8,12 @@ import numpy as np
 from torch import Tensor
 
 from . import metrics
+from .columns import Map
 from .examples.display import path_values
 from .examples.examples import Examples
 from .nn.heads import Head
+from .paths import spell
+from .schema import Schema
 from .values import json_value
 
 # Gains of 2^r - 1 make sense for grades of relevance, not for any number.
@@ -36,6 +39,8 @@ def identities(examples: Examples, key: str | None) -> dict[str, list[Any]]:
         columns["item"] = facts["item"].tolist()
         if facts["items"].shape[1] > 1:
             columns["item_path"] = facts["items"].tolist()
+        for each in _map_keys(forest.schema):
+            columns[each] = json_value(path_values(forest, forest.schema.find(each)))
     grouping = forest.schema.grouping
     for each in filter(None, (grouping.key if grouping else None, examples.key or key)):
         values = path_values(forest, forest.schema.find(each))
@@ -49,6 +54,16 @@ def identities(examples: Examples, key: str | None) -> dict[str, list[Any]]:
             times, "s" if is_whole else "ns", "UTC"
         ).tolist()
     return columns
+
+
+def _map_keys(schema: Schema) -> list[str]:
+    """The keys of the maps on the way to an item, as their entries have no order."""
+    steps = schema.item.steps if schema.item else ()
+    return [
+        f"{spell(steps[:count])}.key"
+        for count, step in enumerate(steps, 1)
+        if step.field.column is Map and step.key is None
+    ]
 
 
 def report(

@@ -123,7 +123,9 @@ def parse_value(text: str, scalar: Scalar) -> int | float | bytes:
         if text.lower() in ("true", "false", "1", "0"):
             return int(text.lower() in ("true", "1"))
         raise UsageError(f"expected true or false, got '{text}'")
-    if number is not None:
+    # To a field of times, 20240531 is a date, not a count from 1970.
+    is_date = scalar.meaning == "time" and len(text) == 8 and parse_time(text)
+    if number is not None and not is_date:
         return number
     if scalar.dtype and (time := parse_time(text)) is not None:
         return Moment(time)

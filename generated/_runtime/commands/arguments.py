@@ -129,7 +129,7 @@ def _add_examples(parser: argparse.ArgumentParser) -> None:
     add(
         "--cutoff",
         metavar="COLUMN",
-        help="drop events after the time in this column; without --labels, a time",
+        help="drop events after the time in this column, or after one time for all",
     )
 
 

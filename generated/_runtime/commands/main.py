@@ -33,7 +33,7 @@ from .rows import RowMaker
 _PREDICT_BATCH = 4096
 # Names that promise a format which `sample` does not write.
 _NOT_SAMPLED = (
-    *(".csv", ".tsv", ".parquet", ".txtpb", ".textproto", ".pbtxt"),
+    *(".csv", ".tsv", ".parquet", ".txtpb", ".textproto", ".pbtxt", ".pb", ".avro"),
     *(".tfrecord", ".tfrecords", ".zst", ".zstd", ".bz2", ".xz", ".zip"),
 )
 
@@ -91,7 +91,7 @@ class Commands:
 
     def sample(self) -> None:
         path, count = self.arguments.output, self.arguments.count
-        if output.has_suffix(path, *_NOT_SAMPLED):
+        if output.has_suffix(path, *{*_NOT_SAMPLED} - {self.reader.suffix}):
             raise UsageError(
                 f"{path}: sample writes {self.reader.suffix} or .jsonl files, and gzip"
             )
@@ -166,7 +166,7 @@ class Commands:
         arguments = self.arguments
         folder = arguments.writer_schemas
         names = ("where", "labels", "key", "label", "cutoff")
-        given = {name: value for name in names if (value := getattr(arguments, name))}
+        given = {n: v for n in names if (v := getattr(arguments, n)) is not None}
         if "labels" in given:
             # A table is read as it was in training, unless the flags say otherwise.
             wanted = model._settled.columns * (arguments.command == "evaluate")

@@ -4,6 +4,7 @@
 A column is read as a whole, as one cell can settle how the others are meant.
 """
 
+import math
 import re
 import unicodedata
 from collections.abc import Sequence
@@ -16,6 +17,8 @@ _FALSE = {"false", "no", "n", "f", "0", "falsch", "nein", "faux", "non", "falso"
 _POINT = re.compile(
     r"[-+]?([1-9]\d{0,2}(,\d{3})+|\d*)(\.\d*)?([eE][-+]?\d+)?", re.ASCII
 )
+_ROUNDED = re.compile(r"\d([.,]\d+)?E\+\d+")
+_ERROR = re.compile(r"#(DIV/0!|NAME\?|NULL!|NUM!|REF!|VALUE!|##+)")
 _SWAPPED = str.maketrans(".,", ",.")
 _MONTHS = (
     *("january", "february", "march", "april", "may", "june", "july", "august"),
@@ -41,6 +44,21 @@ def is_missing(cell: str) -> bool:
     return cell.lower() in _MISSING
 
 
+def is_rounded(cell: str) -> bool:
+    """Whether it is a long number as a spreadsheet shows it: 1.23457E+15."""
+    return bool(_ROUNDED.fullmatch(cell))
+
+
+def is_error(cell: str) -> bool:
+    return bool(_ERROR.fullmatch(cell))
+
+
+def loosely(cell: str) -> str:
+    """Without what tends to vary when people type one word."""
+    text = unicodedata.normalize("NFKC", cell).casefold()
+    return " ".join(text.split()).rstrip(".")
+
+
 def is_flag(cell: str) -> bool:
     return _word(cell) in _TRUE or _word(cell) in _FALSE
 
@@ -53,7 +71,7 @@ def read_flags(cells: Sequence[str]) -> list[bool]:
 
 
 def _word(cell: str) -> str:
-    return re.sub(r"[.,]0+$", "", cell.lower())
+    return re.sub(r"(?<=[01])([.,]0+)?(e[-+]?0+)?$", "", cell.lower())
 
 
 def looks_like_number(cell: str) -> bool:
@@ -69,6 +87,8 @@ def read_numbers(cells: Sequence[str], commas_likely: bool) -> list[float]:
     for index, pair in enumerate(zip(points, commas, strict=True)):
         if pair == (None, None):
             raise CellError(index, "is not a number")
+        if any(math.isinf(each or 0) for each in pair):
+            raise CellError(index, "is too large")
     if None in points and None in commas:
         index = max(points.index(None), commas.index(None))
         raise CellError(index, "does not have the decimal mark that earlier rows have")

@@ -5,11 +5,12 @@ import numpy as np
 
 from ..arrays import Array
 from ..columns import Column, Numbers, Strings
+from ..errors import warn
 from ..features.numbers import as_floats
 from ..features.scope import NO_TIME
 from ..features.times import instants
-from ..scalars import Scalar
-from ..syntax import OPERATORS, Moment, parse_number, parse_value
+from ..scalars import EARLIEST_DATE, Scalar
+from ..syntax import OPERATORS, Moment, parse_number, parse_time, parse_value
 
 
 def compare(column: Column, scalar: Scalar, symbol: str, text: str) -> Array:
@@ -19,6 +20,12 @@ def compare(column: Column, scalar: Scalar, symbol: str, text: str) -> Array:
     if isinstance(value, Moment):
         times = instants(column, scalar, None)
         passed = holds(times, value) & (times != NO_TIME)
+        is_plain = not (scalar.unit or scalar.paired)
+        if is_plain and 0 < times.max(initial=0) < EARLIEST_DATE <= value:
+            warn(
+                f"the numbers that are compared with {text} are too small for seconds "
+                "since 1970; compare them with a number in their own unit"
+            )
     elif not isinstance(value, bytes):
         if isinstance(column, Numbers) and not scalar.paired:
             values = (
@@ -34,6 +41,9 @@ def compare(column: Column, scalar: Scalar, symbol: str, text: str) -> Array:
         passed = holds(column.hashes(), Strings.of([value]).hashes())
     elif (number := parse_number(text)) is not None:
         passed = holds(as_floats(column, scalar), number)
+    elif (time := parse_time(text)) is not None:
+        times = instants(column, scalar, None)
+        passed = holds(times, time) & (times != NO_TIME)
     else:
         assert isinstance(column, Strings)
         distinct, codes = column.distinct()

@@ -140,9 +140,16 @@ def gather_times(forest: Forest, path: Path[Field], unit: str | None = None) -> 
 
 
 def passes(forest: Forest, path: Path[Field], test: Test) -> Array:
-    """Which examples pass. One that lacks the field fails, whatever the operator."""
+    """Which examples pass. One that lacks the field fails, whatever the operator.
+
+    A group passes if one of its events does.
+    """
     if test.operator is None:
         return _is_present(forest, path)
+    if forest.is_grouped:
+        events, owners = starts(forest, Route())
+        passed = passes(replace(forest, roots=events, is_grouped=False), path, test)
+        return np.bincount(owners[passed], minlength=len(forest)) > 0
     comparable, matched = np.zeros((2, len(forest)), bool)
     # Of several values, one must pass; but for "!=", none may be equal.
     symbol = "==" if test.operator == "!=" else test.operator

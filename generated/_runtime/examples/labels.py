@@ -13,8 +13,8 @@ from ..columns import Numbers
 from ..errors import DataError, UsageError, counted, did_you_mean, shown, warn
 from ..features.categories import keys_of
 from ..features.times import instants
-from ..scalars import DOUBLE, LONG, NANOSECONDS
-from ..syntax import parse_number
+from ..scalars import DOUBLE, EARLIEST_DATE, LONG, NANOSECONDS
+from ..syntax import parse_number, parse_time
 from . import cells
 from .examples import Examples
 from .gathering import gather
@@ -28,8 +28,9 @@ _KINDS: dict[str, LabelKind] = {
     "bool": "binary",
     "text": "category",
 }
-# A number of seconds below this is before 1973, so it is not meant as a date.
-_EARLIEST_EPOCH = 10**8
+_EARLIEST_EPOCH = EARLIEST_DATE // NANOSECONDS["s"]
+# In 2255. Later times do not fit in 64 bits, and would all count as one.
+_LATEST = 9 * 10**18
 
 
 def open_table(
@@ -43,9 +44,16 @@ def open_table(
     if not labels and cutoff is None:
         raise UsageError("--labels needs --label COLUMN, the column to learn")
     kinds = dict(map(_parse_label, labels))
+    if "" in (*kinds, cutoff):
+        raise UsageError("--label and --cutoff need a column's name, and one is empty")
     wanted = {KEY: split_key_option(key)[1]}
-    wanted |= {name: [name] for name in (*kinds, cutoff) if name is not None}
+    wanted |= {name: [name] for name in kinds}
+    if cutoff is not None and parse_time(cutoff) is None:
+        wanted[cutoff] = [cutoff]
     table = read_table(file, wanted)
+    if cutoff is not None and cutoff not in wanted:
+        columns = {**table.columns, cutoff: [cutoff] * len(table.lines)}
+        table = replace(table, columns=columns)
     if not table.lines:
         raise DataError("the table has no rows", table.source)
     return replace(table, labels=kinds, key=key, cutoff=cutoff)
@@ -104,11 +112,14 @@ def join(examples: Examples, table: LabelTable) -> Examples:
 def read_cutoffs(texts: list[str], groups: Examples) -> list[int]:
     """Dates, or numbers: an epoch time in any unit, or else in the events' own unit."""
     numbers = [n for n in map(parse_number, texts) if n is not None]
-    is_dated = groups.facts["newest"][0] >= _EARLIEST_EPOCH * NANOSECONDS["s"]
+    is_dated = groups.facts["newest"][0] >= EARLIEST_DATE
     is_compact = is_dated and all(re.fullmatch(r"[12]\d{7}", each) for each in texts)
     if len(numbers) < len(texts) or is_compact:
         return [max(1 - 2**63, min(t, 2**63 - 1)) for t in cells.read_times(texts)]
 
+    if is_dated and any(rounded := list(map(cells.is_rounded, texts))):
+        reason = "may have been rounded by a spreadsheet; save it with all its digits"
+        raise cells.CellError(rounded.index(True), reason)
     is_whole = all(isinstance(each, int) and abs(each) < 2**63 for each in numbers)
     values = np.array(numbers, np.int64 if is_whole else np.float64)
     schema = groups.forest.schema
@@ -121,6 +132,9 @@ def read_cutoffs(texts: list[str], groups: Examples) -> list[int]:
         raise cells.CellError(int(values.argmin()), reason)
     scalar = LONG if is_whole else DOUBLE
     times: list[int] = instants(Numbers(values), scalar, unit).tolist()
+    if max(times) > _LATEST:
+        reason = "is too large for a time since 1970; write dates as 2024-05-31"
+        raise cells.CellError(times.index(max(times)), reason)
     return times
 
 
@@ -134,7 +148,8 @@ def _without_duplicates(table: LabelTable, places: Array, cutoffs: Array) -> Arr
     disputed = np.zeros(len(order), bool)
     for name in table.labels:
         column, place_of = table.values(name, SCALARS[table.kind_of(name)])
-        labels = np.append(keys_of(column, DOUBLE), -1)[place_of[order]]
+        codes = np.unique(keys_of(column, DOUBLE), return_inverse=True)[1]
+        labels = np.append(codes, -1)[place_of[order]]
         disputed[runs[1:][repeats & (np.diff(labels) != 0)]] = True
     row = order[1:][repeats].min()
     message = (

@@ -6,14 +6,19 @@ from dataclasses import replace
 import numpy as np
 
 from ..arrays import Array, offsets_of, owners_of
-from ..columns import Links, Many
-from ..errors import UsageError, counted, note, warn
+from ..columns import Links, Many, Strings
+from ..errors import UsageError, counted, note, shown, warn
 from ..features.scope import NO_TIME
 from ..forest import Forest
 from ..paths import Route
+from ..scalars import EARLIEST_DATE, NANOSECONDS
 from ..schema import Field, Grouping
 from .examples import Examples
-from .gathering import follow, gather_keys, gather_times
+from .gathering import follow, gather, gather_keys, gather_times
+
+# Go and .NET write the year 1 for no time. Any year up to 1684 is taken for that.
+_UNSET_BEFORE = -9 * 10**18
+_DECADE = 3652 * NANOSECONDS["days"]
 
 
 def each_item(records: Examples, route: Route[Field]) -> Examples:
@@ -71,6 +76,8 @@ def group_events(events: Examples, grouping: Grouping) -> Examples:
     appearance = np.argsort(firsts)
     groups = np.argsort(appearance)[codes]
     times = _event_times(forest, grouping)[kept]
+    if grouping.time is not None and (times == NO_TIME).any():
+        _report_unreadable(forest.view(kept[times == NO_TIME]), grouping.time)
     rows = forest.roots[kept[np.lexsort((times, groups))]]
     offsets = offsets_of(np.bincount(groups, minlength=len(firsts)))
     return Examples(
@@ -88,11 +95,20 @@ def cut_off(groups: Examples, cutoffs: Array) -> Examples:
     events = forest.columns[forest.root.fields[0].index].take(forest.roots)
     assert isinstance(events, Many) and grouping is not None
     records = replace(forest, roots=events.rows, is_grouped=False)
-    times = _event_times(records, grouping)
+    times, limits = _event_times(records, grouping), cutoffs.repeat(events.lengths)
+    # An unset time reads as zero, and would pass any cutoff.
+    times[((times == 0) & (limits >= EARLIEST_DATE)) | (times < _UNSET_BEFORE)] = (
+        NO_TIME
+    )
+    if (times == NO_TIME).all():
+        raise UsageError(f"no event has a time in '{grouping.time}' to cut off by")
+    _check_eras(groups, int(cutoffs.min()))
     if untimed := len(np.unique(events.rows[times == NO_TIME])):
         warn(f"left out {counted(untimed, 'event')} with no time in '{grouping.time}'")
-    is_late = times > cutoffs.repeat(events.lengths)
-    note(f"Dropped {counted(int(is_late.sum()), 'event')} after the cutoff.")
+    is_late = times > limits
+    is_one = cutoffs.min() == cutoffs.max() >= EARLIEST_DATE
+    cutoff = _shown_time(cutoffs[0]) if is_one else "the cutoff"
+    note(f"Dropped {counted(int(is_late.sum()), 'event')} after {cutoff}.")
     events = events.keep((times != NO_TIME) & ~is_late)
     groups = replace(groups, forest=_with_groups(forest, events))
 
@@ -102,6 +118,41 @@ def cut_off(groups: Examples, cutoffs: Array) -> Examples:
             raise UsageError("no event is at or before its cutoff; check their units")
         warn(f"left out {counted(empty, 'example')} with no event before the cutoff")
     return groups.knowing({"cutoff": cutoffs}).view(np.flatnonzero(events.lengths))
+
+
+def _check_eras(groups: Examples, earliest_cutoff: int) -> None:
+    """Times in the wrong unit all fall before the cutoffs, so none is dropped."""
+    schema, newest = groups.forest.schema, int(groups.facts["newest"][0])
+    assert schema.grouping is not None and schema.grouping.time is not None
+    field = schema.grouping.time
+    if earliest_cutoff - newest < _DECADE or earliest_cutoff < EARLIEST_DATE:
+        return
+    problem = (
+        f"the newest '{field}' reads as {_shown_time(newest)}, long before the "
+        f"earliest cutoff, {_shown_time(earliest_cutoff)}"
+    )
+    is_number = any(r.scalar.meaning == "number" for r in schema.find(field).scalars)
+    if is_number and newest < EARLIEST_DATE:
+        raise UsageError(
+            f"{problem}. Compile with --as '{field}=timestamp:UNIT' if it counts from "
+            "1970, or else give cutoffs as numbers like its own"
+        )
+    warn(f"{problem}; check their units")
+
+
+def _shown_time(time: int) -> str:
+    return str(np.datetime_as_string(np.datetime64(int(time), "ns"), "s", "UTC"))
+
+
+def _report_unreadable(untimed: Forest, field: str) -> None:
+    for found in gather(untimed, untimed.schema.find(field)):
+        column = found.column
+        if isinstance(column, Strings) and len(rows := np.flatnonzero(column.lengths)):
+            first = column.take(rows[:1]).tolist()[0].decode(errors="replace")
+            warn(
+                f"cannot read '{field}' as a time in {counted(len(rows), 'event')}, "
+                f"such as {shown(first)}; times look like 2024-05-31T12:00:00Z"
+            )
 
 
 def _event_times(events: Forest, grouping: Grouping) -> Array:

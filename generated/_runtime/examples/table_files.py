@@ -5,6 +5,7 @@ import csv
 import importlib
 import io
 import itertools
+import math
 import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -15,6 +16,7 @@ from ..errors import DataError, UsageError, did_you_mean, shown, warn
 from ..reading.encodings import encoding_of
 from ..reading.files import open_source
 from ..reading.options import Limits
+from ..scalars import NANOSECONDS
 from ..values import json_value
 from .tables import KEY, LabelTable
 
@@ -172,7 +174,15 @@ def _read_parquet(
         if arrow.types.is_timestamp(column.type):
             # Python's times stop at microseconds.
             column = column.cast(arrow.timestamp("us"), safe=False)
-        columns[each] = list(map(_as_cell, column.to_pylist()))
+        elif arrow.types.is_duration(column.type):
+            seconds = NANOSECONDS["s"] // NANOSECONDS[column.type.unit]
+            counts = column.cast(arrow.int64()).to_pylist()
+            column = arrow.array([n and n / seconds for n in counts], arrow.float64())
+        try:
+            columns[each] = list(map(_as_cell, column.to_pylist()))
+        except (ValueError, OverflowError):
+            reason = f"column '{heading}' has a {column.type} that is out of range"
+            raise DataError(f"{reason}, or too precise") from None
     return LabelTable(name, columns, range(1, len(table) + 1))
 
 
@@ -181,4 +191,9 @@ def _as_cell(value: object) -> str:
         with suppress(UnicodeDecodeError):
             return value.decode()
         return value.hex()
+    # pandas stores whole numbers as floats once one is missing, and that one as NaN.
+    if isinstance(value, float) and math.isnan(value):
+        return ""
+    if isinstance(value, float) and value.is_integer() and abs(value) <= 2**53:
+        return str(int(value))
     return "" if value is None else str(json_value(value))

@@ -3,6 +3,8 @@
 
 from __future__ import annotations
 
+import shlex
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, TypeVar
@@ -11,7 +13,7 @@ import numpy as np
 
 from ..arrays import Array
 from ..columns import Column, Numbers, Strings
-from ..errors import DataError, UsageError, shown
+from ..errors import DataError, UsageError, shown, warn
 from ..scalars import BOOL, CELL, DOUBLE, Scalar
 from ..syntax import parse_value
 from . import cells
@@ -23,6 +25,7 @@ SCALARS: dict[LabelKind, Scalar] = {"binary": BOOL, "number": DOUBLE, "category"
 KEY = ""
 # A column of text is taken for damaged numbers when this share of it is numbers.
 _MOSTLY = 0.8
+_FEW_CLASSES = 20
 
 
 @dataclass(frozen=True)
@@ -87,6 +90,8 @@ class LabelTable:
             places = np.full(len(self.lines) + 1, -1)
             places[rows] = np.arange(len(rows))
             values = self.parse(name, rows, lambda texts: self._read(texts, scalar))
+            if is_class and not scalar.dtype:
+                self._doubt_classes(name, rows)
             column = (
                 Numbers(np.array(values, scalar.dtype))
                 if scalar.dtype
@@ -95,6 +100,35 @@ class LabelTable:
             self._parsed[name, scalar] = column, places
         return self._parsed[name, scalar]
 
+    def _doubt_classes(self, name: str, rows: Sequence[int]) -> None:
+        """Any text is a class, so a slip in one would otherwise pass in silence."""
+        column = self.columns[name]
+        counts = Counter(column[row] for row in rows)
+        spellings: dict[str, str] = {}
+        for text in counts:
+            if (other := spellings.setdefault(cells.loosely(text), text)) != text:
+                warn(
+                    f"{self.source}: {other!a} and {text!a} in column '{name}' are "
+                    "read as two classes"
+                )
+                break
+        if self.labels[name]:
+            return
+        others = [text for text in counts if not cells.is_flag(text)]
+        if others and sum(map(counts.__getitem__, others)) <= (1 - _MOSTLY) * len(rows):
+            doubt = "is not true or false"
+        elif len(counts) > max(_MOSTLY * len(rows), _FEW_CLASSES):
+            others = [text for text in counts if not cells.looks_like_number(text)]
+            doubt = "is not a number, and few values repeat"
+        else:
+            return
+        for text in others[:1]:
+            warn(
+                f"{self.source}: line {self.lines[column.index(text)]}: {shown(text)} "
+                f"{doubt}; column '{name}' is read as classes (--label "
+                f"{shlex.quote(name + ':category')} says that it is meant so)"
+            )
+
     def _read(self, texts: list[str], scalar: Scalar) -> list[Any]:
         if scalar.meaning == "flag":
             return cells.read_flags(texts)
@@ -102,6 +136,8 @@ class LabelTable:
             return cells.read_numbers(texts, self.decimal_commas_likely)
         values = []
         for index, text in enumerate(texts):
+            if cells.is_error(text):
+                raise cells.CellError(index, "is a spreadsheet's error")
             try:
                 values.append(parse_value(text, scalar))
             except UsageError as error:
