@@ -29,7 +29,9 @@ def test_samples_have_something_to_learn(command, package, target):
     assert (
         command(package, "sample", "-n", 200, "--seed", 1, "-o", "test.jsonl")[0] == 0
     )
-    code, _, err = command(package, "train", "train.gz", "-o", "m", "--epochs", 4)
+    code, _, err = command(
+        package, "train", "train.gz", "-o", "m", "--epochs", 4, "--members", 2
+    )
     assert code == 0
     assert "epoch 4/4" in err
 

@@ -422,14 +422,16 @@ def test_validation_splits_no_record_or_key(items):
     examples = items.load(records, key="id")._examples
     rng = np.random.default_rng(0)
 
-    kept, held = validation_of(items).split(
-        examples, np.arange(len(examples)), rng, None
+    everything = np.arange(len(examples))
+    (kept, held), (_, other) = validation_of(items).split(
+        examples, everything, everything % 2, 2, rng, None
     )
 
     owners = [set(examples.facts["record"][part]) for part in (kept, held)]
     keys = [{records[index]["id"] for index in part} - {""} for part in owners]
     assert not owners[0] & owners[1]
     assert not keys[0] & keys[1]
+    assert not set(held) & set(other)
     assert 0.09 < len(held) / len(examples) < 0.15
 
 
@@ -437,8 +439,8 @@ def test_validation_by_time_holds_out_the_latest(shop):
     times = random.Random(0).sample(range(100), 100)
     examples = shop.load([{"at_ms": time} for time in times])._examples
 
-    _, held = validation_of(shop).split(
-        examples, np.arange(100), np.random.default_rng(0), "at_ms"
+    *_, (_, held) = validation_of(shop).split(
+        examples, np.arange(100), np.zeros(100), 3, np.random.default_rng(0), "at_ms"
     )
 
     assert sorted(times[index] for index in held) == list(range(90, 100))

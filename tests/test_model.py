@@ -4,6 +4,7 @@ import copy
 import json
 import math
 import random
+import sys
 
 import pytest
 import safetensors.torch
@@ -25,7 +26,7 @@ def score(package, make, count=600, **options):
     rng = random.Random(0)
     train, test = (package.load([make(rng) for _ in range(n)]) for n in (count, 300))
     torch.manual_seed(0)
-    model = package.Model()
+    model = package.Model(package.Config(members=1))
     model.fit(train, progress=False, **{"epochs": 12} | options)
     return model.evaluate(test), model.predict(test)
 
@@ -187,6 +188,7 @@ def test_cycles_agree_with_evaluating_each_node_alone(build):
     records, network = data.to_records(), model.network
     # Uncalibrated scales have no contexts, so a node's features depend on it alone.
     network.a.x = package.Model().network.a.x
+    numbers = sys.modules[type(network.a.x).__module__]
 
     def run(encoder, **fields):
         terms = []
@@ -203,9 +205,8 @@ def test_cycles_agree_with_evaluating_each_node_alone(build):
     def embed_a(node):
         twins = [embed_a(node["twin"])] if "twin" in node else []
         terms = run(network.a, bs=[embed_b(each) for each in node["bs"]], twin=twins)
-        return network.a.combine(
-            1, network.a.x(torch.tensor([[node["x"], 0, 0]])), *terms
-        )
+        x = numbers.NumberInputs(torch.tensor([[node["x"], 0, 0]]))
+        return network.a.combine(1, network.a.x(x), *terms)
 
     def embed_b(node):
         return network.b.combine(
@@ -355,7 +356,7 @@ def test_fit_needs_labels(build):
         package.UsageError, match="no example of the training data has a value for 'n'"
     ):
         package.Model().fit(package.load([{}]))
-    with pytest.raises(package.UsageError, match="has no records"):
+    with pytest.raises(package.UsageError, match="has no examples"):
         package.Model().fit(package.load([]))
     with pytest.raises(TypeError, match="expected a batch"):
         package.Model()([{}])

@@ -39,6 +39,7 @@ def recipe(build, command):
             elif words[2] == "benchmarks.churn":
                 churn.write(Path(words[3]), 600, int(words[-1]))
             else:
+                words += ["--members", "1"] * (words[3] == "train")
                 code, out, err = command(package, *words[3:])
                 assert code == 0, err
                 printed += out + err

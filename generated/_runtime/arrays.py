@@ -55,3 +55,8 @@ def positions_in(known: Array, keys: Array) -> Array:
         return np.full(len(keys), -1)
     places = np.minimum(np.searchsorted(known, keys), len(known) - 1)
     return np.where(known[places] == keys, places, -1)
+
+
+def batches(records: Array, size: int) -> Sequence[Array]:
+    """Parts of at most `size` records, as even as they can be."""
+    return np.array_split(records, max(-(-len(records) // size), 1))

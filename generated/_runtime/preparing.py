@@ -3,35 +3,47 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from .arrays import Array
 from .columns import Lists
 from .features.categories import keys_of
 from .features.scope import NO_TIME, Scope
 from .nn.bags import Holder
+from .nn.field import Remark
 from .nn.inputs import Inputs, Rows
-from .nn.prepared import Groups, PreparedColumn
+from .nn.prepared import Groups, PreparedColumn, ScalarLists
+from .nn.product import Encoder
 from .paths import is_pair, key_field
 from .schema import Field, Table, Type
 from .visible import Visible
+from .walk import Visit
 
 
-def calibrate(visible: Visible) -> None:
-    for field, scope in _scopes(visible).items():
+def calibrate(visible: Visible) -> dict[Field, Remark]:
+    """Calibrate the modules whose tables have rows, and return what they noticed."""
+    records, contexts = _ancestry(visible)
+    remarks = {
+        field: remark
+        for type_, record in records.items()
+        for field, module in visible.by_type[type_].items()
+        if (remark := module.survey(visible.columns[field], record))
+    }
+    for field, scope in _scopes(visible, records, contexts).items():
         visible.modules[field].calibrate(visible.columns[field], scope)
+    return remarks
 
 
 def prepare(visible: Visible) -> Prepared:
     columns = {
         field: visible.modules[field].prepare(visible.columns[field], scope)
-        for field, scope in _scopes(visible).items()
+        for field, scope in _scopes(visible, *_ancestry(visible)).items()
+        if field.scalar
     }
     return Prepared(visible, columns)
 
@@ -43,30 +55,49 @@ class Prepared:
     visible: Visible
     columns: Mapping[Field, PreparedColumn]
 
+    @property
+    def size(self) -> int:
+        """The number of rows and list items, which is what the work grows with."""
+        bags = [c for c in self.columns.values() if isinstance(c, ScalarLists)]
+        return int(self.visible.forest.sizes.sum() + sum(c.offsets[-1] for c in bags))
+
     def to(self, device: torch.device) -> Prepared:
         columns = {field: column.to(device) for field, column in self.columns.items()}
         return replace(self, columns=columns)
 
+    def embed(self, networks: Sequence[nn.Module], records: Array | None) -> Tensor:
+        """The mean of the networks' embeddings: (records, dim)."""
+        encoder = next(e for e in networks[0].children() if isinstance(e, Encoder))
+        bias = encoder.combine.bias
+        inputs = self.select(records, bias.new_zeros(0, len(bias)))
+        embeddings: list[Tensor] = [network(inputs) for network in networks]
+        return torch.stack(embeddings).mean(0) if networks[1:] else embeddings[0]
+
     def select(self, records: Array | None, nothing: Tensor) -> Inputs:
         """The inputs for some records, on the device of `nothing`."""
         device, forest = nothing.device, self.visible.forest
-        levels: list[dict[type[Table], Rows]] = [{}]
-        depths: dict[Type, int] = {}
+        visits: dict[Type, list[Visit]] = {}
         for visit in forest.walk(records, self.visible.modules):
-            fields: dict[str, Any] = {
-                field.attribute: self.columns[field].select(visit.rows, device)
-                for field in self.visible.by_type[visit.type]
+            visits.setdefault(visit.type, []).append(visit)
+        depths = {type_: own[-1].level + 1 for type_, own in visits.items()}
+        levels: list[dict[type[Table], Rows]] = [
+            {} for _ in range(max(depths.values()))
+        ]
+        for type_, own in visits.items():
+            rows = [visit.rows for visit in own]
+            leaves = {
+                field.attribute: self.columns[field].select_each(rows, device)
+                for field in self.visible.by_type[type_]
                 if field in self.columns
             }
-            for field, branch in visit.branches.items():
-                links = branch.links
-                items = slice(branch.start, branch.start + len(links.rows))
-                groups = Groups.of(links.offsets, links.present, items, device)
-                fields[field.attribute] = groups
-            if visit.level == len(levels):
-                levels.append({})
-            levels[visit.level][visit.type.table] = Rows(len(visit.rows), fields)
-            depths[visit.type] = visit.level + 1
+            for index, visit in enumerate(own):
+                fields = {name: each[index] for name, each in leaves.items()}
+                for field, branch in visit.branches.items():
+                    links = branch.links
+                    items = slice(branch.start, branch.start + len(links.rows))
+                    groups = Groups.of(links.offsets, links.present, items, device)
+                    fields[field.attribute] = groups
+                levels[visit.level][type_.table] = Rows(len(visit.rows), fields)
 
         by_table: dict[type[Table], int] = {}
         for stage in forest.schema.stages:
@@ -75,28 +106,28 @@ class Prepared:
         return Inputs(levels, by_table, nothing)
 
 
-def _scopes(visible: Visible) -> dict[Field, Scope]:
-    """The scope of each encoded field of scalars whose table has any rows."""
-    records, contexts = _ancestry(visible)
+def _scopes(
+    visible: Visible, records: Mapping[Type, Array], contexts: Mapping[Type, Array]
+) -> dict[Field, Scope]:
+    """The scope of each encoded field whose table has any rows."""
     latest = np.full(len(visible.forest), NO_TIME)
     anchors = latest if visible.anchors is None else visible.anchors
     scopes: dict[Field, Scope] = {}
     for type_, record in records.items():
-        leaves = [each for each in visible.by_type[type_] if each.scalar]
-        earliest = None
-        for field in leaves:
+        siblings: dict[Field, Array] = {}
+        for field, module in visible.by_type[type_].items():
             column = visible.columns[field]
-            times = visible.modules[field].instants(column)
-            if times is None:
-                continue
-            if isinstance(column, Lists):
+            times = module.instants(column)
+            if times is not None and isinstance(column, Lists):
                 np.maximum.at(latest, record.repeat(column.lengths), times)
-                continue
-            np.maximum.at(latest, record, times)
-            times = np.where(times == NO_TIME, np.iinfo(np.int64).max, times)
-            earliest = times if earliest is None else np.minimum(earliest, times)
-        scope = Scope(record, contexts[type_], anchors, earliest)
-        scopes |= dict.fromkeys(leaves, scope)
+            elif times is not None:
+                np.maximum.at(latest, record, times)
+                siblings[field] = times
+        scope = Scope(record, contexts[type_], anchors)
+        scopes |= dict.fromkeys(visible.by_type[type_], scope)
+        for field in siblings:
+            others = [times for each, times in siblings.items() if each is not field]
+            scopes[field] = replace(scope, siblings=others)
     return scopes
 
 
@@ -131,7 +162,8 @@ def _ancestry(visible: Visible) -> tuple[dict[Type, Array], dict[Type, Array]]:
             records[child][children] = records[type_][parents]
             keyed[child][children] = inherits = keyed[type_][parents]
             if not type_.is_boxed:
-                context = np.where(inherits, contexts[type_][parents], holder.stats)
+                own = holder.stats.context
+                context = np.where(inherits, contexts[type_][parents], own)
             else:
                 context = contexts[type_][parents]
             contexts[child][children] = context

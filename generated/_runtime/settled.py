@@ -3,7 +3,7 @@
 
 import json
 from dataclasses import asdict, dataclass, field, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -17,6 +17,9 @@ from .features.scope import NO_TIME
 class Settled:
     # Whether the encoders are calibrated.
     is_calibrated: bool = False
+    # Whether `fit` has run, and how many networks there are.
+    is_fitted: bool = False
+    members: int = 1
     # The task of each head that is calibrated, and which of those only a table has.
     tasks: dict[str, str] = field(default_factory=dict)
     columns: list[str] = field(default_factory=list)
@@ -24,8 +27,8 @@ class Settled:
     keys: list[str] = field(default_factory=list)
     # Whether recency is measured from a cutoff.
     has_cutoffs: bool = False
-    # The `key` and `cutoff` options that the label table was read with.
-    table: dict[str, str | None] = field(default_factory=dict)
+    # The `key`, `cutoff` and `label` options that the label table was read with.
+    table: dict[str, Any] = field(default_factory=dict)
 
     @classmethod
     def of(cls, stored: Array) -> Self:

@@ -17,7 +17,7 @@ from .goals import Goal
 from .model import BaseModel
 from .nn.bags import Ordered
 from .nn.keyed import Keyed
-from .nn.leaves import Vector
+from .nn.numbers import Vector
 from .paths import Route
 from .reading.options import ReadOptions
 from .reading.reader import Reader

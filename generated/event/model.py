@@ -6,6 +6,8 @@ An encoder turns a type's rows into embeddings of shape (rows, dim). It reads th
 finished embeddings of the types that it holds, and calls no other encoder.
 """
 
+from collections.abc import Mapping
+
 from torch import Tensor, nn
 
 from .._runtime.model import BaseModel
@@ -67,7 +69,12 @@ class EventGroupNetwork(nn.Module):
 class Model(BaseModel):
     """Embeds Event records. To predict a field, compile with --target."""
 
-    def __init__(self, config: Config | None = None) -> None:
+    def __init__(
+        self,
+        config: Config | None = None,
+        encoders: Mapping[str, nn.Module] | None = None,
+    ) -> None:
+        """`encoders` puts modules of your own in the place of some fields' leaves."""
         config = config or Config()
         network = EventGroupNetwork(config)
-        super().__init__(config, loader.Batch, network, heads=[])
+        super().__init__(config, loader.Batch, network, [], encoders)

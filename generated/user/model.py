@@ -6,6 +6,8 @@ An encoder turns a type's rows into embeddings of shape (rows, dim). It reads th
 finished embeddings of the types that it holds, and calls no other encoder.
 """
 
+from collections.abc import Mapping
+
 from torch import Tensor, nn
 
 from .._runtime.model import BaseModel
@@ -161,9 +163,14 @@ class UserNetwork(nn.Module):
 class Model(BaseModel):
     """Predicts churned from User records."""
 
-    def __init__(self, config: Config | None = None) -> None:
+    def __init__(
+        self,
+        config: Config | None = None,
+        encoders: Mapping[str, nn.Module] | None = None,
+    ) -> None:
+        """`encoders` puts modules of your own in the place of some fields' leaves."""
         config = config or Config()
         network = UserNetwork(config)
         super().__init__(
-            config, loader.Batch, network, heads=[Binary(config, "churned")]
+            config, loader.Batch, network, [Binary(config, "churned")], encoders
         )

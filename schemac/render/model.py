@@ -150,6 +150,8 @@ class _Builder:
         argument = (
             f", {_ARGUMENTS[kind.name]}={kind.argument!r}" if kind.argument else ""
         )
+        if field.kind and kind.name in ("number", "text"):
+            argument = ", infer=False"
         leaf = f"{self.use(_LEAVES[kind.name])}(config{argument})"
         if repeated and kind.name != "vector":
             return f"{self.use(_bag(field))}(config, {leaf})"

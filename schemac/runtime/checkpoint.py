@@ -27,7 +27,10 @@ def write(
 ) -> None:
     # safetensors writes several entries in a random order, so there is only one.
     entry = json.dumps({"format": FORMAT_VERSION, **header}, sort_keys=True)
-    stored = {name: each.detach().cpu().contiguous() for name, each in tensors.items()}
+    # Copies, as safetensors refuses tensors that share memory.
+    stored = {
+        name: each.detach().cpu().contiguous().clone() for name, each in tensors.items()
+    }
     with replacing(path) as stream:
         stream.write(safetensors.torch.save(stored, {_KEY: entry}))
 

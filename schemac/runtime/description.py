@@ -5,8 +5,8 @@ from typing import Any
 
 from torch import nn
 
+from .nn.field import FieldEncoder
 from .nn.heads import Head
-from .nn.leaves import FieldEncoder
 from .paths import spell
 from .schema import Field, Schema
 from .visible import encoders_of, modules_by_type
@@ -84,19 +84,23 @@ def differences(stored: dict[str, Any], current: dict[str, Any]) -> Iterator[str
 
 
 def stored_names(
-    model: nn.Module, network: nn.Module, heads: Sequence[Head], schema: Schema
+    model: nn.Module,
+    networks: Sequence[nn.Module],
+    heads: Sequence[Head],
+    schema: Schema,
 ) -> dict[str, str]:
     """The checkpoint's name for each entry of the state dict.
 
     Names follow the schema, not the generated code, so the code is free to change.
     """
     owners: dict[nn.Module, str] = {head: f"target/{head.name}" for head in heads}
-    modules = modules_by_type(network, schema)
-    for type_, encoder in encoders_of(network, schema).items():
-        table = type_.table.__name__
-        owners[encoder.combine] = f"type/{table}"
-        for field, module in modules[type_].items():
-            owners[module] = f"field/{table}/{field.label}"
+    for index, network in enumerate(networks):
+        modules = modules_by_type(network, schema)
+        for type_, encoder in encoders_of(network, schema).items():
+            table = type_.table.__name__
+            owners[encoder.combine] = f"member{index}/type/{table}"
+            for field, module in modules[type_].items():
+                owners[module] = f"member{index}/field/{table}/{field.label}"
     names = {key: f"other/{key}" for key in model.state_dict()}
     for prefix, module in model.named_modules():
         if module in owners:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, replace
 from typing import Any, Self
@@ -12,8 +12,19 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from . import checkpoint, description, guards, preparing, scoring, training, visible
-from .arrays import Array
+from . import (
+    assembly,
+    checkpoint,
+    description,
+    guards,
+    preparing,
+    remarks,
+    schedule,
+    scoring,
+    training,
+    visible,
+)
+from .arrays import Array, batches
 from .batch import BaseBatch
 from .errors import CheckpointError, UsageError
 from .examples import validation
@@ -21,13 +32,13 @@ from .examples.examples import Examples
 from .nn.calibrated import Calibrated
 from .nn.config import Config
 from .nn.heads import Head
-from .nn.prepared import on
 from .nn.tasks import COLUMN_TASKS, TASKS, Inferred
+from .objective import Objective
 from .preparing import Prepared
 from .schema import Schema
 from .settled import Settled
 from .targets import Target
-from .training import Epoch, Objective, Schedule
+from .training import Epoch, Member
 
 # Examples go through the network this many at a time when no gradient is needed.
 _INFERENCE_BATCH = 512
@@ -44,15 +55,18 @@ class BaseModel(Calibrated):
         batch: type[BaseBatch],
         network: nn.Module,
         heads: Sequence[Head],
+        encoders: Mapping[str, nn.Module] | None = None,
     ) -> None:
         super().__init__()
         self.config = config
         self.network = network
+        # Networks like it that `fit` adds on small data. Their embeddings are averaged.
+        self.twins = nn.ModuleList()
         self.heads = nn.ModuleList(heads)
         self._batch = batch
+        self._custom = dict(encoders or {})
+        assembly.assemble(network, batch.schema, config, self._custom)
         self.adopt(Settled().stored())
-        for field, module in visible.field_modules(network, batch.schema).items():
-            module.bind(field)
         for head in heads:
             head.bind(batch.schema)
 
@@ -62,11 +76,14 @@ class BaseModel(Calibrated):
 
     def embed(self, data: BaseBatch) -> Tensor:
         """One vector for each example: (examples, dim)."""
-        return self._embed(self._prepare(self._examples(data), data.device), None)
+        prepared = self._prepare(self._examples(data), data.device)
+        return prepared.embed(self._networks(), None)
 
     def loss(self, data: BaseBatch) -> Tensor:
         """The sum of the targets' mean losses, for a training loop of your own."""
-        return self._objective(data).loss(np.arange(len(data)))
+        objective = self._objective(data)
+        embedding = objective.prepared.embed(self._networks(), None)
+        return objective.loss(embedding, np.arange(len(data)))
 
     def calibrate(self, data: BaseBatch) -> Self:
         """Learn number scales, vocabularies and class lists from the data.
@@ -101,6 +118,9 @@ class BaseModel(Calibrated):
         """
         if valid is not None and split_by_time is not None:
             raise UsageError("give either validation data or a time to split by")
+        schedule.require_positive(
+            epochs=epochs, batch_size=batch_size, learning_rate=learning_rate
+        )
         examples, rng = self._examples(data), np.random.default_rng(seed % 2**64)
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(seed)
@@ -120,16 +140,26 @@ class BaseModel(Calibrated):
             guards.warn_of_leaks(heads, examples, self._visible)
 
             objective = self._objective(data)
-            held_out = None if valid is None else self._objective(valid)
+            held_out = objective if valid is None else self._objective(valid)
+            labelled = objective.labelled()
+            if not self._settled.is_fitted:
+                self._add_twins(len(labelled), objective.prepared.size)
+            count = self._settled.members
             if valid is None:
-                kept, held = validation.split(
-                    examples, objective.records, rng, split_by_time
+                splits = validation.split(
+                    examples, labelled, objective.strata(), count, rng, split_by_time
                 )
-                held_out = replace(objective, records=held) if len(held) else None
-                objective = replace(objective, records=kept)
-            size = len(objective.records)
-            schedule = Schedule.choose(size, epochs, batch_size, learning_rate)
-            return training.train(self, objective, held_out, schedule, rng, progress)
+            else:
+                splits = [(labelled, held_out.labelled())] * count
+            members = [
+                Member(network, *parts)
+                for network, parts in zip(self._networks(), splits, strict=True)
+            ]
+            size = min(len(each.training) for each in members)
+            plan = schedule.Schedule.choose(size, epochs, batch_size, learning_rate)
+            return training.train(
+                self, members, objective, held_out, plan, rng, progress
+            )
 
     def predict(self, data: BaseBatch) -> list[dict[str, Any]]:
         """One row for each example: each target's value and class probabilities."""
@@ -148,13 +178,21 @@ class BaseModel(Calibrated):
         checkpoint.write(path, header, tensors)
 
     @classmethod
-    def load(cls, path: str | os.PathLike[str]) -> Self:
-        """Read a checkpoint. The model is on the CPU, in evaluation mode."""
+    def load(
+        cls,
+        path: str | os.PathLike[str],
+        encoders: Mapping[str, nn.Module] | None = None,
+    ) -> Self:
+        """Read a checkpoint. The model is on the CPU, in evaluation mode.
+
+        `encoders` are as when it was made. They get their weights from the file.
+        """
         header, tensors = checkpoint.read(path)
         constructor: Any = cls
+        custom = [encoders] if encoders else []
         try:
             with torch.random.fork_rng(devices=[]):
-                model: Self = constructor(Config(**header["config"]))
+                model: Self = constructor(Config(**header["config"]), *custom)
                 model.adopt(tensors["other/stats"].numpy())
                 changes = list(
                     description.differences(header["model"], model._describe())
@@ -174,14 +212,38 @@ class BaseModel(Calibrated):
         return model.eval()
 
     def adopt(self, stats: Array) -> None:
-        """Take over what calibration settled, and make the heads that it calls for."""
+        """Take over what was settled, and make the networks and heads it calls for."""
         self.stats, self._settled = stats, Settled.of(stats)
+        del self.twins[self._settled.members - 1 :]
+        while len(self.twins) < self._settled.members - 1:
+            self.twins.append(self._twin())
         for name, task in self._settled.tasks.items():
             places = {head.name: index for index, head in enumerate(self._heads())}
             if name in places and isinstance(self.heads[places[name]], Inferred):
                 self.heads[places[name]] = self._new_head(task, Target(name, name))
             elif name not in places and name in self._settled.columns:
                 self.heads.append(self._new_head(task, Target(name, None)))
+
+    def _twin(self) -> nn.Module:
+        return assembly.twin(self.network, self._schema, self.config, self._custom)
+
+    def _add_twins(self, examples: int, rows: int) -> None:
+        count = self.config.members
+        if count is None:
+            # A network that the user has changed is not for us to dilute.
+            is_frozen = not all(each.requires_grad for each in self.parameters())
+            is_changed = (
+                bool(self._custom)
+                or is_frozen
+                or (
+                    self._twin().state_dict().keys() != self.network.state_dict().keys()
+                )
+            )
+            count = 1 if is_changed else schedule.members_for(examples, rows)
+        self.adopt(replace(self._settled, is_fitted=True, members=count).stored())
+
+    def _networks(self) -> list[nn.Module]:
+        return [self.network, *self.twins]
 
     def _new_head(self, task: str, target: Target) -> Head:
         head = TASKS[task](self.config, target.name)
@@ -191,7 +253,9 @@ class BaseModel(Calibrated):
 
     def _calibrate_encoders(self, examples: Examples) -> None:
         self.adopt(self._settled.calibrated_on(examples).stored())
-        preparing.calibrate(self._visible(examples))
+        for twin in self.twins:
+            preparing.calibrate(self._visible(examples, twin))
+        remarks.announce(preparing.calibrate(self._visible(examples)), self._schema)
 
     def _calibrate_heads(self, examples: Examples, again: bool) -> None:
         """Those that have labels here; unless `again`, only if they had none before."""
@@ -212,7 +276,12 @@ class BaseModel(Calibrated):
         settled = replace(before, columns=[*before.columns, *columns])
         if table:
             tasks |= {name: COLUMN_TASKS[table.kind_of(name)] for name in columns}
-            settled = replace(settled, table={"key": table.key, "cutoff": table.cutoff})
+            options = {
+                "key": table.key,
+                "cutoff": table.cutoff,
+                "label": [*table.labels],
+            }
+            settled = replace(settled, table=options)
         known = {name: task for name, task in tasks.items() if task}
         self.adopt(replace(settled, tasks=before.tasks | known).stored())
         for head in self._heads():
@@ -243,7 +312,9 @@ class BaseModel(Calibrated):
         return description.describe(self.network, self._heads(), self._schema)
 
     def _stored_names(self) -> dict[str, str]:
-        return description.stored_names(self, self.network, self._heads(), self._schema)
+        return description.stored_names(
+            self, self._networks(), self._heads(), self._schema
+        )
 
     def _examples(self, data: BaseBatch) -> Examples:
         if not isinstance(data, self._batch):
@@ -252,22 +323,19 @@ class BaseModel(Calibrated):
             )
         return data._examples
 
-    def _visible(self, examples: Examples) -> visible.Visible:
+    def _visible(
+        self, examples: Examples, network: nn.Module | None = None
+    ) -> visible.Visible:
         keys = list(map(self._schema.find, self._settled.keys))
         targets = [path for h in self._heads() if (path := h.target.path(self._schema))]
         anchors = self._settled.anchors(examples)
         return visible.visible_part(
-            examples.forest, self.network, keys, targets, anchors
+            examples.forest, network or self.network, keys, targets, anchors
         )
 
     def _prepare(self, examples: Examples, device: torch.device) -> Prepared:
         prepared = preparing.prepare(self._visible(examples))
         return prepared if device.type == "cpu" else prepared.to(device)
-
-    def _embed(self, prepared: Prepared, records: Array | None) -> Tensor:
-        nothing = next(self.parameters()).new_zeros(0, self.config.dim)
-        embedding: Tensor = self.network(prepared.select(records, nothing))
-        return embedding
 
     def _outputs(self, embedding: Tensor) -> dict[str, Tensor]:
         outputs = {head.name: head(embedding) for head in self._heads()}
@@ -277,11 +345,13 @@ class BaseModel(Calibrated):
         """The outputs for any number of examples, on the CPU, in bounded memory."""
         examples, parts = self._examples(data), []
         with self._evaluating():
-            for places in training.batches(np.arange(len(data)), _PREPARED_AT_ONCE):
+            for places in batches(np.arange(len(data)), _PREPARED_AT_ONCE):
                 some = examples if len(places) == len(data) else examples.view(places)
                 prepared = self._prepare(some, data.device)
-                for records in training.batches(np.arange(len(some)), _INFERENCE_BATCH):
-                    parts.append(self._outputs(self._embed(prepared, records)))
+                for records in batches(np.arange(len(some)), _INFERENCE_BATCH):
+                    parts.append(
+                        self._outputs(prepared.embed(self._networks(), records))
+                    )
         return {name: torch.cat([p[name] for p in parts]).cpu() for name in parts[0]}
 
     @contextmanager
@@ -298,24 +368,5 @@ class BaseModel(Calibrated):
 
     def _objective(self, data: BaseBatch) -> Objective:
         examples = self._examples(data)
-        prepared, targets = self._prepare(examples, data.device), []
-        labelled = np.zeros(len(examples), bool)
-        for head in self._heads():
-            records, labels = head.learnable(head.labels(examples))
-            label_of = np.full(len(examples), -1)
-            label_of[records], labelled[records] = np.arange(len(records)), True
-            targets.append((head, label_of, labels))
-
-        def loss(records: Array) -> Tensor:
-            embedding = self._embed(prepared, records)
-            device, total = embedding.device, embedding[:0].sum()
-            for head, label_of, labels in targets:
-                rows = np.flatnonzero(label_of[records] >= 0)
-                output = head(embedding)[on(device, rows)]
-                losses = head.losses(
-                    output, on(device, labels[label_of[records[rows]]])
-                )
-                total = total + losses.sum() / max(len(rows), 1)
-            return total
-
-        return Objective(np.flatnonzero(labelled), loss)
+        prepared = self._prepare(examples, data.device)
+        return Objective.of(prepared, self._heads(), examples)

@@ -33,6 +33,8 @@ class Field:
     index: int = -1
     column: type[Column] = Numbers
     child: Type | None = None
+    # Whether it leads back up a cycle. Every cycle has such a field.
+    closes_cycle: bool = False
 
     def __get__(self, table: object, owner: type) -> Any:
         return table._columns[self.index] if isinstance(table, Table) else self
@@ -166,6 +168,7 @@ class Schema:
             declared.column = typing.get_origin(hint) or hint
             if issubclass(declared.column, Links):
                 declared.child = self.types[typing.get_args(hint)[0]]
+                declared.closes_cycle = declared.child.index >= type_.index
             type_.fields.append(declared)
             self.fields.append(declared)
         type_.links = [(each, each.child) for each in type_.fields if each.child]

@@ -1,11 +1,11 @@
-"""The training loop: validation, early stopping and a progress bar."""
+"""The training loop: validation, early stopping and progress."""
 
 from __future__ import annotations
 
 import math
 import sys
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,8 +13,14 @@ import torch
 from torch import Tensor, nn
 from tqdm.auto import tqdm
 
-from .arrays import Array
+from .arrays import Array, batches
 from .errors import UsageError
+from .nn.calibrated import Calibrated
+from .nn.heads import Head
+from .nn.prepared import on
+from .objective import Objective
+from .optimising import Optimiser
+from .schedule import Schedule
 
 _EVALUATION_BATCH = 1024
 
@@ -26,81 +32,47 @@ class Epoch(NamedTuple):
     kept: bool = False
 
 
-@dataclass(frozen=True)
-class Objective:
-    """Some labelled examples, and the mean loss on any of them."""
+class Member(NamedTuple):
+    """One network, the examples that it learns from, and those it is judged on."""
 
-    records: Array
-    loss: Callable[[Array], Tensor]
-
-    def mean_loss(self) -> float:
-        with torch.no_grad():
-            parts = batches(self.records, _EVALUATION_BATCH)
-            total = sum(float(self.loss(part)) * len(part) for part in parts)
-        return total / len(self.records)
+    network: nn.Module
+    training: Array
+    held_out: Array
 
 
-@dataclass(frozen=True)
-class Schedule:
-    epochs: int
-    batch_size: int
-    learning_rate: float
-    # Epochs without a better validation loss before training stops.
-    patience: int
-
-    @classmethod
-    def choose(
-        cls, size: int, epochs: int | None, batch_size: int | None, rate: float | None
-    ) -> Schedule:
-        given = {"epochs": epochs, "batch_size": batch_size, "learning_rate": rate}
-        for name, value in given.items():
-            if value is not None and not 0 < value < math.inf:
-                raise UsageError(f"{name} must be above zero")
-        batch_size = batch_size or (32 if size < 1000 else 64 if size < 10_000 else 128)
-        steps = math.ceil(size / batch_size)
-        epochs = epochs or max(
-            math.ceil(600 / steps), min(10, math.ceil(20_000 / steps))
-        )
-        return cls(epochs, batch_size, rate or 5e-3, max(3, math.ceil(250 / steps)))
-
-
-def batches(records: Array, size: int) -> Sequence[Array]:
-    """Parts of at most `size` records, as even as they can be."""
-    return np.array_split(records, max(math.ceil(len(records) / size), 1))
+class _Best(NamedTuple):
+    epoch: int
+    loss: float
+    weights: list[Tensor]
+    factors: dict[Head, float]
 
 
 def train(
     model: nn.Module,
-    examples: Objective,
-    valid: Objective | None,
+    members: Sequence[Member],
+    objective: Objective,
+    validation: Objective,
     schedule: Schedule,
     rng: np.random.Generator,
     progress: bool,
 ) -> list[Epoch]:
     """Train, and leave the model with the weights that validated best."""
-    parameters = [each for each in model.parameters() if each.requires_grad]
-    groups: list[dict[str, Any]] = [
-        {"params": [each for each in parameters if each.ndim > 1]},
-        {"params": [each for each in parameters if each.ndim < 2], "weight_decay": 0},
-    ]
-    optimizer = torch.optim.AdamW(groups, weight_decay=0.05, fused=True)
-    total = schedule.epochs * len(batches(examples.records, schedule.batch_size))
+    optimiser = Optimiser(model, schedule)
     history: list[Epoch] = []
-    best, best_loss, best_weights = -1, math.inf, None
-    step = 0
-    with tqdm(total=total, unit="batch", disable=None if progress else True) as bar:
+    best = _Best(0, math.inf, [], {})
+    total = schedule.epochs * schedule.steps
+    bar = tqdm(total=total, unit="batch", disable=None if progress else True)
+    with bar, _fitting(model):
         for epoch in range(schedule.epochs):
             model.train()
             losses = []
-            for part in batches(rng.permutation(examples.records), schedule.batch_size):
-                for group in optimizer.param_groups:
-                    group["lr"] = schedule.learning_rate * _rate_factor(step, total)
-                loss = examples.loss(part)
-                optimizer.zero_grad()
-                torch.autograd.backward(loss)
-                optimizer.step()
-                losses.append(loss.detach())
-                step += 1
+            for parts in _minibatches(members, schedule.steps, rng):
+                for member, records in zip(members, parts, strict=True):
+                    embedding = objective.prepared.embed([member.network], records)
+                    loss = objective.loss(embedding, records)
+                    torch.autograd.backward(loss)
+                    losses.append(loss.detach())
+                optimiser.step()
                 bar.update()
 
             model.eval()
@@ -110,32 +82,63 @@ def train(
                     f"the loss became {mean_loss} in epoch {epoch + 1}; "
                     "try a lower learning rate"
                 )
-            valid_loss = valid.mean_loss() if valid else None
+            weights = optimiser.average()
+            with optimiser.trying(weights), torch.no_grad():
+                valid_loss, factors = _validate(members, validation)
             history.append(Epoch(mean_loss, valid_loss))
             if progress:
                 _report(bar, history, schedule.epochs)
-            if valid_loss is None or valid_loss < best_loss:
-                best, best_loss = epoch, math.inf if valid_loss is None else valid_loss
-                best_weights = [each.detach().clone() for each in parameters]
-            elif epoch - best >= schedule.patience:
+            if valid_loss is None or valid_loss < best.loss or not best.weights:
+                best = _Best(epoch, valid_loss or 0.0, weights, factors)
+            elif epoch - best.epoch >= schedule.patience:
                 break
 
-    with torch.no_grad():
-        for parameter, weights in zip(
-            parameters, best_weights or parameters, strict=True
-        ):
-            parameter.copy_(weights)
-    optimizer.zero_grad()
-    history[best] = history[best]._replace(kept=True)
+    optimiser.restore(best.weights)
+    for head, factor in best.factors.items():
+        head.temper(factor)
+    history[best.epoch] = history[best.epoch]._replace(kept=True)
     return history
 
 
-def _rate_factor(step: int, total: int) -> float:
-    """A linear warm-up over a tenth of the steps, then half a cosine."""
-    warm = max(total // 10, 1)
-    if step < warm:
-        return (step + 1) / warm
-    return (1 + math.cos(math.pi * (step - warm) / (total - warm))) / 2
+@contextmanager
+def _fitting(model: nn.Module) -> Iterator[None]:
+    modules = [each for each in model.modules() if isinstance(each, Calibrated)]
+    for module in modules:
+        module.is_fitting = True
+    try:
+        yield
+    finally:
+        for module in modules:
+            module.is_fitting = False
+
+
+def _minibatches(
+    members: Sequence[Member], steps: int, rng: np.random.Generator
+) -> Iterator[tuple[Array, ...]]:
+    """For each step of an epoch, each member's examples."""
+    parts = [np.array_split(rng.permutation(m.training), steps) for m in members]
+    return zip(*parts, strict=True)
+
+
+def _validate(
+    members: Sequence[Member], objective: Objective
+) -> tuple[float | None, dict[Head, float]]:
+    """Judge each example by the members that did not learn from it."""
+    held = np.concatenate([each.held_out for each in members])
+    records, places, votes = np.unique(held, return_inverse=True, return_counts=True)
+    if not len(records):
+        return None, {}
+    embeddings = torch.cat(
+        [
+            objective.prepared.embed([member.network], part)
+            for member in members
+            for part in batches(member.held_out, _EVALUATION_BATCH)
+        ]
+    )
+    device = embeddings.device
+    sums = embeddings.new_zeros(len(records), embeddings.shape[1])
+    sums.index_add_(0, on(device, places), embeddings)
+    return objective.tempered_loss(sums / on(device, votes)[:, None], records)
 
 
 def _report(bar: tqdm[Any], history: list[Epoch], epochs: int) -> None:

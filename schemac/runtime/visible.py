@@ -14,8 +14,8 @@ from .arrays import Array, join
 from .columns import Column
 from .examples.hiding import fill, hide
 from .forest import Forest
+from .nn.field import FieldEncoder
 from .nn.keyed import Keyed
-from .nn.leaves import FieldEncoder
 from .nn.product import Encoder
 from .paths import Path
 from .scalars import Scalar

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import fields
 
 from ..errors import did_you_mean
+from ..nn.config import POOLINGS, Config
 from ..reading.options import Limits
 
 
@@ -45,6 +46,7 @@ def build_parser(
     train.add_argument("--learning-rate", type=float, metavar="RATE")
     train.add_argument("--seed", type=_count, default=0, metavar="N")
     train.add_argument("-q", "--quiet", action="store_true", help="show no progress")
+    _add_network(train)
 
     evaluate = command("evaluate", "score a model on labelled examples")
     _add_data(evaluate, formats)
@@ -63,6 +65,36 @@ def build_parser(
         help="copy a field, such as an id, into each row",
     )
     return parser
+
+
+def _add_network(parser: argparse.ArgumentParser) -> None:
+    add, config = parser.add_argument_group("the network").add_argument, Config()
+    add("--dim", type=_positive, metavar="N", help=f"its width; default: {config.dim}")
+    add("--depth", type=_positive, metavar="N", help="layers in each type's encoder")
+    add("--dropout", type=float, metavar="SHARE")
+    add(
+        "--pooling",
+        action="append",
+        default=[],
+        metavar="[FIELD=]NAME,...",
+        help=f"for all bags or one: {', '.join(POOLINGS)}; "
+        f"default: {','.join(config.pooling)}",
+    )
+    add(
+        "--members",
+        type=_positive,
+        metavar="N",
+        help="networks to average; default: up to 5, on small data",
+    )
+
+
+def config_of(arguments: argparse.Namespace) -> Config:
+    names = ("dim", "depth", "dropout", "members")
+    given = {n: value for n in names if (value := getattr(arguments, n)) is not None}
+    by_bag = dict(each.rpartition("=")[::2] for each in arguments.pooling)
+    if "" in by_bag:
+        given["pooling"] = by_bag.pop("")
+    return Config(bag_pooling=by_bag, **given)
 
 
 def _add_output(parser: argparse.ArgumentParser, note: str) -> None:

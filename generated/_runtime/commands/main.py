@@ -27,7 +27,7 @@ from ..reading.reader import Reader
 from ..reading.text import decode_text
 from ..testing import sample_records
 from . import output
-from .arguments import build_parser
+from .arguments import build_parser, config_of
 from .rows import RowMaker
 
 _PREDICT_BATCH = 4096
@@ -106,7 +106,7 @@ class Commands:
     def train(self) -> None:
         arguments = self.arguments
         torch.manual_seed(arguments.seed)
-        model: BaseModel = self.model()
+        model: BaseModel = self.model(config_of(arguments))
         self._require_target(model)
         if arguments.output == "-":
             raise UsageError("a checkpoint needs a file: -o model.safetensors")
@@ -169,8 +169,10 @@ class Commands:
         given = {n: v for n in names if (v := getattr(arguments, n)) is not None}
         if "labels" in given:
             # A table is read as it was in training, unless the flags say otherwise.
-            wanted = model._settled.columns * (arguments.command == "evaluate")
-            given = {**model._settled.table, "label": wanted, **given}
+            unlabelled: dict[str, Any] = (
+                {} if arguments.command == "evaluate" else {"label": []}
+            )
+            given = model._settled.table | unlabelled | given
         return given | {
             "format": arguments.format,
             "on_error": arguments.on_error,

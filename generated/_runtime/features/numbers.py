@@ -4,6 +4,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -13,12 +14,19 @@ from ..columns import Column, Numbers, Strings
 from ..jit import compiled
 from ..kernels import numbers as kernel
 from ..scalars import CALENDAR_DURATION, Scalar
+from .categories import Vocabulary
 
 # A context has its own statistics when there are this many of its values.
 _FEWEST_VALUES = 16
 _MOST_CONTEXTS = 1024
 # Sums and squares of values stay finite below this.
 _LARGEST = 1e150
+_MOST_SENTINELS = 4
+# A sentinel is this many times farther from the other values than those are spread.
+_SENTINEL_GAP = 3
+# A whole number has a vector of its own if it was seen this often.
+_FEWEST_FOR_CODE = 8
+_MOST_CODES = 4096
 _SECONDS_IN = np.array([30 * 86_400, 86_400, 0.001])
 
 
@@ -65,6 +73,36 @@ def _parse(value: bytes, scalar: Scalar) -> float:
         return math.nan
 
 
+def codes_of(values: Array, contexts: Array) -> Array:
+    """A key for each value in its context."""
+    keys: Array = (values + 0.0).view(np.int64) ^ contexts
+    return keys
+
+
+def fit_codes(values: Array, present: Array, contexts: Array, bins: int) -> Vocabulary:
+    """Whole numbers that recur may be codes, whose order means nothing."""
+    none = Vocabulary(buckets=np.array(1))
+    usable = present & np.isfinite(values)
+    is_whole = usable & (values == np.floor(values))
+    if not is_whole.any():
+        return none
+    # Where fractions occur too, the whole values are amounts like any other.
+    is_whole &= ~np.isin(contexts, np.unique(contexts[usable & ~is_whole]))
+    values, contexts = values[is_whole], contexts[is_whole]
+    keys, firsts, counts = np.unique(
+        codes_of(values, contexts), return_index=True, return_counts=True
+    )
+    # Where there are few values, the ramps already tell them all apart.
+    _, owners, sizes = np.unique(
+        contexts[firsts], return_inverse=True, return_counts=True
+    )
+    is_code = (counts >= _FEWEST_FOR_CODE) & (sizes[owners] > bins + 1)
+    if counts[is_code].sum() <= counts[sizes[owners] > bins + 1].sum() / 2:
+        return none
+    found = Vocabulary.fit(keys[is_code], counts[is_code], _MOST_CODES, buckets=1)
+    return found.counting(found.rows(keys), counts)
+
+
 @dataclass(frozen=True)
 class Scale:
     """Centre, spread and quantiles for each context; the last row serves any other."""
@@ -73,6 +111,8 @@ class Scale:
     centres: Array = field(default_factory=lambda: np.zeros(1))
     spreads: Array = field(default_factory=lambda: np.ones(1))
     edges: Array = field(default_factory=lambda: np.zeros((1, 1)))
+    # Values such as -999 that stand for something other than an amount.
+    sentinels: Array = field(default_factory=lambda: np.zeros((1, 0)))
 
     @classmethod
     def fit(cls, values: Array, present: Array, contexts: Array, bins: int) -> Scale:
@@ -93,12 +133,12 @@ class Scale:
         else:
             groups, kept = [values, values], contexts[:1].copy()
 
+        amounts, sentinels = zip(*map(_split_off_sentinels, groups), strict=True)
         centres, spreads, edges = zip(
-            *(_describe(g, bins) for g in groups), strict=True
+            *(_describe(each, bins) for each in amounts), strict=True
         )
-        most = max(map(len, edges))
-        padded = [np.pad(each, (0, most - len(each)), "edge") for each in edges]
-        return cls(kept, np.array(centres), np.array(spreads), np.array(padded))
+        tables = _padded(edges), _padded(sentinels)
+        return cls(kept, np.array(centres), np.array(spreads), *tables)
 
     @property
     def width(self) -> int:
@@ -107,15 +147,41 @@ class Scale:
     def features(self, values: Array, present: Array, contexts: Array) -> Array:
         out = np.zeros((len(values), self.width), np.float32)
         scales = positions_in(self.contexts, contexts)
-        compiled(kernel.expand)(
-            values, present, scales, self.centres, self.spreads, self.edges, out
-        )
+        statistics = self.centres, self.spreads, self.edges, self.sentinels
+        compiled(kernel.expand)(values, present, scales, *statistics, out)
         return out
 
 
-def _describe(values: Array, bins: int) -> tuple[float, float, Array]:
-    """A centre and spread that outliers do not move, and the edges of the bins."""
+def _padded(rows: Sequence[Array]) -> Array:
+    table = np.full((len(rows), max(map(len, rows))), np.nan)
+    for padded, row in zip(table, rows, strict=True):
+        padded[: len(row)] = row
+    return table
+
+
+def _split_off_sentinels(values: Array) -> tuple[Array, Array]:
+    """The amounts in order, and the outermost values that recur far from them."""
     ordered = np.sort(values)
+    starts = np.flatnonzero(np.diff(ordered, prepend=-np.inf) > 0)
+    distinct, counts = ordered[starts], np.diff(starts, append=len(ordered))
+    recurs = counts >= max(3, len(ordered) / 1000)
+    is_amount = np.ones(len(distinct), bool)
+    if len(distinct) < 2 * _MOST_SENTINELS:
+        return ordered, distinct[:0]
+    # The other end may have sentinels too, so the spread is that of the inner values.
+    inner = distinct[_MOST_SENTINELS // 2 : -_MOST_SENTINELS // 2]
+    gap = _SENTINEL_GAP * np.ptp(np.quantile(inner, [0.05, 0.95]))
+    for end in (slice(None), slice(None, None, -1)):
+        for count in range(_MOST_SENTINELS // 2, 0, -1):
+            last, first = distinct[end][count - 1 : count + 1]
+            if recurs[end][:count].all() and abs(first - last) > gap:
+                is_amount[end][:count] = False
+                break
+    return ordered[is_amount.repeat(counts)], distinct[~is_amount]
+
+
+def _describe(ordered: Array, bins: int) -> tuple[float, float, Array]:
+    """A centre and spread that outliers do not move, and the edges of the bins."""
     low, centre, high = np.quantile(ordered, [0.1, 0.5, 0.9], method="nearest")
     # For a normal distribution, this is the standard deviation.
     spread = (high - low) / 2.563 or ordered.std() or max(abs(centre), 1.0)

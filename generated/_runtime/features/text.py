@@ -5,7 +5,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from ..arrays import Array
+from ..arrays import Array, lengths_of
 from ..columns import Strings
 from ..jit import compiled
 from ..kernels import strings as kernel
@@ -13,6 +13,8 @@ from .categories import Vocabulary
 
 _MOST_VALUES = 4096
 _FEWEST_BUCKETS = 64
+# A field with no more values than this is a set of categories, of which none is rare.
+_FEW_VALUES = 32
 
 
 def pieces(texts: Strings) -> tuple[Array, Array]:
@@ -26,11 +28,17 @@ def pieces(texts: Strings) -> tuple[Array, Array]:
 def fit_vocabulary(column: Strings, most_buckets: int) -> Vocabulary:
     distinct, codes = column.distinct()
     counts = np.bincount(codes[column.mask()], minlength=len(distinct))
-    # A sample is enough to tell how many buckets the pieces need.
-    sample = distinct.take(np.arange(0, len(distinct), len(distinct) // 50_000 + 1))
-    wanted = 2 * len(np.unique(pieces(sample)[1]))
-    buckets = min(max(wanted, _FEWEST_BUCKETS), most_buckets)
-    return Vocabulary.fit(distinct.hashes(), counts, _MOST_VALUES, buckets)
+    # A sample is enough to tell how many buckets the pieces need, and which are rare.
+    stride = len(distinct) // 50_000 + 1
+    offsets, hashes = pieces(distinct.take(np.arange(0, len(distinct), stride)))
+    buckets = min(max(2 * len(np.unique(hashes)), _FEWEST_BUCKETS), most_buckets)
+    vocabulary = Vocabulary.fit(distinct.hashes(), counts, _MOST_VALUES, buckets)
+    if len(distinct) <= _FEW_VALUES:
+        return vocabulary
+    weights = (counts[::stride] * stride).repeat(lengths_of(offsets))
+    weights[offsets[:-1]] = 0
+    rows = np.append(1 + hashes % buckets, vocabulary.rows(distinct.hashes()))
+    return vocabulary.counting(rows, np.append(weights, counts))
 
 
 def tokenize(column: Strings, vocabulary: Vocabulary) -> tuple[Array, Array, Array]:

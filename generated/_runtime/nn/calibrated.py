@@ -19,6 +19,12 @@ class Calibrated(nn.Module):
     """
 
     stats: Any = None
+    # Set while `fit` runs. Otherwise only `Config.dropout` makes outputs random.
+    is_fitting = False
+
+    @property
+    def regularises(self) -> bool:
+        return self.training and self.is_fitting
 
     def adopt(self, stats: Any) -> None:
         """Take new statistics, and give the parameters the shapes that follow."""

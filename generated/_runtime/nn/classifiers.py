@@ -20,7 +20,7 @@ from ..features.categories import all_symbols, keys_of
 from ..scalars import Scalar
 from ..schema import Schema
 from ..values import json_value, python_values
-from .heads import Head, Labels, by_class, logistic_losses
+from .heads import Head, Labels, by_class, logistic_losses, logits
 
 _MOST_CLASSES = 50_000
 
@@ -57,6 +57,7 @@ class Classifier(Head):
         labels = self.labels(examples).values
         shares = (self._counts(labels) + 0.5) / (len(labels) + 1)
         self.stats = Classes(self.stats.keys, self.stats.names, shares)
+        self.start_at_prior()
 
     def _counts(self, labels: Array) -> Array:
         return np.bincount(labels, minlength=len(self.classes))
@@ -97,9 +98,9 @@ class Classifier(Head):
 
 
 class MultiClass(Classifier):
-    def calibrate(self, examples: Examples) -> None:
-        super().calibrate(examples)
-        self.start_at(np.log(self.stats.shares))
+    def prior(self) -> Array:
+        logs: Array = np.log(self.stats.shares)
+        return logs
 
     def labels(self, examples: Examples) -> Labels:
         return self.one_each(examples, self.indices)
@@ -131,9 +132,8 @@ class MultiClass(Classifier):
 
 
 class MultiLabel(Classifier):
-    def calibrate(self, examples: Examples) -> None:
-        super().calibrate(examples)
-        self.start_at(np.log(self.stats.shares / (1 - self.stats.shares)))
+    def prior(self) -> Array:
+        return logits(self.stats.shares)
 
     def _counts(self, labels: Array) -> Array:
         counts: Array = labels[:, :-1].sum(0)

@@ -121,9 +121,21 @@ class Head(Calibrated, ABC):
         """What to rank a list's items by, if the labels have an order."""
         return None
 
-    def start_at(self, bias: Array) -> None:
+    def prior(self) -> Array | None:
+        """The baseline's logits, if the output is logits."""
+        return None
+
+    def start_at_prior(self) -> None:
         with torch.no_grad():
-            self.bias.copy_(torch.from_numpy(bias))
+            self.bias.copy_(torch.from_numpy(np.asarray(self.prior())))
+
+    def temper(self, factor: float) -> None:
+        """Scale the distance of the logits from the prior's."""
+        if (prior := self.prior()) is not None:
+            with torch.no_grad():
+                start = torch.from_numpy(prior).to(self.bias)
+                self.weight.mul_(factor)
+                self.bias.copy_(start.lerp(self.bias, factor))
 
 
 class Binary(Head):
@@ -139,7 +151,10 @@ class Binary(Head):
     def calibrate(self, examples: Examples) -> None:
         labels = self.labels(examples).values
         self.stats = np.array([(labels.sum() + 0.5) / (len(labels) + 1)])
-        self.start_at(np.log(self.stats / (1 - self.stats)))
+        self.start_at_prior()
+
+    def prior(self) -> Array:
+        return logits(self.stats)
 
     def labels(self, examples: Examples) -> Labels:
         records, values = self.one_each(examples, as_floats)
@@ -217,6 +232,11 @@ class Regression(Head):
 
     def predictions(self, estimates: Array) -> dict[str, list[Any]]:
         return {self.name: estimates.tolist()}
+
+
+def logits(shares: Array) -> Array:
+    odds: Array = np.log(shares / (1 - shares))
+    return odds
 
 
 def logistic_losses(output: Tensor, labels: Tensor) -> Tensor:

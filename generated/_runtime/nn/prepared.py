@@ -4,20 +4,30 @@
 Indices are worked out on the host, so a minibatch never waits for an accelerator.
 """
 
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, Protocol, Self
+from typing import Any, Generic, NamedTuple, Self, TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from ..arrays import Array, lengths_of, owners_of, take_ranges
+from ..arrays import Array, join, lengths_of, owners_of, take_ranges
+
+T = TypeVar("T")
 
 
-class PreparedColumn(Protocol):
+class PreparedColumn(ABC):
+    @abstractmethod
     def select(self, rows: Array, device: torch.device) -> Any:
         """What the field's module takes for these rows."""
 
+    def select_each(self, levels: Sequence[Array], device: torch.device) -> list[Any]:
+        """The same for each level of a cycle."""
+        return [self.select(rows, device) for rows in levels]
+
+    @abstractmethod
     def to(self, device: torch.device) -> Self: ...
 
 
@@ -26,10 +36,14 @@ def on(device: torch.device, array: Array) -> Tensor:
 
 
 @dataclass(frozen=True)
-class Dense:
+class Dense(PreparedColumn):
     """Features or an index for each row."""
 
     values: Tensor
+
+    @classmethod
+    def of(cls, values: Array) -> Self:
+        return cls(torch.from_numpy(values))
 
     def select(self, rows: Array, device: torch.device) -> Tensor:
         return self.values.index_select(0, on(self.values.device, rows)).to(device)
@@ -38,14 +52,29 @@ class Dense:
         return replace(self, values=self.values.to(device))
 
 
+class Bundle(PreparedColumn, Generic[T]):
+    """Several columns of one field, which `make` puts together."""
+
+    def __init__(self, make: Callable[..., T], *columns: Dense | None) -> None:
+        self.make, self.columns = make, columns
+
+    def select(self, rows: Array, device: torch.device) -> T:
+        return self.make(*(c and c.select(rows, device) for c in self.columns))
+
+    def to(self, device: torch.device) -> Self:
+        return type(self)(self.make, *(c and c.to(device) for c in self.columns))
+
+
 class Tokens(NamedTuple):
     tokens: Tensor  # (tokens,)
     offsets: Tensor  # (distinct texts + 1,)
     text_of_row: Tensor  # (rows,)
+    # The texts' vectors by the module that made them, for a cycle's levels to share.
+    sums: dict[object, Tensor]
 
 
 @dataclass(frozen=True)
-class Texts:
+class Texts(PreparedColumn):
     """The tokens of each distinct text, and which text each row has."""
 
     codes: Array
@@ -56,7 +85,15 @@ class Texts:
         texts, text_of_row = np.unique(self.codes[rows], return_inverse=True)
         offsets, picks = take_ranges(self.offsets, texts)
         tokens = self.tokens.select(picks, device)
-        return Tokens(tokens, on(device, offsets), on(device, text_of_row))
+        return Tokens(tokens, on(device, offsets), on(device, text_of_row), {})
+
+    def select_each(
+        self, levels: Sequence[Array], device: torch.device
+    ) -> list[Tokens]:
+        # A look-up for each level would cost a gradient of the whole table for each.
+        whole = self.select(join(levels), device)
+        parts = torch.split(whole.text_of_row, [len(rows) for rows in levels])
+        return [whole._replace(text_of_row=part) for part in parts]
 
     def to(self, device: torch.device) -> Self:
         return replace(self, tokens=self.tokens.to(device))
@@ -70,6 +107,10 @@ class Groups(NamedTuple):
     sizes: Tensor  # (rows, 3): the log of the count, whether empty, whether absent
     # Where the items are in their type's embeddings; or for scalars, their features.
     items: Any
+
+    @property
+    def is_empty(self) -> Tensor:
+        return self.sizes[:, 1:2]
 
     @classmethod
     def of(
@@ -85,7 +126,7 @@ class Groups(NamedTuple):
 
 
 @dataclass(frozen=True)
-class ScalarLists:
+class ScalarLists(PreparedColumn):
     offsets: Array
     present: Array | None
     items: PreparedColumn

@@ -19,13 +19,21 @@ class Term(NamedTuple):
     weight: Tensor  # (width, dim)
 
 
+# What a field adds to its product.
+Part = Term | Tensor | list[Term | Tensor]
+
+# Far from zero, so that evidence of either sign adds up through many layers.
+_LEAK = 0.3
+
+
 def layer(width: int, config: Config) -> nn.Module:
     return nn.Sequential(nn.Linear(width, config.dim), activation(config))
 
 
 def activation(config: Config) -> nn.Module:
-    dropout = [nn.Dropout(config.dropout)] if config.dropout else []
-    return nn.Sequential(nn.LayerNorm(config.dim), nn.ReLU(inplace=True), *dropout)
+    # Nothing is normalised, so a sum twice as large is read as twice as large.
+    leaky = nn.LeakyReLU(_LEAK)
+    return nn.Sequential(leaky, nn.Dropout(config.dropout)) if config.dropout else leaky
 
 
 class Product(nn.Module):
@@ -38,21 +46,25 @@ class Product(nn.Module):
     def __init__(self, config: Config) -> None:
         super().__init__()
         self.bias = nn.Parameter(torch.randn(config.dim) * 0.1)
+        self.activation = activation(config)
         deeper = [layer(config.dim, config) for _ in range(config.depth - 1)]
-        self.layers = nn.Sequential(activation(config), *deeper)
+        self.deeper = nn.ModuleList(deeper)
 
-    def forward(self, size: int, *fields: Term | Tensor) -> Tensor:
-        terms = [each for each in fields if isinstance(each, Term)]
+    def forward(self, size: int, *fields: Part) -> Tensor:
+        parts = [p for f in fields for p in (f if isinstance(f, list) else [f])]
+        terms = [each for each in parts if isinstance(each, Term)]
         if terms:
             features = torch.cat([term.features for term in terms], dim=1)
             weight = torch.cat([term.weight for term in terms])
             total = torch.addmm(self.bias, features.to(weight.dtype), weight)
         else:
             total = self.bias.expand(size, -1)
-        for each in fields:
+        for each in parts:
             if not isinstance(each, Term):
                 total = total + each
-        embedding: Tensor = self.layers(total)
+        embedding: Tensor = self.activation(total)
+        for deeper in self.deeper:
+            embedding = embedding + deeper(embedding)
         return embedding
 
     if TYPE_CHECKING:

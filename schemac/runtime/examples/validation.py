@@ -15,27 +15,52 @@ _FEWEST_TO_SPLIT = 30
 
 
 def split(
-    examples: Examples, labelled: Array, rng: np.random.Generator, by_time: str | None
-) -> tuple[Array, Array]:
-    """The labelled examples to train on, and those to validate on, if any."""
-    units = np.unique(units_of(examples)[labelled], return_inverse=True)[1]
+    examples: Examples,
+    labelled: Array,
+    strata: Array,
+    count: int,
+    rng: np.random.Generator,
+    by_time: str | None,
+) -> list[tuple[Array, Array]]:
+    """For each of `count` networks, the examples to train on and those to validate on.
+
+    Each holds out other examples, unless the split is by time.
+    """
+    _, firsts, units = np.unique(
+        units_of(examples)[labelled], return_index=True, return_inverse=True
+    )
     sizes = np.bincount(units)
-    order = rng.permutation(len(sizes))
+    order = _evenly_mixed(strata[labelled[firsts]], rng)
     if by_time is not None:
         latest = np.full(len(sizes), NO_TIME)
         np.maximum.at(latest, units, _times(examples, by_time)[labelled])
         order = order[np.argsort(~latest[order], kind="stable")]
     if len(labelled) < _FEWEST_TO_SPLIT:
-        return labelled, labelled[:0]
+        return [(labelled, labelled[:0])] * count
 
     wanted = min(round(len(labelled) * _SHARE), _MOST)
     # A unit that is most of the data stays in training.
     order = order[sizes[order] <= len(labelled) / 2]
-    held = order[: np.searchsorted(np.cumsum(sizes[order]), wanted) + 1]
-    if not len(held):
+    if not len(order):
         note("Nothing is held out for validation, as that would split a record or key.")
-    is_held = np.isin(units, held)
-    return labelled[~is_held], labelled[is_held]
+    splits = []
+    for _ in range(count):
+        held = order[: np.searchsorted(np.cumsum(sizes[order]), wanted) + 1]
+        is_held = np.isin(units, held)
+        splits.append((labelled[~is_held], labelled[is_held]))
+        if by_time is None:
+            order = np.roll(order, -len(held))
+    return splits
+
+
+def _evenly_mixed(strata: Array, rng: np.random.Generator) -> Array:
+    """A random order, any stretch of which has its share of each stratum."""
+    shuffled = rng.permutation(len(strata))
+    order = shuffled[np.argsort(strata[shuffled], kind="stable")]
+    _, starts, counts = np.unique(strata[order], return_index=True, return_counts=True)
+    ranks = np.arange(len(order)) - (starts - rng.random(len(starts))).repeat(counts)
+    mixed: Array = order[np.argsort(ranks / counts.repeat(counts), kind="stable")]
+    return mixed
 
 
 def units_of(examples: Examples) -> Array:

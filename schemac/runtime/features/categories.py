@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -49,12 +49,20 @@ class Vocabulary:
     keys: Array = field(default_factory=lambda: np.zeros(0, np.int64))
     # How many rows the other keys are spread over.
     buckets: Array = field(default_factory=lambda: np.array(64))
+    # How often calibration met each row; empty before that.
+    counts: Array = field(default_factory=lambda: np.zeros(0, np.float32))
 
     @classmethod
     def fit(cls, keys: Array, counts: Array, most: int, buckets: int) -> Vocabulary:
         """Keep the most frequent of some distinct keys, if they were seen twice."""
         order = np.lexsort((keys, -counts))[:most]
         return cls(np.sort(keys[order[counts[order] > 1]]), np.array(buckets))
+
+    def counting(self, rows: Array, counts: Array) -> Vocabulary:
+        totals = np.bincount(rows, counts, len(self)).astype(np.float32)
+        # That a value is absent is no rare detail.
+        totals[ABSENT] = np.inf
+        return replace(self, counts=totals)
 
     def __len__(self) -> int:
         return 1 + int(self.buckets) + len(self.keys)

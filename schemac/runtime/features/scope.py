@@ -1,5 +1,6 @@
 """What a value's features may depend on, besides the value itself."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -19,8 +20,8 @@ class Scope:
     context: Array
     # For each example, its cutoff or else its latest time.
     latest: Array
-    # The earliest time among each row's own fields.
-    earliest: Array | None = None
+    # The times in the rows' other fields.
+    siblings: Sequence[Array] = ()
 
     def repeat(self, lengths: Array) -> Self:
         """The scope of the items in these rows' lists."""

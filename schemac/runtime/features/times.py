@@ -1,6 +1,9 @@
 """Times: cycles and differences, never the date itself, which would not recur."""
 
+from __future__ import annotations
+
 import math
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -8,13 +11,57 @@ from ..arrays import Array
 from ..columns import Column, Numbers, Strings
 from ..scalars import INSTANT, NANOSECONDS, Scalar
 from ..syntax import parse_number, parse_time
-from .scope import NO_TIME
+from .numbers import Scale
+from .scope import NO_TIME, Scope
 
 # Nanoseconds in 64 bits reach from 1678 to 2262; times beyond count as those years.
 _FARTHEST = 9_200_000_000 * 10**9
 _DAY = NANOSECONDS["days"]
-_PERIODS = (_DAY, 7 * _DAY, int(365.2425 * _DAY))
-CYCLES = 2 * len(_PERIODS)
+_PERIODS = (_DAY // 2, _DAY, int(365.2425 * _DAY))
+_CYCLE_FEATURES = 2 * len(_PERIODS) + 7
+
+
+@dataclass(frozen=True)
+class Clock:
+    """The scales of a time's age in its example, and of its gap to a sibling."""
+
+    recency: Scale = field(default_factory=Scale)
+    elapsed: Scale = field(default_factory=Scale)
+
+    @classmethod
+    def fit(cls, times: Array, scope: Scope, bins: int) -> Clock:
+        return cls(*(Scale.fit(*g, scope.context, bins) for g in _gaps(times, scope)))
+
+    @property
+    def width(self) -> int:
+        return _CYCLE_FEATURES + self.recency.width + self.elapsed.width
+
+    def features(self, times: Array, scope: Scope) -> Array:
+        recency, elapsed = _gaps(times, scope)
+        parts = [
+            _cycles(times),
+            self.recency.features(*recency, scope.context),
+            self.elapsed.features(*elapsed, scope.context),
+        ]
+        return np.concatenate(parts, axis=1)
+
+
+def _gaps(times: Array, scope: Scope) -> list[tuple[Array, Array]]:
+    """Seconds to the example's anchor and from the sibling before, and where known."""
+    before = np.full(len(times), NO_TIME)
+    for sibling in scope.siblings:
+        np.maximum(before, np.where(sibling <= times, sibling, NO_TIME), out=before)
+    return [
+        (_seconds_between(times, scope.latest[scope.record]), times != NO_TIME),
+        (_seconds_between(before, times), before != NO_TIME),
+    ]
+
+
+def epoch_instants(column: Column, step: int) -> Array:
+    """For numbers that were found to be times, among which zero or less means unset."""
+    assert isinstance(column, Numbers)
+    is_set = column.mask() & (column.values > 0)
+    return np.where(is_set, _scaled(column.values, step), NO_TIME)
 
 
 def instants(column: Column, scalar: Scalar, unit: str | None) -> Array:
@@ -71,16 +118,17 @@ def _parse(value: bytes, unit: str | None) -> int:
     return int(NO_TIME) if time is None else max(-_FARTHEST, min(time, _FARTHEST))
 
 
-def cycles(times: Array) -> Array:
-    """Where each time falls in the day, the week and the year, on a circle."""
+def _cycles(times: Array) -> Array:
+    """Where each time falls in the day and the year, on circles, and its weekday."""
     phases = np.stack([times % period / period for period in _PERIODS], axis=1)
     angles = (2 * math.pi * phases).astype(np.float32)
-    circle = np.concatenate([np.sin(angles), np.cos(angles)], axis=1)
+    weekdays = np.eye(7, dtype=np.float32)[times // _DAY % 7]
+    circle = np.concatenate([np.sin(angles), np.cos(angles), weekdays], axis=1)
     circle[times == NO_TIME] = 0
     return circle
 
 
-def seconds_between(earlier: Array, later: Array) -> Array:
+def _seconds_between(earlier: Array, later: Array) -> Array:
     """Subtracted as integers, which are halved, as five centuries would overflow."""
     seconds: Array = ((later >> 1) - (earlier >> 1)) * 2e-9
     return seconds

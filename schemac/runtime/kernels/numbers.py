@@ -17,18 +17,26 @@ def expand(
     centres: Array,
     spreads: Array,
     edges: Array,
+    sentinels: Array,
     out: Array,
 ) -> None:
     """Write each value's damped standard score, and a ramp for each pair of edges.
 
-    Value `i` is measured by row `scales[i]` of the statistics. `out` starts as zeros.
+    Value `i` is measured by row `scales[i]` of the statistics, whose rows are padded
+    with NaN. A sentinel is flagged like NaN, with a score that says which it is. `out`
+    starts as zeros.
     """
     for i in range(len(values)):
         value, scale = values[i], scales[i]
+        sentinel = 0
+        for place in range(sentinels.shape[1]):
+            if value == sentinels[scale, place]:
+                sentinel = place + 1
         if not present[i]:
             out[i, ABSENT] = 1
-        elif math.isnan(value):
+        elif sentinel or math.isnan(value):
             out[i, NOT_A_NUMBER] = 1
+            out[i, SCORE] = (sentinel + 1) // 2 * (1 if sentinel % 2 else -1)
         else:
             score = min(max((value - centres[scale]) / spreads[scale], -1e4), 1e4)
             if abs(score) > 2:

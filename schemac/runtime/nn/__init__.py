@@ -6,9 +6,10 @@ from .config import Config
 from .heads import Binary, Regression
 from .inputs import Inputs, Rows
 from .keyed import Keyed
-from .leaves import Category, Number, Text, Time, Vector
+from .numbers import Number, Time, Vector
 from .product import Encoder, Product
 from .tasks import Inferred
+from .tokens import Category, Text
 
 __all__ = [
     "Bag",

@@ -1,56 +1,95 @@
 """Fields that hold other values: one nested record, a bag, or a sequence."""
 
 import hashlib
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from ..arrays import Array
-from ..columns import Column, Lists
+from ..columns import Column, Lists, Ragged
 from ..features.scope import Scope
 from ..schema import Field
+from . import pooling
 from .config import Config
-from .leaves import FIELD_STD, FieldEncoder
-from .pooling import pool
+from .field import FIELD_STD, FieldEncoder, Remark
+from .numbers import Number
 from .prepared import Groups, ScalarLists
-from .product import Product, Term, layer
+from .product import Part, Product, Term, layer
+
+# A list has a constant length if this many have it, and none has another.
+_FEWEST_LISTS = 10
+
+
+@dataclass(frozen=True)
+class HolderStats:
+    # The context of the rows that the field holds. It is stored with the weights, so
+    # the statistics kept under it outlive the field's name.
+    context: Array
+    # Whether the held embeddings are bounded, as in a cycle they could grow forever.
+    is_bounded: Array
+    # The mean length of the lists that are not empty.
+    usual_length: Array
 
 
 class Holder(FieldEncoder):
     """A field that holds records, or else scalars that `item` encodes."""
 
-    # The context of the rows that this field holds. It is stored with the weights, so
-    # the statistics kept under it outlive the field's name.
-    stats: Array
+    stats: HolderStats
     weight: nn.Parameter
 
     def __init__(self, config: Config, item: FieldEncoder | None = None) -> None:
         super().__init__(config)
         self.item = item
-        self.resize(
-            "weight", config.dim, config.dim, std=2 * FIELD_STD / config.dim**0.5
-        )
+        self.resize("weight", config.dim, config.dim, std=0.1 / config.dim**0.5)
 
     def bind(self, field: Field) -> None:
         super().bind(field)
-        name = f"{field.owner}.{field.label}".encode()
-        self.stats = np.frombuffer(hashlib.sha256(name).digest(), "<i8", 1).copy()
+        digest = hashlib.sha256(f"{field.owner}.{field.label}".encode()).digest()
+        context = np.array(int.from_bytes(digest[:8], "little", signed=True))
+        self.stats = HolderStats(context, np.array(field.closes_cycle), np.array(1.0))
         if self.item:
             self.item.bind(field)
 
+    def survey(self, column: Column, records: Array) -> Remark | None:
+        if not self.item:
+            return None
+        assert isinstance(column, Lists)
+        return self.item.survey(column.items, records.repeat(column.lengths))
+
     def instants(self, column: Column) -> Array | None:
-        assert self.item and isinstance(column, Lists)
+        if not self.item:
+            return None
+        assert isinstance(column, Lists)
         return self.item.instants(column.items)
 
     def calibrate(self, column: Column, scope: Scope) -> None:
-        assert self.item and isinstance(column, Lists)
-        self.item.calibrate(column.items, scope.repeat(column.lengths))
+        assert isinstance(column, Ragged)
+        lengths = column.lengths
+        usual = lengths[lengths > 0].mean() if lengths.any() else 1.0
+        self.stats = replace(self.stats, usual_length=np.array(usual))
+        if self.item:
+            assert isinstance(column, Lists)
+            self.item.calibrate(column.items, scope.repeat(lengths))
 
     def prepare(self, column: Column, scope: Scope) -> ScalarLists:
         assert self.item and isinstance(column, Lists)
         items = self.item.prepare(column.items, scope.repeat(column.lengths))
         return ScalarLists(column.offsets, column.present, items)
+
+    def held(self, groups: Groups, children: Tensor) -> Tensor:
+        """This field's share of a type's embeddings."""
+        items = (
+            children if len(children) == len(groups.owners) else children[groups.items]
+        )
+        if not self.stats.is_bounded:
+            return items
+        longest = 2 * math.sqrt(self.config.dim)
+        lengths: Tensor = items.norm(dim=1, keepdim=True)
+        return items / (lengths / longest).clamp(min=1)
 
 
 class Child(Holder):
@@ -59,37 +98,88 @@ class Child(Holder):
     def __init__(self, config: Config) -> None:
         super().__init__(config)
         self.absent = nn.Parameter(torch.randn(config.dim) * FIELD_STD)
+        # From the start, what the record holds gets through, however deep it lies.
+        with torch.no_grad():
+            self.weight.diagonal().add_(1)
 
     def forward(self, groups: Groups, children: Tensor) -> Tensor:
         absent = self.absent.expand(len(groups.sizes), -1)
         if not len(groups.owners):
             return absent
-        return absent.index_copy(0, groups.owners, children[groups.items] @ self.weight)
+        projected = self.held(groups, children) @ self.weight
+        return absent.index_copy(0, groups.owners, projected)
 
 
 class Bag(Holder):
-    """Items in any order: their mean, maximum and count, then a non-linear layer."""
+    """Items in any order, pooled, and then through a non-linear layer.
+
+    The first pooling also goes around that layer, which keeps deep items within reach.
+    """
 
     def __init__(self, config: Config, item: FieldEncoder | None = None) -> None:
         super().__init__(config, item)
         # Records come from a non-linear layer; scalars need one before they are pooled.
         self.embed_item = Product(config) if item else None
-        self.summarise = layer(2 * config.dim + 3, config)
+        self.bypass = nn.Parameter(torch.ones(config.dim))
+        self.pool_by(config.pooling)
 
-    def forward(self, groups: Groups, children: Tensor | None = None) -> Term:
+    def pool_by(self, names: Sequence[str]) -> None:
+        dim = self.config.dim
+        self.poolings = [name for name in names if name != "count"]
+        self.reads_count = "count" in names
+        width = len(self.poolings) * dim + 2 + self.reads_count
+        self.summarise = layer(width, self.config)
+        self.score = None
+        if "attention" in names:
+            layers = nn.Linear(dim, dim), nn.Tanh(), nn.Linear(dim, 1, bias=False)
+            self.score = nn.Sequential(*layers)
+
+    def survey(self, column: Column, records: Array) -> Remark | None:
+        remark = super().survey(column, records)
+        if remark or type(self) is not Bag or not isinstance(self.item, Number):
+            return remark
+        assert isinstance(column, Lists)
+        lengths = column.lengths[column.lengths > 0]
+        if len(lengths) < _FEWEST_LISTS or not 1 < lengths.min() == lengths.max():
+            return None
+        finding = f"always has {lengths[0]} numbers, whose order is ignored"
+        advice = "if their positions mean something, compile with"
+        return Remark(finding, advice, f"vector:{lengths[0]}")
+
+    def forward(self, groups: Groups, children: Tensor | None = None) -> Part:
         if self.item and self.embed_item:
             items = self.embed_item(len(groups.owners), self.item(groups.items))
         else:
             assert children is not None
-            whole = len(children) == len(groups.owners)
-            items = children if whole else children[groups.items]
-        items = self.arrange(items, groups)
-        pooled = [pool(items, groups, "mean"), pool(items, groups, "max")]
-        summary = torch.cat([*pooled, groups.sizes.to(items.dtype)], dim=1)
-        return Term(self.summarise(summary), self.weight)
+            items = self.held(groups, children)
+        pooled = self._pool(self.arrange(items, groups), groups)
+        sizes = groups.sizes if self.reads_count else groups.sizes[:, 1:]
+        summary = self.summarise(torch.cat([*pooled, sizes.to(items.dtype)], dim=1))
+        return [Term(summary, self.weight), *(p * self.bypass for p in pooled[:1])]
 
     def arrange(self, items: Tensor, groups: Groups) -> Tensor:
         return items
+
+    def _pool(self, items: Tensor, groups: Groups) -> list[Tensor]:
+        usual, pooled, mean = float(self.stats.usual_length), [], None
+        for name in self.poolings:
+            if name == "max":
+                pooled.append(pooling.pool(items, groups, "max"))
+            elif name == "logsumexp":
+                pooled.append(pooling.log_sum_exp(items, groups))
+            elif name == "attention":
+                assert self.score is not None
+                pooled.append(pooling.attend(items, self.score(items), groups))
+            else:
+                mean = pooling.pool(items, groups, "mean") if mean is None else mean
+                if name == "mean":
+                    pooled.append(mean)
+                    continue
+                counts = groups.offsets.diff()[:, None].to(items.dtype)
+                is_soft = name == "soft_sum"
+                scale = pooling.soft_count(counts, usual) if is_soft else counts / usual
+                pooled.append(mean * scale)
+        return pooled
 
 
 class Ordered(Bag):
@@ -99,8 +189,7 @@ class Ordered(Bag):
 
     def __init__(self, config: Config, item: FieldEncoder | None = None) -> None:
         super().__init__(config, item)
-        self.mix = layer(2 * config.dim, config)
-        self.place = nn.Linear(self._PLACE_FEATURES, 2 * config.dim, bias=False)
+        self.mix = layer(2 * config.dim + self._PLACE_FEATURES, config)
 
     def arrange(self, items: Tensor, groups: Groups) -> Tensor:
         index = torch.arange(len(items), device=items.device)
@@ -110,8 +199,6 @@ class Ordered(Bag):
         share = before / (before + after).clamp(min=1)
         place = [before == steps, after == steps, before.log1p(), after.log1p(), share]
         previous = items.roll(1, 0) * (before > 0)
-        pairs = torch.cat([items, previous], dim=1)
-        mixed: Tensor = self.mix(
-            pairs + self.place(torch.cat(place, 1).to(items.dtype))
-        )
+        context = torch.cat([items, previous, torch.cat(place, 1).to(items.dtype)], 1)
+        mixed: Tensor = items + self.mix(context)
         return mixed

@@ -1,8 +1,11 @@
 """The settings that shape a network."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
-from ..errors import UsageError
+from ..errors import UsageError, did_you_mean
+
+POOLINGS = ("mean", "max", "sum", "soft_sum", "logsumexp", "attention", "count")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -14,6 +17,11 @@ class Config:
     # Layers in each type's encoder.
     depth: int = 1
     dropout: float = 0.0
+    # How bags are summarised: one or more of POOLINGS. Then the exceptions, by FIELD.
+    pooling: Sequence[str] = ("mean", "max", "soft_sum", "count")
+    bag_pooling: Mapping[str, Sequence[str]] = field(default_factory=dict, hash=False)
+    # How many networks `fit` trains and averages; by default, more on small data.
+    members: int | None = None
     # Quantile bins for each number.
     bins: int = 8
     # The width of a text field's token table, and the most hashed rows in it.
@@ -21,8 +29,21 @@ class Config:
     token_buckets: int = 16_384
 
     def __post_init__(self) -> None:
-        for name in ("dim", "depth", "bins", "token_dim", "token_buckets"):
-            if getattr(self, name) < 1:
+        for name in ("dim", "depth", "members", "bins", "token_dim", "token_buckets"):
+            if (value := getattr(self, name)) is not None and value < 1:
                 raise UsageError(f"Config.{name} must be at least 1")
         if not 0 <= self.dropout < 1:
             raise UsageError("Config.dropout must be at least 0 and below 1")
+        by_bag = {bag: _poolings(names) for bag, names in self.bag_pooling.items()}
+        object.__setattr__(self, "pooling", _poolings(self.pooling))
+        object.__setattr__(self, "bag_pooling", by_bag)
+
+
+def _poolings(names: Sequence[str]) -> tuple[str, ...]:
+    names = names.split(",") if isinstance(names, str) else names
+    names = [name.strip().replace("log-sum-exp", "logsumexp") for name in names]
+    for name in names or [""]:
+        if name not in POOLINGS:
+            hint = did_you_mean(name, POOLINGS) or f"; use {', '.join(POOLINGS)}"
+            raise UsageError(f"unknown pooling '{name}'{hint}")
+    return tuple(dict.fromkeys(names))

@@ -15,8 +15,10 @@ from ..forest import Forest
 from ..scalars import DOUBLE, INSTANT, LONG, STRING, Scalar
 from ..schema import Field, Type
 from .bags import Holder
-from .leaves import Category, FieldEncoder, Text, Time, Vector
+from .field import FieldEncoder, Remark
+from .numbers import Time, Vector
 from .prepared import PreparedColumn
+from .tokens import Category, Text
 
 
 class Keyed(FieldEncoder):
@@ -67,6 +69,9 @@ class Keyed(FieldEncoder):
     def bind(self, field: Field) -> None:
         super().bind(field)
         self.encoder.bind(field)
+
+    def survey(self, column: Column, records: Array) -> Remark | None:
+        return self.encoder.survey(column, records)
 
     def instants(self, column: Column) -> Array | None:
         return self.encoder.instants(column)

@@ -1,4 +1,4 @@
-"""Pooling a bag's items. An empty bag pools to zeros."""
+"""Pooling a bag's items, from (items, dim) to (rows, dim). An empty bag gives zeros."""
 
 import torch
 from torch import Tensor
@@ -8,7 +8,7 @@ from .prepared import Groups
 
 
 def pool(items: Tensor, groups: Groups, mode: str) -> Tensor:
-    """The "sum", "mean" or "max" of each row's items: (items, dim) to (rows, dim)."""
+    """The "sum", "mean" or "max" of each row's items."""
     # On a CPU, this is three times as fast as scattering.
     return F.embedding_bag(
         torch.arange(len(items), device=items.device),
@@ -17,3 +17,27 @@ def pool(items: Tensor, groups: Groups, mode: str) -> Tensor:
         mode=mode,
         include_last_offset=True,
     )
+
+
+def log_sum_exp(items: Tensor, groups: Groups) -> Tensor:
+    top, _, totals = _exponentials(items, groups)
+    return top + totals.log()
+
+
+def attend(items: Tensor, scores: Tensor, groups: Groups) -> Tensor:
+    """The mean of the items, weighted by the softmax of `scores`: (items, 1)."""
+    _, weights, totals = _exponentials(scores, groups)
+    return pool(items * weights, groups, "sum") / totals
+
+
+def soft_count(counts: Tensor, usual: float) -> Tensor:
+    """Counts in usual bags. They are linear up to two, and logarithmic from there."""
+    ratio = counts / usual
+    return ratio.clamp(max=2) + (ratio - 1).clamp(min=1).log()
+
+
+def _exponentials(values: Tensor, groups: Groups) -> tuple[Tensor, Tensor, Tensor]:
+    """Each row's maximum, exp(value - maximum), and the sum of that; 1 when empty."""
+    top = pool(values.detach(), groups, "max")
+    weights = (values - top.index_select(0, groups.owners)).exp()
+    return top, weights, pool(weights, groups, "sum") + groups.is_empty.to(top.dtype)

@@ -1,0 +1,92 @@
+"""A field that is read by a module of the user's own."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from ..arrays import Array
+from ..columns import Column, Numbers
+from ..errors import UsageError
+from ..features.numbers import as_floats
+from ..features.scope import Scope
+from ..features.times import instants
+from ..values import python_values
+from .field import FIELD_STD, FieldEncoder
+from .numbers import Vector
+from .prepared import PreparedColumn, on
+
+
+class Given(NamedTuple):
+    size: int
+    # The rows that have a value, and those values.
+    rows: Tensor
+    values: Tensor | list[Any]
+
+
+@dataclass(frozen=True)
+class Values(PreparedColumn):
+    # Each row's place in `values`, or -1.
+    places: Array
+    values: Array
+
+    def select(self, rows: Array, device: torch.device) -> Given:
+        places = self.places[rows]
+        chosen = self.values[places[places >= 0]]
+        values = chosen.tolist() if chosen.dtype == object else on(device, chosen)
+        return Given(len(rows), on(device, np.flatnonzero(places >= 0)), values)
+
+    def to(self, device: torch.device) -> Self:
+        return self
+
+
+class Custom(FieldEncoder):
+    """Gives `module` the values that are present, and expects (values, dim) back."""
+
+    def __init__(self, replaced: FieldEncoder, module: nn.Module) -> None:
+        super().__init__(replaced.config)
+        self.module = module
+        self.absent = nn.Parameter(torch.randn(self.config.dim) * FIELD_STD)
+        self.matrix = replaced.matrix if isinstance(replaced, Vector) else None
+        self.length = replaced.length if isinstance(replaced, Vector) else None
+
+    def calibrate(self, column: Column, scope: Scope) -> None:
+        if calibrate := getattr(self.module, "calibrate", None):
+            rows, device = np.arange(len(column)), self.absent.device
+            calibrate(self.prepare(column, scope).select(rows, device).values)
+
+    def prepare(self, column: Column, scope: Scope) -> Values:
+        if self.matrix:
+            values, present = self.matrix(column)
+            values = values.astype(np.float32)
+        else:
+            present = column.mask()
+            values = self._plain(column.take(np.flatnonzero(present)))
+        return Values(np.where(present, present.cumsum() - 1, -1), values)
+
+    def forward(self, given: Given) -> Tensor:
+        absent = self.absent.expand(given.size, -1)
+        if not len(given.rows):
+            return absent
+        vectors, wanted = self.module(given.values), (len(given.rows), self.config.dim)
+        if not torch.is_tensor(vectors) or vectors.shape != wanted:
+            got = tuple(vectors.shape) if torch.is_tensor(vectors) else type(vectors)
+            raise UsageError(
+                f"the encoder of '{self.label}' must return a tensor of shape "
+                f"(values, Config.dim), here {wanted}, not {got}"
+            )
+        return absent.index_copy(0, given.rows, vectors.to(absent.dtype))
+
+    def _plain(self, column: Column) -> Array:
+        meaning = self.scalar.meaning
+        if meaning == "time":
+            return instants(column, self.scalar, None)
+        if meaning not in ("number", "flag"):
+            return np.fromiter(python_values(column, self.scalar), object, len(column))
+        is_whole = not self.scalar.paired and "float" not in str(self.scalar.dtype)
+        if isinstance(column, Numbers) and is_whole:
+            return column.values.astype(np.int64)
+        with np.errstate(over="ignore"):
+            return as_floats(column, self.scalar).astype(np.float32)

@@ -1,0 +1,141 @@
+"""Leaves that look their values up: categories and text."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from ..arrays import Array
+from ..columns import Column, Strings
+from ..features import recognising, text
+from ..features.categories import ABSENT, Vocabulary, all_symbols, keys_of
+from ..features.scope import Scope
+from ..schema import Field
+from .config import Config
+from .field import FieldEncoder, Remark
+from .prepared import Dense, Texts, Tokens
+from .product import Term
+from .tables import Table
+
+
+class Category(FieldEncoder):
+    """A learned vector for each flag, enum value or frequent code."""
+
+    stats: Vocabulary
+    # Up to here, one-hot features in the product's matrix are faster than a look-up.
+    _MOST_ONE_HOT = 32
+    _MOST_KEYS = 65_536
+
+    def __init__(self, config: Config) -> None:
+        super().__init__(config)
+        self.table = Table(config.dim)
+        self.adopt(Vocabulary())
+
+    def bind(self, field: Field) -> None:
+        super().bind(field)
+        if (symbols := all_symbols(self.scalar)) is not None:
+            keys = np.unique(keys_of(symbols, self.scalar))
+            self.adopt(Vocabulary(keys, np.array(1)))
+        elif self.scalar.meaning == "flag":
+            self.adopt(Vocabulary(np.arange(2), np.array(1)))
+
+    def adopt(self, stats: Vocabulary) -> None:
+        self.stats = stats
+        self.table.fit_to(stats)
+
+    def calibrate(self, column: Column, scope: Scope) -> None:
+        old, weight = self.stats, self.table.weight
+        keys = keys_of(column, self.scalar)[column.mask()]
+        distinct, counts = np.unique(keys, return_counts=True)
+        new = old
+        if self.scalar.meaning not in ("flag", "enum"):
+            new = Vocabulary.fit(distinct, counts, self._MOST_KEYS, buckets=1)
+        self.adopt(new.counting(new.rows(distinct), counts))
+        self.table.carry_over(weight, new.rows_in(old))
+
+    def prepare(self, column: Column, scope: Scope) -> Dense:
+        rows = self.stats.rows(keys_of(column, self.scalar))
+        return Dense.of(np.where(column.mask(), rows, ABSENT))
+
+    def forward(self, rows: Tensor) -> Term | Tensor:
+        weight = self.table.weight
+        if len(weight) > self._MOST_ONE_HOT:
+            return self.table(rows)
+        identity = torch.eye(len(weight), device=rows.device)
+        return Term(identity.index_select(0, rows), weight)
+
+
+@dataclass(frozen=True)
+class TextStats:
+    # Whether the values are opaque, so that only their presence is read.
+    is_muted: Array
+    vocabulary: Vocabulary
+
+
+class Text(FieldEncoder):
+    """Learned vectors for a value, its words and its trigrams, added up.
+
+    With `infer`, identifiers and opaque bytes are muted.
+    """
+
+    stats: TextStats
+    weight: nn.Parameter
+    # In pieces, of which there is about one for each character.
+    _SHORT = 48
+
+    def __init__(self, config: Config, infer: bool = True) -> None:
+        super().__init__(config)
+        self.infer = infer
+        self.table = Table(config.token_dim, std=0.05)
+        self.resize("weight", config.token_dim, config.dim, std=config.token_dim**-0.5)
+        self.adopt(TextStats(np.array(False), Vocabulary()))
+
+    def adopt(self, stats: TextStats) -> None:
+        self.stats = stats
+        self.table.fit_to(stats.vocabulary)
+
+    def survey(self, column: Column, records: Array) -> Remark | None:
+        assert isinstance(column, Strings)
+        if not self.infer:
+            return None
+        is_dates = recognising.is_dates(column)
+        opaque = not is_dates and recognising.opaque_kind(column, records, self.label)
+        self.adopt(replace(self.stats, is_muted=np.array(bool(opaque))))
+        if is_dates and self.scalar.meaning == "text":
+            advice = "to read them as such, compile with"
+            return Remark("holds times as text", advice, "timestamp")
+        if opaque:
+            finding = f"looks like {opaque}, so it is muted"
+            return Remark(finding, "to read it anyway, compile with", "text")
+        return None
+
+    def calibrate(self, column: Column, scope: Scope) -> None:
+        old, weight = self.stats.vocabulary, self.table.weight
+        new = text.fit_vocabulary(self._audible(column), self.config.token_buckets)
+        self.adopt(replace(self.stats, vocabulary=new))
+        self.table.carry_over(weight, new.rows_in(old))
+
+    def prepare(self, column: Column, scope: Scope) -> Texts:
+        vocabulary = self.stats.vocabulary
+        codes, offsets, tokens = text.tokenize(self._audible(column), vocabulary)
+        return Texts(codes, offsets, Dense.of(tokens))
+
+    def forward(self, texts: Tokens) -> Term:
+        if self not in texts.sums:
+            texts.sums[self] = self.table.sums(texts.tokens, texts.offsets)
+        vectors = texts.sums[self].index_select(0, texts.text_of_row)
+        if self.regularises and self.table.keep_rates is not None:
+            # The pieces of a short value stand in for each other, so all go together.
+            is_short = texts.offsets.diff() <= self._SHORT
+            wholes = texts.tokens[texts.offsets[:-1]] * is_short
+            kept = self.table.kept(wholes[texts.text_of_row])
+            vectors = vectors if kept is None else vectors * kept[:, None]
+        return Term(vectors, self.weight)
+
+    def _audible(self, column: Column) -> Strings:
+        assert isinstance(column, Strings)
+        if not self.stats.is_muted:
+            return column
+        marks = Strings.of([b"", b"*"]).take((column.lengths > 0).astype(np.int64))
+        return replace(marks, present=column.present)

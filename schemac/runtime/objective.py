@@ -1,0 +1,119 @@
+"""Labelled examples, prepared for training, and how well embeddings fit them."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from .arrays import Array
+from .examples.examples import Examples
+from .nn.heads import Head
+from .nn.prepared import on
+from .preparing import Prepared
+
+# The range of the factor by which validation may scale a head's logits.
+_FLATTEST, _SHARPEST = 0.02, 4.0
+
+
+class _Target(NamedTuple):
+    head: Head
+    # Each example's place in `labels`, or -1.
+    places: Array
+    labels: Array
+
+
+@dataclass(frozen=True)
+class Objective:
+    prepared: Prepared
+    targets: Sequence[_Target]
+
+    @classmethod
+    def of(
+        cls, prepared: Prepared, heads: Sequence[Head], examples: Examples
+    ) -> Objective:
+        targets = []
+        for head in heads:
+            records, labels = head.learnable(head.labels(examples))
+            places = np.full(len(examples), -1)
+            places[records] = np.arange(len(records))
+            targets.append(_Target(head, places, labels))
+        return cls(prepared, targets)
+
+    def labelled(self) -> Array:
+        return np.flatnonzero(np.any([t.places >= 0 for t in self.targets], axis=0))
+
+    def strata(self) -> Array:
+        """For each example, a class or decile that validation gets its share of."""
+        _, places, labels = self.targets[0]
+        if labels.ndim > 1:
+            labels = labels.argmax(1)
+        elif labels.dtype.kind == "f":
+            labels = np.searchsorted(np.quantile(labels, np.arange(1, 10) / 10), labels)
+        strata: Array = np.append(labels, -1)[places]
+        return strata
+
+    def loss(self, embedding: Tensor, records: Array) -> Tensor:
+        """The sum of the targets' mean losses."""
+        total = embedding[:0].sum()
+        for head, output, labels in self._outputs(embedding, records):
+            total = total + head.losses(output, labels).sum() / max(len(labels), 1)
+        return total
+
+    def tempered_loss(
+        self, embedding: Tensor, records: Array
+    ) -> tuple[float, dict[Head, float]]:
+        """The loss once each head is as confident as suits these examples.
+
+        A model often still improves while it grows too sure of itself. Judged by its
+        plain loss, it would be stopped early.
+        """
+        total, factors = 0.0, {}
+        for head, output, labels in self._outputs(embedding, records):
+            if len(labels):
+                loss, factors[head] = _best_tempering(head, output, labels)
+                total += loss
+        return total, factors
+
+    def _outputs(
+        self, embedding: Tensor, records: Array
+    ) -> Iterator[tuple[Head, Tensor, Tensor]]:
+        for head, places, labels in self.targets:
+            places, output = places[records], head(embedding)
+            if (places < 0).any():
+                output = output[on(output.device, np.flatnonzero(places >= 0))]
+            yield head, output, on(output.device, labels[places[places >= 0]])
+
+
+def _best_tempering(head: Head, output: Tensor, labels: Tensor) -> tuple[float, float]:
+    """The mean loss at the best factor for the logits, and that factor."""
+    prior = head.prior()
+    if prior is None:
+        return float(head.losses(output, labels).mean()), 1.0
+    start = torch.from_numpy(prior).to(output)
+
+    def total(log_factor: float) -> float:
+        tempered = torch.lerp(start, output, math.exp(log_factor))
+        return float(head.losses(tempered, labels).sum())
+
+    # A few examples are no reason to move far from 1.
+    best = _minimum(lambda x: total(x) + x**2, math.log(_FLATTEST), math.log(_SHARPEST))
+    return total(best) / len(labels), math.exp(best)
+
+
+def _minimum(function: Callable[[float], float], low: float, high: float) -> float:
+    """A golden-section search, to about half a per cent of the range."""
+    ratio = (math.sqrt(5) - 1) / 2
+    inner = low + ratio * (high - low)
+    least = function(inner)
+    for _ in range(11):
+        trial = low + high - inner
+        if (value := function(trial)) < least:
+            inner, trial, least = trial, inner, value
+        low, high = (trial, high) if trial < inner else (low, trial)
+    return inner

@@ -1,0 +1,107 @@
+"""What happens to the weights at each step: AdamW, pruning and averaging."""
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from .nn.numbers import Number
+from .nn.product import Encoder
+from .nn.tables import Table
+from .schedule import Schedule
+
+_WEIGHT_DECAY = 0.05
+# A value moves only its own row of a table, and seldom, so tables take larger steps.
+_TABLE_RATE = 6
+# The average reaches back over about a fifth of the steps so far.
+_AVERAGING_POWER = 4
+# Pruning and averaging are done once in this many steps.
+_EVERY = 4
+# A type with more numbers than this probably has some that are only noise.
+_FEW_NUMBERS = 8
+_PRUNING = 0.8
+
+
+class Optimiser:
+    def __init__(self, model: nn.Module, schedule: Schedule) -> None:
+        self.schedule = schedule
+        self.steps = self._averaged_at = 0
+        groups = _parameter_groups(model)
+        self._adam = torch.optim.AdamW(groups, fused=True)
+        self._weights = [p.detach() for group in groups for p in group["params"]]
+        self._means = [each.clone() for each in self._weights]
+        self._prunable = list(_prunable(model))
+
+    def step(self) -> None:
+        rate = self.schedule.rate_at(self.steps)
+        for group in self._adam.param_groups:
+            group["lr"] = rate * group["share"]
+        self._adam.step()
+        self._adam.zero_grad()
+        self.steps += 1
+        if self.steps % _EVERY == 0:
+            self._prune(_EVERY * rate)
+            self._update_means()
+
+    def average(self) -> list[Tensor]:
+        """A running mean of the weights, which does better than any one step's."""
+        self._update_means()
+        return [each.clone() for each in self._means]
+
+    def restore(self, weights: list[Tensor]) -> None:
+        torch._foreach_copy_(self._weights, weights)
+
+    @contextmanager
+    def trying(self, weights: list[Tensor]) -> Iterator[None]:
+        current = [each.clone() for each in self._weights]
+        self.restore(weights)
+        try:
+            yield
+        finally:
+            self.restore(current)
+
+    def _update_means(self) -> None:
+        share = _AVERAGING_POWER * (self.steps - self._averaged_at) / self.steps
+        torch._foreach_lerp_(self._means, self._weights, min(share, 1))
+        self._averaged_at = self.steps
+
+    def _prune(self, rate: float) -> None:
+        """Shrink each number's projection by about what pure noise would add to it.
+
+        This is a group lasso. Under Adam, a weight that only fits the sample's noise
+        drifts by the rate over the square root of the minibatches in an epoch.
+        """
+        drift = rate / math.sqrt(self.schedule.steps)
+        for strength, weights, sizes in self._prunable:
+            norms = torch.stack(torch._foreach_norm(weights)).clamp(min=1e-12)
+            factors = (1 - strength * drift * sizes / norms).clamp(min=0)
+            torch._foreach_mul_(weights, factors.unbind())
+
+
+def _prunable(model: nn.Module) -> Iterator[tuple[float, list[Tensor], Tensor]]:
+    for encoder in model.modules():
+        if not isinstance(encoder, Encoder):
+            continue
+        numbers = [each for each in encoder.children() if isinstance(each, Number)]
+        weights = [e.weight.detach() for e in numbers if e.weight.requires_grad]
+        if len(weights) > _FEW_NUMBERS:
+            sizes = weights[0].new_tensor([each.numel() for each in weights]).sqrt()
+            yield _PRUNING * (1 - _FEW_NUMBERS / len(weights)), weights, sizes
+
+
+def _parameter_groups(model: nn.Module) -> list[dict[str, Any]]:
+    """Each has a `share` of the learning rate."""
+    tables = {each.weight for each in model.modules() if isinstance(each, Table)}
+    groups: dict[tuple[float, float], list[nn.Parameter]] = {}
+    for each in model.parameters():
+        if each.requires_grad and each.numel():
+            share = _TABLE_RATE if each in tables else 1
+            decay = _WEIGHT_DECAY if each.ndim > 1 else 0
+            groups.setdefault((share, decay), []).append(each)
+    return [
+        {"params": parameters, "share": share, "weight_decay": decay}
+        for (share, decay), parameters in groups.items()
+    ]

@@ -1,0 +1,59 @@
+"""How long, how fast and with how many networks to train, by the size of the data."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+from .errors import UsageError
+
+_LEARNING_RATE = 5e-3
+_FEWEST_STEPS = 800
+_PATIENCE = 150
+_MOST_MEMBERS = 5
+# Between them, the members go through about this many examples and rows in an epoch.
+_EXAMPLES, _ROWS = 30_000, 1_200_000
+
+
+@dataclass(frozen=True)
+class Schedule:
+    epochs: int
+    # Minibatches in an epoch.
+    steps: int
+    learning_rate: float
+
+    @classmethod
+    def choose(
+        cls, size: int, epochs: int | None, batch_size: int | None, rate: float | None
+    ) -> Schedule:
+        batch_size = batch_size or (32 if size < 1000 else 64 if size < 5000 else 128)
+        steps = math.ceil(size / batch_size)
+        epochs = epochs or max(
+            math.ceil(_FEWEST_STEPS / steps), min(10, math.ceil(20_000 / steps))
+        )
+        return cls(epochs, steps, rate or _LEARNING_RATE)
+
+    @property
+    def patience(self) -> int:
+        """Epochs without a better validation loss before training stops."""
+        return max(3, math.ceil(_PATIENCE / self.steps))
+
+    def rate_at(self, step: int) -> float:
+        """A linear warm-up, then half a cosine."""
+        total = self.epochs * self.steps
+        warm = max(total // 20, min(total // 4, 20), 1)
+        if step < warm:
+            return self.learning_rate * (step + 1) / warm
+        angle = math.pi * (step - warm) / (total - warm)
+        return self.learning_rate * (1 + math.cos(angle)) / 2
+
+
+def require_positive(**settings: float | None) -> None:
+    for name, value in settings.items():
+        if value is not None and not 0 < value < math.inf:
+            raise UsageError(f"{name} must be above zero")
+
+
+def members_for(examples: int, rows: int) -> int:
+    """Averaging networks helps most on small data, which is where it is cheap."""
+    return max(1, min(_MOST_MEMBERS, _EXAMPLES // examples, _ROWS // rows))
