@@ -7,6 +7,7 @@ file, and a score is over all the test files together.
 
 import argparse
 import json
+import logging
 import multiprocessing
 import statistics
 import tempfile
@@ -28,6 +29,7 @@ class Run(NamedTuple):
 def run(folder: Path, seed: int) -> Run:
     """Every split of one data set, on one thread."""
     torch.set_num_threads(1)
+    logging.disable()
     about = json.loads((folder / "dataset.json").read_text())
     target, metric = about["target"], about["metric"]
     options = ["--root", about["root"], "--target", target]
@@ -39,9 +41,9 @@ def run(folder: Path, seed: int) -> Run:
         for split in about["splits"]:
             data = package.load([folder / name for name in split["train"]])
             torch.manual_seed(seed)
-            model, start = package.Model(), time.perf_counter()
+            model, start = package.Model(), time.process_time()
             model.fit(data, seed=seed, progress=False)
-            slowest = max(slowest, time.perf_counter() - start)
+            slowest = max(slowest, time.process_time() - start)
             scores = model.evaluate(package.load(folder / split["test"]))[target]
             power = 2 if metric == "rmse" else 1
             total += scores[metric] ** power * scores["records"]

@@ -60,3 +60,15 @@ def positions_in(known: Array, keys: Array) -> Array:
 def batches(records: Array, size: int) -> Sequence[Array]:
     """Parts of at most `size` records, as even as they can be."""
     return np.array_split(records, max(-(-len(records) // size), 1))
+
+
+def renumber(codes: Array, size: int) -> tuple[Array, Array]:
+    """The distinct codes, which are below `size`, and each code's place among them."""
+    if size > 64 * len(codes):
+        distinct, places = np.unique(codes, return_inverse=True)
+        return distinct, places
+    is_used = np.zeros(size, bool)
+    is_used[codes] = True
+    distinct, places = np.flatnonzero(is_used), np.empty(size, np.int64)
+    places[distinct] = np.arange(len(distinct))
+    return distinct, places[codes]

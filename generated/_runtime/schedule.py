@@ -4,16 +4,19 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 
+from .arrays import Array
 from .errors import UsageError
 
 _LEARNING_RATE = 5e-3
 _FEWEST_STEPS = 800
 _PATIENCE = 150
 _MOST_MEMBERS = 5
-# Between them, the members go through about this many examples and rows in an epoch.
-_EXAMPLES, _ROWS = 30_000, 1_200_000
+# Between them, the members go through at most this many examples in an epoch, and
+# this much work in all. The work is in rows, and takes a core about 45 seconds.
+_EXAMPLES, _WORK = 30_000, 30_000_000
 
 
 @dataclass(frozen=True)
@@ -55,6 +58,8 @@ def require_positive(**settings: float | None) -> None:
             raise UsageError(f"{name} must be above zero")
 
 
-def members_for(examples: int, rows: int) -> int:
+def members_for(examples: Array, work: Callable[[Array], int]) -> int:
     """Averaging networks helps most on small data, which is where it is cheap."""
-    return max(1, min(_MOST_MEMBERS, _EXAMPLES // examples, _ROWS // rows))
+    plan = Schedule.choose(len(examples), None, None, None)
+    each = work(examples[:: plan.steps]) * plan.steps * plan.epochs
+    return max(1, min(_MOST_MEMBERS, _EXAMPLES // len(examples), _WORK // each))

@@ -143,7 +143,7 @@ class BaseModel(Calibrated):
             held_out = objective if valid is None else self._objective(valid)
             labelled = objective.labelled()
             if not self._settled.is_fitted:
-                self._add_twins(len(labelled), objective.prepared.size)
+                self._add_twins(labelled, objective.prepared)
             count = self._settled.members
             if valid is None:
                 splits = validation.split(
@@ -227,7 +227,7 @@ class BaseModel(Calibrated):
     def _twin(self) -> nn.Module:
         return assembly.twin(self.network, self._schema, self.config, self._custom)
 
-    def _add_twins(self, examples: int, rows: int) -> None:
+    def _add_twins(self, examples: Array, prepared: Prepared) -> None:
         count = self.config.members
         if count is None:
             # A network that the user has changed is not for us to dilute.
@@ -239,7 +239,7 @@ class BaseModel(Calibrated):
                     self._twin().state_dict().keys() != self.network.state_dict().keys()
                 )
             )
-            count = 1 if is_changed else schedule.members_for(examples, rows)
+            count = 1 if is_changed else schedule.members_for(examples, prepared.work)
         self.adopt(replace(self._settled, is_fitted=True, members=count).stored())
 
     def _networks(self) -> list[nn.Module]:

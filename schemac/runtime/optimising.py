@@ -1,13 +1,16 @@
 """What happens to the weights at each step: AdamW, pruning and averaging."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from contextlib import contextmanager
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
+from .jit import compiled
+from .kernels import layers
 from .nn.numbers import Number
 from .nn.product import Encoder
 from .nn.tables import Table
@@ -25,11 +28,32 @@ _FEW_NUMBERS = 8
 _PRUNING = 0.8
 
 
+class _SparseState:
+    """Adam for the rows that a step used, with what momentum would add paid at once."""
+
+    def __init__(self, table: nn.Parameter) -> None:
+        self.table = table
+        self.squares = np.zeros(table.shape, np.float32)
+        self.last_steps = np.zeros(len(table), np.int64)
+
+    def step(self, rate: float, number: int) -> None:
+        assert self.table.grad is not None
+        grad, self.table.grad = self.table.grad, None
+        rows, values = grad._indices()[0].numpy(), grad._values().contiguous().numpy()
+        if (rows[1:] <= rows[:-1]).any():
+            grad = grad.coalesce()
+            rows, values = grad.indices()[0].numpy(), grad.values().numpy()
+        state = self.table.detach().numpy(), self.squares, self.last_steps
+        compiled(layers.update_rows)(*state, rows, values, rate, number)
+
+
 class Optimiser:
     def __init__(self, model: nn.Module, schedule: Schedule) -> None:
         self.schedule = schedule
         self.steps = self._averaged_at = 0
-        groups = _parameter_groups(model)
+        self._tables = [e.weight for e in model.modules() if isinstance(e, Table)]
+        self._sparse: dict[nn.Parameter, _SparseState] = {}
+        groups = _parameter_groups(model, set(self._tables))
         self._adam = torch.optim.AdamW(groups, fused=True)
         self._weights = [p.detach() for group in groups for p in group["params"]]
         self._means = [each.clone() for each in self._weights]
@@ -39,11 +63,18 @@ class Optimiser:
         rate = self.schedule.rate_at(self.steps)
         for group in self._adam.param_groups:
             group["lr"] = rate * group["share"]
+        for table in self._tables:
+            if table.grad is not None and table.grad.is_sparse:
+                if table not in self._sparse:
+                    self._sparse[table] = _SparseState(table)
+                self._sparse[table].step(rate * _TABLE_RATE, self.steps + 1)
         self._adam.step()
         self._adam.zero_grad()
         self.steps += 1
         if self.steps % _EVERY == 0:
             self._prune(_EVERY * rate)
+            for table in self._sparse:
+                table.detach().mul_(1 - _EVERY * rate * _TABLE_RATE * _WEIGHT_DECAY)
             self._update_means()
 
     def average(self) -> list[Tensor]:
@@ -92,9 +123,10 @@ def _prunable(model: nn.Module) -> Iterator[tuple[float, list[Tensor], Tensor]]:
             yield _PRUNING * (1 - _FEW_NUMBERS / len(weights)), weights, sizes
 
 
-def _parameter_groups(model: nn.Module) -> list[dict[str, Any]]:
+def _parameter_groups(
+    model: nn.Module, tables: Container[nn.Parameter]
+) -> list[dict[str, Any]]:
     """Each has a `share` of the learning rate."""
-    tables = {each.weight for each in model.modules() if isinstance(each, Table)}
     groups: dict[tuple[float, float], list[nn.Parameter]] = {}
     for each in model.parameters():
         if each.requires_grad and each.numel():

@@ -54,11 +54,17 @@ class Prepared:
     visible: Visible
     columns: Mapping[Field, PreparedColumn]
 
-    @property
-    def size(self) -> int:
-        """The number of rows and list items, which is what the work grows with."""
-        bags = [c for c in self.columns.values() if isinstance(c, ScalarLists)]
-        return int(self.visible.forest.sizes.sum() + sum(c.offsets[-1] for c in bags))
+    def work(self, records: Array) -> int:
+        """What a minibatch costs, in rows. Each call of a layer counts as some."""
+        total = 0
+        for visit in self.visible.forest.walk(records, self.visible.modules):
+            total += len(visit.rows)
+            for field, module in self.visible.by_type[visit.type].items():
+                total += 400 if isinstance(module, Holder) else 50
+                if isinstance(lists := self.columns.get(field), ScalarLists):
+                    offsets = lists.offsets
+                    total += int((offsets[visit.rows + 1] - offsets[visit.rows]).sum())
+        return max(total, 1)
 
     def to(self, device: torch.device) -> Prepared:
         columns = {field: column.to(device) for field, column in self.columns.items()}

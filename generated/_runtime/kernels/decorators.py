@@ -13,7 +13,8 @@ _njit: Callable[..., Callable[[Any], Any]] = njit
 def kernel(function: F) -> F:
     """Compile a function that releases the GIL. Call it through `jit.compiled`."""
     # No kernel allocates, and reference counts in a hot loop would triple its time.
-    dispatcher: F = _njit(nogil=True, _nrt=False)(function)
+    # Nor does any divide by zero, and checking for it would prevent vectorising.
+    dispatcher: F = _njit(nogil=True, _nrt=False, error_model="numpy")(function)
     return dispatcher
 
 

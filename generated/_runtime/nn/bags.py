@@ -14,7 +14,7 @@ from ..arrays import Array
 from ..columns import Column, Lists, Ragged
 from ..features.scope import Scope
 from ..schema import Field
-from . import pooling
+from . import fused, pooling
 from .config import Config
 from .field import FIELD_STD, FieldEncoder, Remark
 from .numbers import Number
@@ -153,16 +153,21 @@ class Bag(Holder):
         else:
             assert children is not None
             items = self.held(groups, children)
-        pooled = self._pool(self.arrange(items, groups), groups)
-        sizes = groups.sizes if self.reads_count else groups.sizes[:, 1:]
-        summary = self.summarise(torch.cat([*pooled, sizes.to(items.dtype)], dim=1))
-        return [Term(summary, self.weight), *(p * self.bypass for p in pooled[:1])]
+        pooled = self._pooled(self.arrange(items, groups), groups)
+        summary = Term(self.summarise(pooled), self.weight)
+        if not self.poolings:
+            return summary
+        return [summary, pooled[:, : self.config.dim] * self.bypass]
 
     def arrange(self, items: Tensor, groups: Groups) -> Tensor:
         return items
 
-    def _pool(self, items: Tensor, groups: Groups) -> list[Tensor]:
+    def _pooled(self, items: Tensor, groups: Groups) -> Tensor:
+        """The poolings and the sizes, side by side."""
         usual, pooled, mean = float(self.stats.usual_length), [], None
+        sizes = groups.sizes if self.reads_count else groups.sizes[:, 1:]
+        if self.poolings == ["mean", "max", "soft_sum"] and fused.applies(items):
+            return fused.summarise(items, groups.offsets, usual, sizes)
         for name in self.poolings:
             if name == "max":
                 pooled.append(pooling.pool(items, groups, "max"))
@@ -180,7 +185,7 @@ class Bag(Holder):
                 is_soft = name == "soft_sum"
                 scale = pooling.soft_count(counts, usual) if is_soft else counts / usual
                 pooled.append(mean * scale)
-        return pooled
+        return torch.cat([*pooled, sizes.to(items.dtype)], dim=1)
 
 
 class Ordered(Bag):

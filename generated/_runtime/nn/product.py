@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from ..schema import Table
+from . import fused
 from .config import Config
 from .inputs import Rows
 
@@ -19,8 +20,21 @@ class Term(NamedTuple):
     weight: Tensor  # (width, dim)
 
 
+class Lookup(NamedTuple):
+    """A field's part in its product, `table[rows] * factors`, not yet gathered."""
+
+    table: Tensor  # (any, dim)
+    rows: Tensor  # (rows,)
+    factors: Tensor | None = None  # (rows,)
+
+    def gathered(self) -> Tensor:
+        vectors = self.table.index_select(0, self.rows)
+        return vectors if self.factors is None else vectors * self.factors[:, None]
+
+
 # What a field adds to its product.
-Part = Term | Tensor | list[Term | Tensor]
+Addend = Term | Lookup | Tensor
+Part = Addend | list[Addend]
 
 # Far from zero, so that evidence of either sign adds up through many layers.
 _LEAK = 0.3
@@ -32,7 +46,7 @@ def layer(width: int, config: Config) -> nn.Module:
 
 def activation(config: Config) -> nn.Module:
     # Nothing is normalised, so a sum twice as large is read as twice as large.
-    leaky = nn.LeakyReLU(_LEAK)
+    leaky = nn.LeakyReLU(_LEAK, inplace=True)
     return nn.Sequential(leaky, nn.Dropout(config.dropout)) if config.dropout else leaky
 
 
@@ -52,20 +66,26 @@ class Product(nn.Module):
 
     def forward(self, size: int, *fields: Part) -> Tensor:
         parts = [p for f in fields for p in (f if isinstance(f, list) else [f])]
-        terms = [each for each in parts if isinstance(each, Term)]
-        if terms:
-            features = torch.cat([term.features for term in terms], dim=1)
-            weight = torch.cat([term.weight for term in terms])
-            total = torch.addmm(self.bias, features.to(weight.dtype), weight)
-        else:
-            total = self.bias.expand(size, -1)
-        for each in parts:
-            if not isinstance(each, Term):
-                total = total + each
+        total = self._projected(size, [p for p in parts if isinstance(p, Term)])
+        lookups = [each for each in parts if isinstance(each, Lookup)]
+        if lookups and fused.applies(total):
+            total, lookups = fused.add_rows(total, lookups), []
+        for each in (*map(Lookup.gathered, lookups), *filter(torch.is_tensor, parts)):
+            total += each
         embedding: Tensor = self.activation(total)
         for deeper in self.deeper:
             embedding = embedding + deeper(embedding)
         return embedding
+
+    def _projected(self, size: int, terms: Sequence[Term]) -> Tensor:
+        """The bias and all the terms, in one matrix product."""
+        if not terms:
+            return self.bias.expand(size, -1).clone()
+        features, weight = terms[0]
+        if len(terms) > 1:
+            features = torch.cat([term.features for term in terms], dim=1)
+            weight = torch.cat([term.weight for term in terms])
+        return torch.addmm(self.bias, features.to(weight.dtype), weight)
 
     if TYPE_CHECKING:
         __call__ = forward

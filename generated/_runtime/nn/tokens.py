@@ -4,7 +4,6 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-import torch
 from torch import Tensor, nn
 
 from ..arrays import Array
@@ -16,7 +15,7 @@ from ..schema import Field
 from .config import Config
 from .field import FieldEncoder, Remark
 from .prepared import Dense, Texts, Tokens
-from .product import Term
+from .product import Lookup
 from .tables import Table
 
 
@@ -24,8 +23,6 @@ class Category(FieldEncoder):
     """A learned vector for each flag, enum value or frequent code."""
 
     stats: Vocabulary
-    # Up to here, one-hot features in the product's matrix are faster than a look-up.
-    _MOST_ONE_HOT = 32
     _MOST_KEYS = 65_536
 
     def __init__(self, config: Config) -> None:
@@ -59,12 +56,8 @@ class Category(FieldEncoder):
         rows = self.stats.rows(keys_of(column, self.scalar))
         return Dense.of(np.where(column.mask(), rows, ABSENT))
 
-    def forward(self, rows: Tensor) -> Term | Tensor:
-        weight = self.table.weight
-        if len(weight) > self._MOST_ONE_HOT:
-            return self.table(rows)
-        identity = torch.eye(len(weight), device=rows.device)
-        return Term(identity.index_select(0, rows), weight)
+    def forward(self, rows: Tensor) -> Lookup:
+        return self.table(rows)
 
 
 @dataclass(frozen=True)
@@ -122,17 +115,17 @@ class Text(FieldEncoder):
         codes, offsets, tokens = text.tokenize(self._audible(column), vocabulary)
         return Texts(codes, offsets, Dense.of(tokens))
 
-    def forward(self, texts: Tokens) -> Term:
-        if self not in texts.sums:
-            texts.sums[self] = self.table.sums(texts.tokens, texts.offsets)
-        vectors = texts.sums[self].index_select(0, texts.text_of_row)
+    def forward(self, texts: Tokens) -> Lookup:
+        if self not in texts.vectors:
+            sums = self.table.sums(texts.tokens, texts.offsets, texts.shares)
+            texts.vectors[self] = sums @ self.weight
+        kept = None
         if self.regularises and self.table.keep_rates is not None:
             # The pieces of a short value stand in for each other, so all go together.
             is_short = texts.offsets.diff() <= self._SHORT
             wholes = texts.tokens[texts.offsets[:-1]] * is_short
-            kept = self.table.kept(wholes[texts.text_of_row])
-            vectors = vectors if kept is None else vectors * kept[:, None]
-        return Term(vectors, self.weight)
+            kept = self.table.kept(wholes.index_select(0, texts.text_of_row))
+        return Lookup(texts.vectors[self], texts.text_of_row, kept)
 
     def _audible(self, column: Column) -> Strings:
         assert isinstance(column, Strings)

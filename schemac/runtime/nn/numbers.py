@@ -22,6 +22,9 @@ from .prepared import Bundle, Dense
 from .product import Part, Term
 from .tables import Table
 
+# What a long vector of few examples loses at each step.
+_VECTOR_DROPOUT = 0.4
+
 
 class Projected(FieldEncoder):
     """A leaf whose features are a short row of floats."""
@@ -188,7 +191,7 @@ class Vector(Projected):
         if values.count():
             centres, spreads = values.mean(0).filled(0), values.std(0).filled(0)
             examples = len(np.unique(scope.record[filled]))
-            dropout = 0.4 * self.length / (self.length + 32 + examples / 10)
+            dropout = _VECTOR_DROPOUT * self.length / (self.length + 32 + examples / 10)
             spreads = np.where(spreads > 0, spreads, 1)
             self.adopt(VectorStats(centres, spreads, np.array(dropout)))
 

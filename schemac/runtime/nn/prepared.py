@@ -12,7 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..arrays import Array, join, lengths_of, owners_of, take_ranges
+from ..arrays import Array, join, lengths_of, owners_of, renumber, take_ranges
 
 T = TypeVar("T")
 
@@ -67,9 +67,10 @@ class Bundle(PreparedColumn, Generic[T]):
 class Tokens(NamedTuple):
     tokens: Tensor  # (tokens,)
     offsets: Tensor  # (distinct texts + 1,)
+    shares: Tensor  # (tokens,): one over the square root of the text's length
     text_of_row: Tensor  # (rows,)
     # The texts' vectors by the module that made them, for a cycle's levels to share.
-    sums: dict[object, Tensor]
+    vectors: dict[object, Tensor]
 
 
 @dataclass(frozen=True)
@@ -81,16 +82,21 @@ class Texts(PreparedColumn):
     tokens: Dense
 
     def select(self, rows: Array, device: torch.device) -> Tokens:
-        texts, text_of_row = np.unique(self.codes[rows], return_inverse=True)
+        texts, text_of_row = renumber(self.codes[rows], len(self.offsets) - 1)
         offsets, picks = take_ranges(self.offsets, texts)
         tokens = self.tokens.select(picks, device)
-        return Tokens(tokens, on(device, offsets), on(device, text_of_row), {})
+        lengths = lengths_of(offsets)
+        shares = (lengths.astype(np.float32) ** -0.5).repeat(lengths)
+        arrays = (on(device, each) for each in (offsets, shares, text_of_row))
+        return Tokens._make((tokens, *arrays, {}))
 
     def select_each(
         self, levels: Sequence[Array], device: torch.device
     ) -> list[Tokens]:
         # A look-up for each level would cost a gradient of the whole table for each.
         whole = self.select(join(levels), device)
+        if len(levels) == 1:
+            return [whole]
         parts = torch.split(whole.text_of_row, [len(rows) for rows in levels])
         return [whole._replace(text_of_row=part) for part in parts]
 

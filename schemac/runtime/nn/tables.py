@@ -6,14 +6,18 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from ..arrays import Array
+from ..arrays import Array, renumber
 from ..features.categories import Vocabulary
+from . import fused
 from .calibrated import Calibrated
+from .product import Lookup
 
 # Training drops a row that was seen this often a quarter of the time, and the rarest
 # half of the time. In a small vocabulary, nothing is rare.
 _OFTEN, _MOST_DROPPED = 300, 0.5
 _SMALL = 32
+# On a CPU, updating all of a table with more rows than this would dominate a step.
+_LARGE = 4096
 
 
 class Table(Calibrated):
@@ -42,24 +46,27 @@ class Table(Calibrated):
         if len(old) and len(self.weight):
             self.keep_rows("weight", old, sources, self.std)
 
-    def forward(self, rows: Tensor) -> Tensor:
-        vectors, kept = self.weight.index_select(0, rows), self.kept(rows)
-        return vectors if kept is None else vectors * kept[:, None]
+    def forward(self, rows: Tensor) -> Lookup:
+        return Lookup(*self._used(rows), self.kept(rows))
 
     if TYPE_CHECKING:
         __call__ = forward
 
-    def sums(self, rows: Tensor, offsets: Tensor) -> Tensor:
-        """The sum of each run of rows, over the square root of its length."""
-        sums = F.embedding_bag(
+    def sums(self, rows: Tensor, offsets: Tensor, factors: Tensor) -> Tensor:
+        """The weighted sum of each run of rows."""
+        if (kept := self.kept(rows)) is not None:
+            factors = factors * kept
+        weight, rows = self._used(rows)
+        if fused.applies(weight):
+            return fused.sum_runs(weight, rows, offsets, factors)
+        return F.embedding_bag(
             rows,
-            self.weight,
+            weight,
             offsets,
             mode="sum",
-            per_sample_weights=self.kept(rows),
+            per_sample_weights=factors.to(self.weight.dtype),
             include_last_offset=True,
         )
-        return sums * offsets.diff().to(sums.dtype).rsqrt()[:, None]
 
     def kept(self, rows: Tensor) -> Tensor | None:
         """A factor for each row: 0 if it is dropped. None if none can be."""
@@ -67,3 +74,14 @@ class Table(Calibrated):
             return None
         rates = self.keep_rates.index_select(0, rows)
         return (torch.rand_like(rates) < rates) / rates
+
+    def _used(self, rows: Tensor) -> tuple[Tensor, Tensor]:
+        """Vectors and rows to look up, such that a large table's gradient is sparse."""
+        if not (
+            self.is_fitting and len(self.weight) > _LARGE and fused.applies(self.weight)
+        ):
+            return self.weight, rows
+        distinct, places = map(
+            torch.from_numpy, renumber(rows.numpy(), len(self.weight))
+        )
+        return F.embedding(distinct, self.weight, sparse=True), places

@@ -1,0 +1,229 @@
+"""schemac beside its peers: python -m benchmarks.speed [SHAPE]... [--only PART]...
+
+Each row has our time, the peer's, and how many times as fast we are. Everything runs
+on one thread unless it says otherwise. The peers are in the extra `.[benchmarks]`.
+"""
+
+import argparse
+import functools
+import itertools
+import logging
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import fastavro
+import numpy as np
+import torch
+from google.protobuf import proto
+
+from . import plain, shapes
+from .packages import compile_and_import
+from .shapes import TARGET
+from .timing import compare, report
+
+_RECORDS = {"shop": 20_000, "wide": 20_000, "strings": 20_000, "recursive": 4_000}
+_GOAL = 0.94
+_PARTS = ("load", "train", "accuracy", "score", "compile")
+
+
+def walker(descriptor: Any) -> Callable[[Any], dict[str, Any]]:
+    """A message's fields as a dict, by code as straight as one would write by hand."""
+    scope: dict[str, Any] = {}
+    pending, lines = [descriptor], []
+    for message in pending:
+        entries = []
+        for field in message.fields:
+            value = f"m.{field.name}"
+            if child := field.message_type:
+                value = f"[{child.name}(each) for each in {value}]"
+                pending += [child] * (child not in pending)
+            elif field.enum_type:
+                scope[field.name] = [each.name for each in field.enum_type.values]
+                value = f"{field.name}[{value}]"
+            elif field.is_repeated:
+                value = f"list({value})"
+            elif field.has_presence:
+                value = f"{value} if m.HasField('{field.name}') else None"
+            entries.append(f"'{field.name}': {value}")
+        lines.append(f"def {message.name}(m): return {{{', '.join(entries)}}}")
+    exec("\n".join(lines), scope)
+    return scope[descriptor.name]
+
+
+class Contest:
+    def __init__(self, name: str, folder: Path, device: str) -> None:
+        self.name, self.folder, self.device = name, folder, device
+        self.shape = shapes.write(name, folder, _RECORDS[name], seed=0)
+        self.package = self._compiled(self.shape.proto_schema)
+        self.walk = walker(self.shape.message.DESCRIPTOR)
+
+    def load(self) -> None:
+        os.environ["POLARS_MAX_THREADS"] = "1"
+        import polars_avro
+        import ptars
+
+        shape, descriptor = self.shape, self.shape.message.DESCRIPTOR
+        from_proto = functools.partial(self.package.load, shape.delimited)
+        package = self._compiled(shape.avro_schema)
+        from_avro = functools.partial(package.load, shape.container)
+        # Arrow has no recursive types.
+        if self.name != "recursive":
+            pool = ptars.HandlerPool([descriptor.file])
+            read = pool.read_size_delimited_file
+            compare(
+                "load, ptars", from_proto, lambda: read(shape.delimited, descriptor)
+            )
+            compare(
+                "load, polars-avro",
+                from_avro,
+                lambda: polars_avro.read_avro(shape.container),
+            )
+        compare("load, protobuf and a walk", from_proto, self._dicts, 3)
+        compare("load, fastavro", from_avro, self._avro_dicts, 3)
+        for language, ours in (("Protobuf", from_proto), ("Avro", from_avro)):
+            name = f"load {language} on two threads, our one"
+            compare(name, functools.partial(_on_two_threads, ours), ours, 9)
+
+    def train(self) -> None:
+        """One pass over the same records. Ours includes preparing and validating."""
+        data = self.package.load(self.shape.delimited).to(self.device)
+        model = self.package.Model(self.package.Config(members=1))
+        model.to(self.device).calibrate(data)
+        peer = plain.Classifier(self._dicts(), TARGET, self.device)
+        for size in (128,) if self.device == "cpu" else (256, 4096):
+
+            def theirs(size: int = size) -> None:
+                peer.learn(-(-len(data) // size), size)
+                peer.head.bias.cpu()
+
+            options = {"epochs": 1, "batch_size": size, "progress": False}
+            ours = functools.partial(model.fit, data, data[:256], **options)
+            compare(f"an epoch in batches of {size}", ours, theirs, 3)
+
+    def accuracy(self) -> None:
+        """Each side's shortest schedule that reaches the goal, in whole epochs."""
+        if self.name != "shop":
+            return
+        fresh = shapes.write(self.name, self.folder, 5_000, seed=1).delimited
+        records = self._dicts(fresh)
+        truth = np.array([each[TARGET] for each in records])
+
+        def ours(epochs: int) -> Callable[[], Any]:
+            data = self.package.load(self.shape.delimited)
+            model = self.package.Model()
+            model.fit(data, epochs=epochs, progress=False)
+            return lambda: [r[TARGET] for r in model.predict(self.package.load(fresh))]
+
+        def theirs(epochs: int) -> Callable[[], Any]:
+            peer = plain.Classifier(self._dicts(), TARGET)
+            peer.learn(epochs * len(peer.labels) // 128, 128)
+            return lambda: np.array(peer.predict(records)) > 0.5
+
+        def time_to_goal(fit: Callable[[int], Callable[[], Any]]) -> float:
+            for epochs in range(1, 11):
+                torch.manual_seed(0)
+                start = time.perf_counter()
+                predict = fit(epochs)
+                taken = time.perf_counter() - start
+                if np.mean(truth == predict()) >= _GOAL:
+                    return taken
+            return float("inf")
+
+        report(f"file to {_GOAL} accuracy", time_to_goal(ours), time_to_goal(theirs))
+
+    def score(self) -> None:
+        load, path = self.package.load, self.shape.delimited
+        model = self.package.Model().calibrate(load(path)).eval()
+        peer = plain.Classifier(self._dicts(), TARGET).eval()
+        compare(
+            "score a file",
+            lambda: model.predict(load(path)),
+            lambda: peer.predict(self._dicts()),
+            3,
+        )
+        parse = self.shape.message.FromString
+        contenders = (
+            lambda payload: model.predict(load([payload])),
+            lambda payload: peer.predict([self.walk(parse(payload))]),
+        )
+        times = []
+        for message in itertools.islice(self._messages(path), 1000):
+            payload, marks = message.SerializeToString(), [time.perf_counter()]
+            for score in contenders:
+                score(payload)
+                marks.append(time.perf_counter())
+            times.append(np.diff(marks))
+        report("score one record, median", *np.quantile(times, 0.5, axis=0))
+        report("score one record, p99", *np.quantile(times, 0.99, axis=0))
+
+    def compile(self) -> None:
+        schema, rounds = self.shape.proto_schema, itertools.count()
+        sources = sorted(map(str, Path(self.package.__file__).parent.glob("*.py")))
+
+        def run(*arguments: object) -> None:
+            command = [sys.executable, "-m", *map(str, arguments)]
+            fresh = {"BLACK_CACHE_DIR": str(self.folder / f"cache{next(rounds)}")}
+            subprocess.run(
+                command, check=True, capture_output=True, env=os.environ | fresh
+            )
+
+        def theirs() -> None:
+            output = f"-o{self.folder / 'descriptors'}"
+            run("grpc_tools.protoc", f"-I{schema.parent}", output, schema)
+            run("black", "--workers=1", *sources)
+
+        def ours() -> None:
+            output = self.folder / f"out{next(rounds)}"
+            run("schemac", "compile", schema, "--target", TARGET, "-o", output)
+
+        compare("compile, protoc and black", ours, theirs)
+
+    def _compiled(self, schema: Path) -> Any:
+        output = self.folder / f"compiled_{self.name}"
+        return compile_and_import(output, schema, "--target", TARGET)
+
+    def _messages(self, path: Path) -> Any:
+        with path.open("rb") as stream:
+            while message := proto.parse_length_prefixed(self.shape.message, stream):  # type: ignore[arg-type]
+                yield message
+
+    def _avro_dicts(self) -> list[Any]:
+        with self.shape.container.open("rb") as stream:
+            return list(fastavro.reader(stream))
+
+    def _dicts(self, path: Path | None = None) -> list[dict[str, Any]]:
+        return list(map(self.walk, self._messages(path or self.shape.delimited)))
+
+
+def _on_two_threads(work: Callable[[], Any]) -> Any:
+    torch.set_num_threads(2)
+    try:
+        return work()
+    finally:
+        torch.set_num_threads(1)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("shapes", nargs="*", help=", ".join(shapes.NAMES))
+    parser.add_argument("--only", action="append", choices=_PARTS)
+    parser.add_argument("--device", default="cpu", help="for the training part")
+    arguments = parser.parse_args()
+    logging.disable()
+    torch.set_num_threads(1)
+    for name in arguments.shapes or shapes.NAMES:
+        print(f"\n| {name} | schemac | peer | ratio |\n|---|--:|--:|--:|")
+        with tempfile.TemporaryDirectory() as folder:
+            contest = Contest(name, Path(folder), arguments.device)
+            for part in arguments.only or _PARTS:
+                getattr(contest, part)()
+
+
+if __name__ == "__main__":
+    main()
