@@ -1,6 +1,7 @@
 """Made-up data of four shapes, each in both formats, with a flag to learn."""
 
 import json
+import pickle
 import random
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -50,6 +51,13 @@ def write(name: str, folder: Path, count: int, seed: int) -> Shape:
     with container.open("wb") as stream:
         fastavro.writer(stream, avro, records)
     return Shape(*schemas, message, delimited, container)
+
+
+def bytes_held(batch: Any) -> int:
+    """The size of all the arrays in a batch, which is what it pickles."""
+    buffers: list[pickle.PickleBuffer] = []
+    rest = pickle.dumps(batch, protocol=5, buffer_callback=buffers.append)
+    return len(rest) + sum(each.raw().nbytes for each in buffers)
 
 
 def _avro_type(declared: str) -> Any:

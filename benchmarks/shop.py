@@ -31,7 +31,7 @@ def message_class() -> Any:
 def write(folder: Path, count: int, seed: int) -> tuple[Path, Path]:
     """The same records as a length-delimited file and as an Avro container."""
     rng, message = random.Random(seed), message_class()
-    records = [_customer(rng) for _ in range(count)]
+    records = [customer(rng) for _ in range(count)]
     delimited, container = folder / f"shop-{seed}.pb", folder / f"shop-{seed}.avro"
     with delimited.open("wb") as stream:
         for record in records:
@@ -41,7 +41,7 @@ def write(folder: Path, count: int, seed: int) -> tuple[Path, Path]:
     return delimited, container
 
 
-def _customer(rng: random.Random) -> Record:
+def customer(rng: random.Random) -> Record:
     def some(mean: float, make: Callable[[], Any]) -> list[Any]:
         return [make() for _ in range(int(rng.expovariate(1 / mean)))]
 

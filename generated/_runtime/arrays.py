@@ -41,8 +41,8 @@ def join(parts: Sequence[Array]) -> Array:
 
 
 def join_offsets(parts: Sequence[Array]) -> Array:
-    joined = np.zeros(sum(len(part) - 1 for part in parts) + 1, np.int64)
-    row = 0
+    joined = np.empty(sum(len(part) - 1 for part in parts) + 1, np.int64)
+    joined[0] = row = 0
     for part in parts:
         np.add(part[1:], joined[row], out=joined[row + 1 : row + len(part)])
         row += len(part) - 1

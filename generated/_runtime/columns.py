@@ -186,9 +186,14 @@ class Links(Ragged, Generic[Child]):
         )
 
     @classmethod
-    def join(cls, parts: Sequence[Self]) -> Self:
+    def join(cls, parts: Sequence[Self], shifts: Array | None = None) -> Self:
+        """`shifts` is added to each part's rows, as their tables are joined too."""
         offsets = join_offsets([part.offsets for part in parts])
-        rows = np.concatenate([part.rows for part in parts])
+        rows, start = np.empty(offsets[-1], np.int64), 0
+        for index, part in enumerate(parts):
+            shift, end = 0 if shifts is None else shifts[index], start + len(part.rows)
+            np.add(part.rows, shift, out=rows[start:end])
+            start = end
         return cls(offsets, rows, present=_join_present(parts))
 
 

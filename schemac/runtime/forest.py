@@ -4,13 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from .arrays import Array, join
 from .columns import Column, Links
 from .schema import Field, Schema, Type
+from .threads import in_order
 from .walk import Visit, walk
+
+_ROWS_WORTH_THREADS = 100_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,15 +80,16 @@ class Forest:
         sizes = np.array([part.sizes for part in parts])
         bases = sizes.cumsum(0) - sizes
 
-        columns = []
-        for field in schema.fields:
-            pieces = [part.columns[field.index] for part in parts]
-            column = type(pieces[0]).join(pieces)
-            if field.child is not None:
-                assert isinstance(column, Links)
-                counts = [len(p.rows) for p in pieces if isinstance(p, Links)]
-                column.rows[:] += bases[:, field.child.index].repeat(counts)
-            columns.append(column)
+        def joined(field: Field) -> Column:
+            pieces: list[Any] = [part.columns[field.index] for part in parts]
+            if field.child is None:
+                column: Column = type(pieces[0]).join(pieces)
+                return column
+            assert issubclass(field.column, Links)
+            return field.column.join(pieces, bases[:, field.child.index])
+
+        each: Any = in_order if sizes.sum() > _ROWS_WORTH_THREADS else map
+        columns = list(each(joined, schema.fields))
         roots = np.concatenate([part.roots for part in parts])
         roots += bases[:, parts[0].root.index].repeat([len(part) for part in parts])
         is_tidy = all(part.is_tidy for part in parts)

@@ -4,6 +4,7 @@
 from __future__ import annotations
 
 import copy
+import functools
 import io
 import itertools
 import os
@@ -12,7 +13,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import fields
 from pathlib import Path
-from typing import Any, BinaryIO, ClassVar, Generic, TypeVar
+from typing import Any, BinaryIO, ClassVar, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -22,6 +23,7 @@ from ..errors import DataError, UsageError, counted, did_you_mean, warn
 from ..examples.examples import Examples
 from ..examples.stage import ExampleOptions, Stage
 from ..forest import Forest
+from ..threads import in_order
 from .decoder import Chunk, Decoder, Fault, Segment, pack
 from .files import Source, find_files, open_source
 from .notes import Notes
@@ -154,8 +156,12 @@ class Reader(ABC, Generic[B]):
         index = tombstones = 0
         for pieces, notes in self._inputs(source, options):
             first, faults = index, []
-            for piece in pieces:
-                forest, found, is_good = _decode(piece, notes)
+            # Skipping weighs a fault against those before it, so it cannot run ahead.
+            each: Any = map if options.on_error == "skip" else in_order
+            for decoded in each(functools.partial(_decode, options=options), pieces):
+                forest, found, is_good, records, state = decoded
+                if state is not None:
+                    notes.count(state)
                 for fault in found:
                     start = index + fault.index_in_chunk
                     error = copy.copy(fault.error)
@@ -170,7 +176,7 @@ class Reader(ABC, Generic[B]):
                     yield skipped
                 if forest:
                     yield Examples(forest, {"record": index + np.flatnonzero(is_good)})
-                index += piece.records if isinstance(piece, Fault) else len(is_good)
+                index += records
             notes.report_unknown()
             if faults:
                 lost = counted(sum(each.count for each in faults), "bad record")
@@ -240,19 +246,26 @@ def whole_file(source: Source, limits: Limits) -> Iterator[tuple[None, bytes]]:
     yield None, source.read_all(limits)
 
 
-def _decode(
-    piece: Chunk | Fault, notes: Notes
-) -> tuple[Forest | None, Sequence[Fault], Array]:
-    """A piece's good records, its faults, and which of its records are good."""
+class _Decoded(NamedTuple):
+    forest: Forest | None
+    faults: Sequence[Fault]
+    is_good: Array
+    # How many records of the input it covers.
+    records: int
+    # The kernel's counts, if it ran to the end.
+    state: Array | None = None
+
+
+def _decode(piece: Chunk | Fault, options: ReadOptions) -> _Decoded:
     if isinstance(piece, Fault):
-        return None, [piece], np.zeros(0, bool)
-    skip = notes.options.on_error == "skip"
-    run = piece.decoder.run(piece, notes.options.limits, skip)
+        return _Decoded(None, [piece], np.zeros(0, bool), piece.records)
+    skip = options.on_error == "skip"
+    run = piece.decoder.run(piece, options.limits, skip)
     is_good = run.roots >= 0
     if not skip and any(not isinstance(each.error, Tombstone) for each in run.faults):
-        return None, run.faults, is_good
-    notes.count(run)
-    return piece.decoder.finish(run), run.faults, is_good
+        return _Decoded(None, run.faults, is_good, len(is_good))
+    forest = piece.decoder.finish(run)
+    return _Decoded(forest, run.faults, is_good, len(is_good), run.state)
 
 
 def _is_file(item: Any) -> bool:

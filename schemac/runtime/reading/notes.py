@@ -3,9 +3,9 @@
 import warnings
 from dataclasses import dataclass, field
 
+from ..arrays import Array
 from ..errors import DataError, DataWarning, counted, did_you_mean
 from ..kernels import wire
-from .decoder import Run
 from .options import ReadOptions
 
 _OVERRIDE = "--allow-unknown-fields (allow_unknown_fields=True)"
@@ -33,10 +33,10 @@ class Notes:
         if len(self.examples) < 3 and repr(name) not in self.examples:
             self.examples[repr(name)] = did_you_mean(str(name), known)
 
-    def count(self, run: Run) -> None:
-        self.known += int(run.state[wire.KNOWN])
-        self.unknown += int(run.state[wire.UNKNOWN])
-        self.clashes += int(run.state[wire.CLASHES])
+    def count(self, state: Array) -> None:
+        self.known += int(state[wire.KNOWN])
+        self.unknown += int(state[wire.UNKNOWN])
+        self.clashes += int(state[wire.CLASHES])
         # A newer schema adds field numbers; only another type uses them differently.
         foreign = self.clashes >= 8 and 20 * self.clashes > self.known
         if foreign and not self.options.allow_unknown_fields:

@@ -1,0 +1,109 @@
+"""The fast paths give what the plain ones do."""
+
+import importlib
+import random
+
+import numpy as np
+import pytest
+import torch
+
+from benchmarks import shapes, shop
+from generated import thread, user
+
+from .conftest import delimited
+
+
+def module(name):
+    return importlib.import_module(f"generated._runtime.{name}")
+
+
+def sample(package, count):
+    return package.load(list(module("testing").sample_records(package.Model(), count)))
+
+
+@pytest.fixture
+def threads():
+    before = torch.get_num_threads()
+    yield torch.set_num_threads
+    torch.set_num_threads(before)
+
+
+@pytest.mark.parametrize("package", [user, thread])
+@pytest.mark.parametrize("is_fitting", [False, True])
+def test_kernels_agree_with_plain_pytorch(package, is_fitting, monkeypatch):
+    data = sample(package, 80)
+    model = package.Model(package.Config(dim=20)).calibrate(data)
+    monkeypatch.setattr(module("nn.calibrated").Calibrated, "is_fitting", is_fitting)
+    monkeypatch.setattr(module("nn.tables"), "_LARGE", 50)
+
+    def run():
+        torch.manual_seed(0)
+        model.zero_grad()
+        loss = model.loss(data)
+        loss.backward()
+        grads = {n: p.grad for n, p in model.named_parameters() if p.grad is not None}
+        is_sparse = any(each.is_sparse for each in grads.values())
+        return is_sparse, loss, {name: g.to_dense() for name, g in grads.items()}
+
+    is_sparse, *fast = run()
+    monkeypatch.setattr(module("nn.fused"), "applies", lambda _: False)
+
+    assert is_sparse == is_fitting
+    torch.testing.assert_close(fast, run()[1:], rtol=1e-3, atol=1e-5)
+
+
+def test_sparse_updates_are_adam_without_momentum():
+    torch.manual_seed(0)
+    dense = torch.nn.Parameter(torch.randn(12, 5))
+    sparse = torch.nn.Parameter(dense.detach().clone())
+    oracle = torch.optim.Adam([dense], 0.1, (0.0, 0.999), eps=1e-9)
+    state = module("optimising")._SparseState(sparse)
+    for step in range(1, 40):
+        rows, signs = torch.randint(12, (4,)), torch.rand(4, 5) + 0.1
+        for table in (dense, sparse):
+            found = torch.nn.functional.embedding(rows, table, sparse=table is sparse)
+            (found * signs).sum().backward()
+        oracle.step()
+        oracle.zero_grad()
+        state.step(0.1, step)
+
+    torch.testing.assert_close(sparse, dense, rtol=1e-4, atol=1e-4)
+
+
+@pytest.mark.parametrize("size", [10, 10**6])
+def test_renumbering_agrees_with_numpy(size):
+    codes = np.random.default_rng(0).integers(size, size=30)
+
+    found = module("arrays").renumber(codes, size)
+
+    np.testing.assert_equal(found, np.unique(codes, return_inverse=True))
+
+
+def test_threads_change_neither_records_nor_errors(build, threads, monkeypatch):
+    package, rng = build.files(shop.PROTO), random.Random(0)
+    runtime = f"{package.__name__.partition('.')[0]}._runtime"
+    monkeypatch.setattr(f"{runtime}.reading.protobuf.framing.CHUNK_BYTES", 4096)
+    monkeypatch.setattr(f"{runtime}.forest._ROWS_WORTH_THREADS", 0)
+    message = shop.message_class()
+    payloads = [message(**shop.customer(rng)).SerializeToString() for _ in range(200)]
+    damaged = [*payloads[:195], b"\n\1\xff", *payloads[195:]]
+    results = []
+    for count in (1, 3):
+        threads(count)
+        with pytest.raises(package.DataError, match="record 196.*UTF-8"):
+            package.load(delimited(damaged)[:-5])
+        with pytest.raises(package.DataError, match="record 200.*the file ends"):
+            package.load(delimited(payloads)[:-5])
+        results.append(package.load(delimited(payloads)).to_records())
+
+    assert results[0] == results[1]
+    assert len(results[0]) == 200
+
+
+def test_a_loaded_batch_is_under_three_times_its_wire_size(build, tmp_path):
+    shape = shapes.write("shop", tmp_path, 300, seed=0)
+    package = build.files(shape.proto_schema)
+
+    size = shapes.bytes_held(package.load(shape.delimited))
+
+    assert shape.delimited.stat().st_size < size < 3 * shape.container.stat().st_size
