@@ -52,6 +52,23 @@ def test_kernels_agree_with_plain_pytorch(package, is_fitting, monkeypatch):
     torch.testing.assert_close(fast, run()[1:], rtol=1e-3, atol=1e-5)
 
 
+def test_dense_updates_are_adamw():
+    torch.manual_seed(0)
+    ours = torch.nn.Parameter(torch.randn(4, 5))
+    theirs = torch.nn.Parameter(ours.detach().clone())
+    adam = module("optimising")._Adam([ours], 2, 0.05)
+    oracle = torch.optim.AdamW([theirs], 0.1, weight_decay=0.05)
+    for step in range(1, 20):
+        for weight in (ours, theirs):
+            weight.sin().sum().backward()
+        oracle.step()
+        oracle.zero_grad()
+        with torch.no_grad():
+            adam.step(0.05, step)
+
+    torch.testing.assert_close(ours, theirs)
+
+
 def test_sparse_updates_are_adam_without_momentum():
     torch.manual_seed(0)
     dense = torch.nn.Parameter(torch.randn(12, 5))

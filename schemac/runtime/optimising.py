@@ -3,7 +3,6 @@
 import math
 from collections.abc import Container, Iterator
 from contextlib import contextmanager
-from typing import Any
 
 import numpy as np
 import torch
@@ -26,6 +25,45 @@ _EVERY = 4
 # A type with more numbers than this probably has some that are only noise.
 _FEW_NUMBERS = 8
 _PRUNING = 0.8
+
+
+class _Adam:
+    """torch's fused AdamW. Its `Optimizer` would add a millisecond to every step."""
+
+    def __init__(
+        self, parameters: list[nn.Parameter], share: float, decay: float
+    ) -> None:
+        self.parameters, self.share, self.decay = parameters, share, decay
+        self.moments: dict[int, tuple[Tensor, Tensor]] = {}
+
+    def step(self, rate: float, number: int) -> None:
+        rows = []
+        for index, each in enumerate(self.parameters):
+            grad, each.grad = each.grad, None
+            if grad is None:
+                continue
+            if index not in self.moments:
+                self.moments[index] = torch.zeros_like(each), torch.zeros_like(each)
+            rows.append((each, grad.to_dense(), *self.moments[index]))
+        if not rows:
+            return
+        weights, grads, means, squares = map(list, zip(*rows, strict=True))
+        count = torch.full((), number, dtype=torch.float32, device=weights[0].device)
+        torch._fused_adamw_(
+            weights,
+            grads,
+            means,
+            squares,
+            [],
+            [count] * len(rows),
+            lr=rate * self.share,
+            beta1=0.9,
+            beta2=math.exp(layers.LOG_DECAY),
+            weight_decay=self.decay,
+            eps=1e-8,
+            amsgrad=False,
+            maximize=False,
+        )
 
 
 class _SparseState:
@@ -53,24 +91,23 @@ class Optimiser:
         self.steps = self._averaged_at = 0
         self._tables = [e.weight for e in model.modules() if isinstance(e, Table)]
         self._sparse: dict[nn.Parameter, _SparseState] = {}
-        groups = _parameter_groups(model, set(self._tables))
-        self._adam = torch.optim.AdamW(groups, fused=True)
-        self._weights = [p.detach() for group in groups for p in group["params"]]
+        self._groups = _parameter_groups(model, set(self._tables))
+        self._weights = [p.detach() for each in self._groups for p in each.parameters]
         self._means = [each.clone() for each in self._weights]
         self._prunable = list(_prunable(model))
 
+    @torch.no_grad()
     def step(self) -> None:
+        """Apply the gradients, and clear them."""
         rate = self.schedule.rate_at(self.steps)
-        for group in self._adam.param_groups:
-            group["lr"] = rate * group["share"]
+        self.steps += 1
         for table in self._tables:
             if table.grad is not None and table.grad.is_sparse:
                 if table not in self._sparse:
                     self._sparse[table] = _SparseState(table)
-                self._sparse[table].step(rate * _TABLE_RATE, self.steps + 1)
-        self._adam.step()
-        self._adam.zero_grad()
-        self.steps += 1
+                self._sparse[table].step(rate * _TABLE_RATE, self.steps)
+        for group in self._groups:
+            group.step(rate, self.steps)
         if self.steps % _EVERY == 0:
             self._prune(_EVERY * rate)
             for table in self._sparse:
@@ -123,17 +160,11 @@ def _prunable(model: nn.Module) -> Iterator[tuple[float, list[Tensor], Tensor]]:
             yield _PRUNING * (1 - _FEW_NUMBERS / len(weights)), weights, sizes
 
 
-def _parameter_groups(
-    model: nn.Module, tables: Container[nn.Parameter]
-) -> list[dict[str, Any]]:
-    """Each has a `share` of the learning rate."""
+def _parameter_groups(model: nn.Module, tables: Container[nn.Parameter]) -> list[_Adam]:
     groups: dict[tuple[float, float], list[nn.Parameter]] = {}
     for each in model.parameters():
         if each.requires_grad and each.numel():
             share = _TABLE_RATE if each in tables else 1
             decay = _WEIGHT_DECAY if each.ndim > 1 else 0
             groups.setdefault((share, decay), []).append(each)
-    return [
-        {"params": parameters, "share": share, "weight_decay": decay}
-        for (share, decay), parameters in groups.items()
-    ]
+    return [_Adam(parameters, *settings) for settings, parameters in groups.items()]

@@ -57,6 +57,7 @@ def train(
     progress: bool,
 ) -> list[Epoch]:
     """Train, and leave the model with the weights that validated best."""
+    model.zero_grad()
     optimiser = Optimiser(model, schedule)
     history: list[Epoch] = []
     best = _Best(0, math.inf, [], {})

@@ -31,7 +31,8 @@ class PreparedColumn(ABC):
 
 
 def on(device: torch.device, array: Array) -> Tensor:
-    return torch.from_numpy(array).to(device)
+    tensor = torch.from_numpy(array)
+    return tensor if device.type == "cpu" else tensor.to(device, non_blocking=True)
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,8 @@ class Dense(PreparedColumn):
         return cls(torch.from_numpy(values))
 
     def select(self, rows: Array, device: torch.device) -> Tensor:
+        if self.values.is_cpu:
+            return on(device, self.values.numpy().take(rows, 0))
         return self.values.index_select(0, on(self.values.device, rows)).to(device)
 
     def to(self, device: torch.device) -> Self:
@@ -69,6 +72,8 @@ class Tokens(NamedTuple):
     offsets: Tensor  # (distinct texts + 1,)
     shares: Tensor  # (tokens,): one over the square root of the text's length
     text_of_row: Tensor  # (rows,)
+    # For each text, its token as a whole value if it is short, and otherwise 0.
+    wholes: Tensor
     # The texts' vectors by the module that made them, for a cycle's levels to share.
     vectors: dict[object, Tensor]
 
@@ -80,6 +85,7 @@ class Texts(PreparedColumn):
     codes: Array
     offsets: Array
     tokens: Dense
+    wholes: Dense
 
     def select(self, rows: Array, device: torch.device) -> Tokens:
         texts, text_of_row = renumber(self.codes[rows], len(self.offsets) - 1)
@@ -88,7 +94,7 @@ class Texts(PreparedColumn):
         lengths = lengths_of(offsets)
         shares = (lengths.astype(np.float32) ** -0.5).repeat(lengths)
         arrays = (on(device, each) for each in (offsets, shares, text_of_row))
-        return Tokens._make((tokens, *arrays, {}))
+        return Tokens._make((tokens, *arrays, self.wholes.select(texts, device), {}))
 
     def select_each(
         self, levels: Sequence[Array], device: torch.device
@@ -101,7 +107,9 @@ class Texts(PreparedColumn):
         return [whole._replace(text_of_row=part) for part in parts]
 
     def to(self, device: torch.device) -> Self:
-        return replace(self, tokens=self.tokens.to(device))
+        return replace(
+            self, tokens=self.tokens.to(device), wholes=self.wholes.to(device)
+        )
 
 
 class Groups(NamedTuple):

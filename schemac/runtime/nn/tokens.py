@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from torch import Tensor, nn
 
-from ..arrays import Array
+from ..arrays import Array, lengths_of
 from ..columns import Column, Strings
 from ..features import recognising, text
 from ..features.categories import ABSENT, Vocabulary, all_symbols, keys_of
@@ -112,7 +112,8 @@ class Text(FieldEncoder):
     def prepare(self, column: Column, scope: Scope) -> Texts:
         vocabulary = self.stats.vocabulary
         codes, offsets, tokens = text.tokenize(self._audible(column), vocabulary)
-        return Texts(codes, offsets, Dense.of(tokens))
+        wholes = tokens[offsets[:-1]] * (lengths_of(offsets) <= self._SHORT)
+        return Texts(codes, offsets, Dense.of(tokens), Dense.of(wholes))
 
     def forward(self, texts: Tokens) -> Lookup:
         if self not in texts.vectors:
@@ -121,9 +122,7 @@ class Text(FieldEncoder):
         kept = None
         if self.regularises and self.table.keep_rates is not None:
             # The pieces of a short value stand in for each other, so all go together.
-            is_short = texts.offsets.diff() <= self._SHORT
-            wholes = texts.tokens[texts.offsets[:-1]] * is_short
-            kept = self.table.kept(wholes.index_select(0, texts.text_of_row))
+            kept = self.table.kept(texts.wholes.index_select(0, texts.text_of_row))
         return Lookup(texts.vectors[self], texts.text_of_row, kept)
 
     def _audible(self, column: Column) -> Strings:
