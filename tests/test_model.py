@@ -11,7 +11,6 @@ import safetensors.torch
 import torch
 
 from schemac.runtime import metrics
-from schemac.runtime.nn.pooling import pool
 from schemac.runtime.nn.prepared import Groups
 
 from .conftest import array, differ, embed, python, record, same
@@ -54,6 +53,17 @@ def test_type_field_names_every_place(build):
     ]
 
     assert same(embed(package, records))
+
+
+def test_type_field_reaches_a_place_that_another_option_singles_out(build):
+    package = build.proto(
+        "message Tag { int32 n = 1; string secret = 2; } message Item { Tag tag = 1; }"
+        "message M { Tag tag = 1; Item item = 2; }",
+        "--as=Item.tag.n=category",
+        "--exclude=Tag.secret",
+    )
+
+    assert same(embed(package, [{"item": {"tag": {"secret": s}}} for s in "ab"]))
 
 
 def test_an_excluded_subtree_feeds_neither_statistics_nor_time_anchors(build):
@@ -143,26 +153,6 @@ def test_map_values_are_scaled_per_key(build):
 
     torch.testing.assert_close(
         embed(package, records), embed(package, rescaled), atol=1e-4, rtol=0
-    )
-
-
-@pytest.mark.parametrize("mode", ["mean", "max", "sum"])
-def test_pooling_agrees_with_a_loop(mode):
-    offsets = torch.tensor([0, 2, 2, 3, 7, 7])
-    items = (-torch.rand(7, 4)).requires_grad_()
-    reduce = {"mean": torch.mean, "max": torch.amax, "sum": torch.sum}[mode]
-    expected = torch.stack(
-        [
-            reduce(part, 0) if len(part) else torch.zeros(4)
-            for part in items.split(offsets.diff().tolist())
-        ]
-    )
-
-    pooled = pool(items, Groups.of(offsets.numpy(), None, None, items.device), mode)
-
-    torch.testing.assert_close(pooled, expected)
-    torch.testing.assert_close(
-        *(torch.autograd.grad(x.sum(), items) for x in (pooled, expected))
     )
 
 

@@ -1,5 +1,6 @@
 """Applying the options to a copy of the tree."""
 
+import math
 import shlex
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -11,7 +12,7 @@ from ..options import Options
 from ..runtime.errors import UsageError
 from ..runtime.paths import Step, spell
 from ..runtime.syntax import Test, parse_target
-from ..tree import Field, Form, Keyed, Kind, Product, Role, deep_copy
+from ..tree import Field, Form, Keyed, Kind, Product, Role, deep_copy, reachable
 from . import examples
 from .examples import Grouping
 from .kinds import keyed_objection, objection, parse_kind
@@ -38,13 +39,13 @@ def annotate(root: Product, options: Options) -> Annotated:
         raise error(None, "--time orders the events of a group; add --group-by FIELD")
     annotator = _Annotator(root, each)
     problems = Collector()
-    requests = list(_requests(annotator, options, root.position))
-    # `Type.field` goes first, so that the copies which paths make inherit it.
-    for everywhere in (True, False):
-        for option, path, apply in requests:
-            with problems.catching(), _about(option):
-                if (select(root, path, each).start is not None) == everywhere:
-                    apply(annotator.isolated(path))
+    requests = []
+    for option, path, apply in _requests(annotator, options, root.position):
+        with problems.catching(), _about(option):
+            requests.append((_turn(select(root, path, each)), option, path, apply))
+    for _, option, path, apply in sorted(requests, key=lambda request: request[0]):
+        with problems.catching(), _about(option):
+            apply(annotator.isolated(path))
 
     problems.raise_any()
     if each is not None:
@@ -70,6 +71,13 @@ def annotate(root: Product, options: Options) -> Annotated:
         group = examples.group_of(record, options.group_by)
         grouping = Grouping(group, options.group_by, options.time, annotator.time_unit)
     return Annotated(record, targets, each, grouping, warnings)
+
+
+def _turn(selection: Selection) -> tuple[float, int]:
+    """`Type.field` goes first, inner types before outer, so that copies inherit it."""
+    if selection.start is None:
+        return math.inf, 0
+    return len(list(reachable([selection.start]))), len(selection.route)
 
 
 def _requests(
