@@ -52,7 +52,7 @@ def walker(descriptor: Any) -> Callable[[Any], dict[str, Any]]:
                 value = f"{value} if m.HasField('{field.name}') else None"
             entries.append(f"'{field.name}': {value}")
         lines.append(f"def {message.name}(m): return {{{', '.join(entries)}}}")
-    exec("\n".join(lines), scope)
+    exec("\n".join(lines), scope)  # noqa: S102
     return scope[descriptor.name]
 
 

@@ -14,6 +14,7 @@ from .nn.config import Config
 from .nn.custom import Custom
 from .nn.field import FieldEncoder
 from .nn.keyed import Keyed
+from .remarks import place_of
 from .schema import Schema
 from .visible import encoders_of, field_modules
 
@@ -73,4 +74,13 @@ def _places(
     ]
     if not places:
         raise UsageError(f"the model does not read '{text}'")
+    # Weights belong to types, and only the compiler can give a place a type of its own.
+    passed = {step.field for route in routes for step in route.steps[:-1]}
+    others = field_modules(network, schema).keys() - passed
+    shared = {each.child for each in others if not each.closes_cycle}
+    if any(each.child in shared for each in passed):
+        raise UsageError(
+            f"'{text}' shares its weights with other places; name them all, as "
+            f"'{place_of(routes[0].field, schema)}'"
+        )
     return places

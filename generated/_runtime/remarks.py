@@ -10,25 +10,33 @@ from .schema import Field, Schema
 
 
 def announce(remarks: Mapping[Field, Remark], schema: Schema) -> None:
-    for field, (finding, advice, kind) in remarks.items():
-        name = _name(field, schema)
+    # The copies of a type may share a name.
+    named = dict.fromkeys((place_of(f, schema), each) for f, each in remarks.items())
+    for name, (finding, advice, kind) in named:
         flag = shlex.quote(f"{name}={kind}")
         # At this level, Python shows it even if the program has not set up logging.
         LOG.warning(f"note: '{name}' {finding}; {advice} --as {flag}")
 
 
-def _name(field: Field, schema: Schema) -> str:
+def place_of(field: Field, schema: Schema) -> str:
     """A path from the root, or from the nearest type that is used in several places."""
-    labels, owner = [field.label], field.owner
+    types = list(schema.types.values())
+    # A key that is read on its own is in no type's fields.
+    owners = [each for each in types if field in each.fields]
+    owner = (owners or [each for each in types if each.name == field.owner])[0]
+    group = schema.grouping and schema.types[schema.grouping.table]
+    labels, is_shared = [field.label], False
     while True:
-        holders = [f for f in schema.fields if f.child and f.child.name == owner]
-        holders = [f for f in holders if not _is_group(f, schema)]
-        if len(holders) != 1 or owner == schema.root.name:
-            return ".".join([owner] * bool(holders) + labels)
-        labels.insert(0, holders[0].label)
-        owner = holders[0].owner
-
-
-def _is_group(field: Field, schema: Schema) -> bool:
-    grouping = schema.grouping
-    return grouping is not None and field in schema.types[grouping.table].fields
+        holders = [
+            (type_, each)
+            for type_ in types
+            for each, child in type_.links
+            if child is owner and type_ is not group
+        ]
+        is_shared = is_shared or len(holders) > 1
+        # A map's entry or a box has no name in the schema, so its holder's is used.
+        is_named = not (owner.is_entry or owner.is_boxed)
+        if not holders or owner is schema.root or (is_shared and is_named):
+            return ".".join([owner.name] * bool(is_shared or holders) + labels)
+        owner, holder = holders[0]
+        labels.insert(0, holder.label)

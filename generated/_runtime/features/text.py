@@ -3,6 +3,8 @@
 
 from __future__ import annotations
 
+import functools
+
 import numpy as np
 
 from ..arrays import Array, lengths_of
@@ -15,14 +17,33 @@ _MOST_VALUES = 4096
 _FEWEST_BUCKETS = 64
 # A field with no more values than this is a set of categories, of which none is rare.
 _FEW_VALUES = 32
+_ALPHABETS_END = 0x2000
 
 
 def pieces(texts: Strings) -> tuple[Array, Array]:
     """Offsets and hashes of each text's pieces. The first piece is the whole text."""
     offsets = np.zeros(len(texts) + 1, np.int64)
     hashes = np.empty(kernel.most_pieces(texts.lengths), np.int64)
-    compiled(kernel.cut)(texts.offsets, texts.data, offsets[1:], hashes)
+    data, is_ascii = texts.data, texts.data.max(initial=0) < 0x80
+    if not is_ascii:
+        data = data.copy()
+        compiled(kernel.fold_case)(texts.offsets, data, _small_letters())
+    compiled(kernel.cut)(texts.offsets, data, offsets[1:], hashes)
+    if not is_ascii:
+        hashes[offsets[:-1]] = texts.hashes()
     return offsets, hashes[: offsets[-1]]
+
+
+@functools.cache
+def _small_letters() -> Array:
+    """For each code point of the alphabets, its lower case if that is as long."""
+    codes = np.arange(_ALPHABETS_END)
+    for code in range(0x80, _ALPHABETS_END):
+        # By way of the capital, so that a final sigma is like any other.
+        small = chr(code).upper().lower()
+        if len(small) == 1 and len(small.encode()) == len(chr(code).encode()):
+            codes[code] = ord(small)
+    return codes
 
 
 def fit_vocabulary(column: Strings, most_buckets: int) -> Vocabulary:

@@ -62,7 +62,12 @@ def epoch_instants(column: Column, step: int) -> Array:
     """For numbers that were found to be times, among which zero or less means unset."""
     assert isinstance(column, Numbers)
     is_set = column.mask() & (column.values > 0)
-    return np.where(is_set, _scaled(column.values, step), NO_TIME)
+    return without_placeholders(np.where(is_set, _scaled(column.values, step), NO_TIME))
+
+
+def without_placeholders(times: Array) -> Array:
+    """The years 1 and 9999 mean no time. As anchors, they would make ages dates."""
+    return np.where(np.abs(times) > _FARTHEST - _DAY, NO_TIME, times)
 
 
 def instants(column: Column, scalar: Scalar, unit: str | None) -> Array:

@@ -14,6 +14,7 @@ VALUE, WORD, GRAM = 0, 1, 2
 # How much of a long value is cut into pieces. Its hash covers all of it.
 WORD_BYTES = 4096
 GRAM_BYTES = 256
+ANY_LETTER = ord("a")
 
 
 @inlined
@@ -86,14 +87,57 @@ def intern(
 
 
 @inlined
-def in_word(byte: int) -> bool:
-    return byte >= 0x80 or 97 <= lower(byte) <= 122 or 48 <= byte <= 57
+def character(data: Array, position: int, end: int) -> tuple[int, int]:
+    """A code point and its length in bytes. A byte that is no UTF-8 is a letter."""
+    code = signed(data[at(position)])
+    if code < 0x80:
+        return code, 1
+    size = 2 if code < 0xE0 else 3 if code < 0xF0 else 4
+    is_valid = 0xC2 <= code <= 0xF4 and position + size <= end
+    code &= 0x7F >> size
+    for each in range(position + 1, min(position + size, end)):
+        byte = signed(data[at(each)])
+        is_valid = is_valid and byte & 0xC0 == 0x80
+        code = code << 6 | byte & 0x3F
+    return (code, size) if is_valid and code >= 0x80 else (ANY_LETTER, 1)
+
+
+@kernel
+def fold_case(offsets: Array, data: Array, small: Array) -> None:
+    """Replace code points beyond ASCII by their entries in `small`, in place."""
+    for i in range(len(offsets) - 1):
+        position, end = offsets[i], offsets[i + 1]
+        while position < end:
+            code, size = character(data, position, end)
+            if size > 1 and code < len(small) and small[code] != code:
+                code = signed(small[code])
+                for each in range(position + size - 1, position, -1):
+                    data[at(each)] = 0x80 | code & 0x3F
+                    code >>= 6
+                data[at(position)] = (0xF00 >> size | code) & 0xFF
+            position += size
+
+
+@inlined
+def in_word(code: int) -> bool:
+    return code >= 0x80 or 97 <= lower(code) <= 122 or 48 <= code <= 57
+
+
+@inlined
+def stands_alone(code: int) -> bool:
+    """Signs beyond ASCII, and the characters of scripts that have no spaces."""
+    if code < 0xE00:
+        # Latin-1's signs, the Arabic comma and question mark, and the Indic full stop.
+        return 0xA0 <= code <= 0xBF or code in (0x60C, 0x61F, 0x964)
+    # Thai to Burmese, Khmer, then punctuation, symbols, East Asian scripts and emoji.
+    return code < 0x10A0 or 0x1780 <= code < 0x1800 or code >= 0x2000
 
 
 @kernel
 def cut(offsets: Array, data: Array, ends: Array, out: Array) -> None:
     """Hash each string whole, by word, and by three characters, into `out`.
 
+    Where no spaces mark the words, each character and each pair counts as one.
     `ends[i]` becomes the end of string `i`'s pieces. `most_pieces` gives the room.
     """
     count = 0
@@ -102,13 +146,23 @@ def cut(offsets: Array, data: Array, ends: Array, out: Array) -> None:
         out[count] = digest(data, start, end, VALUE)
         count += 1
 
-        stop, word = min(end, start + WORD_BYTES), start
-        for position in range(start, stop + 1):
-            if position == stop or not in_word(data[position]):
+        stop, word, position, last = min(end, start + WORD_BYTES), start, start, -1
+        while position <= stop:
+            code, size = character(data, position, stop) if position < stop else (0, 1)
+            is_alone = stands_alone(code)
+            if is_alone or not in_word(code):
                 if word < position:
                     out[count] = digest(data, word, position, WORD)
                     count += 1
-                word = position + 1
+                word = position + size
+            if is_alone:
+                out[count] = digest(data, position, word, WORD)
+                count += 1
+                if last >= 0:
+                    out[count] = digest(data, last, word, WORD)
+                    count += 1
+            last = position if is_alone else -1
+            position += size
 
         # The window starts and ends short, which marks prefixes and suffixes.
         stop, first, second, third = min(end, start + GRAM_BYTES), start, start, start
@@ -124,5 +178,5 @@ def cut(offsets: Array, data: Array, ends: Array, out: Array) -> None:
 
 
 def most_pieces(lengths: Array) -> int:
-    words = np.minimum(lengths, WORD_BYTES) // 2 + 1
+    words = np.minimum(lengths, WORD_BYTES)
     return int((words + np.minimum(lengths, GRAM_BYTES) + 2).sum())

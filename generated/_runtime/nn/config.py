@@ -3,6 +3,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from numbers import Integral
 
 from ..errors import UsageError, did_you_mean
 
@@ -31,10 +32,16 @@ class Config:
 
     def __post_init__(self) -> None:
         for name in ("dim", "depth", "members", "bins", "token_dim", "token_buckets"):
-            if (value := getattr(self, name)) is not None and value < 1:
-                raise UsageError(f"Config.{name} must be at least 1")
+            value = getattr(self, name)
+            if value is None and name == "members":
+                continue
+            if not isinstance(value, Integral) or int(value) < 1:
+                raise UsageError(f"Config.{name} must be a whole number, at least 1")
+            # NumPy's numbers, as a search over settings gives them, could not be saved.
+            object.__setattr__(self, name, int(value))
         if not 0 <= self.dropout < 1:
             raise UsageError("Config.dropout must be at least 0 and below 1")
+        object.__setattr__(self, "dropout", float(self.dropout))
         by_bag = {bag: _poolings(names) for bag, names in self.bag_pooling.items()}
         object.__setattr__(self, "pooling", _poolings(self.pooling))
         object.__setattr__(self, "bag_pooling", by_bag)

@@ -12,8 +12,9 @@ from ..arrays import Array
 from ..columns import Column, Numbers
 from ..errors import UsageError
 from ..features.numbers import as_floats
-from ..features.scope import Scope
+from ..features.scope import NO_TIME, Scope
 from ..features.times import instants
+from ..schema import Field
 from ..values import python_values
 from .field import FIELD_STD, FieldEncoder
 from .numbers import Vector
@@ -44,24 +45,39 @@ class Values(PreparedColumn):
 
 
 class Custom(FieldEncoder):
-    """Gives `module` the values that are present, and expects (values, dim) back."""
+    """Gives `module` the values that are present, and expects (values, dim) back.
+
+    Numbers come as a tensor, times as nanoseconds since 1970, and all else as a list.
+    """
 
     def __init__(self, replaced: FieldEncoder, module: nn.Module) -> None:
         super().__init__(replaced.config)
         self.module = module
         self.absent = nn.Parameter(torch.randn(self.config.dim) * FIELD_STD)
-        self.matrix = replaced.matrix if isinstance(replaced, Vector) else None
-        self.length = replaced.length if isinstance(replaced, Vector) else None
+        # It still knows how to read the column. In a tuple, it is no submodule.
+        self._replaced = (replaced,)
+
+    def bind(self, field: Field) -> None:
+        super().bind(field)
+        self._replaced[0].bind(field)
+
+    def instants(self, column: Column) -> Array | None:
+        return self._replaced[0].instants(column)
 
     def calibrate(self, column: Column, scope: Scope) -> None:
         if calibrate := getattr(self.module, "calibrate", None):
             rows, device = np.arange(len(column)), self.absent.device
-            calibrate(self.prepare(column, scope).select(rows, device).values)
+            calibrate(self._cast(self.prepare(column, scope).select(rows, device)))
 
     def prepare(self, column: Column, scope: Scope) -> Values:
-        if self.matrix:
-            values, present = self.matrix(column)
-            values = values.astype(np.float32)
+        (replaced,) = self._replaced
+        if isinstance(replaced, Vector):
+            values, present = replaced.matrix(column)
+            with np.errstate(over="ignore"):
+                values = values.astype(np.float32)
+        elif (times := self.instants(column)) is not None:
+            present = times != NO_TIME
+            values = times[present]
         else:
             present = column.mask()
             values = self._plain(column.take(np.flatnonzero(present)))
@@ -71,7 +87,10 @@ class Custom(FieldEncoder):
         absent = self.absent.expand(given.size, -1)
         if not len(given.rows):
             return absent
-        vectors, wanted = self.module(given.values), (len(given.rows), self.config.dim)
+        vectors, wanted = self.module(self._cast(given)), (
+            len(given.rows),
+            self.config.dim,
+        )
         if not torch.is_tensor(vectors) or vectors.shape != wanted:
             got = tuple(vectors.shape) if torch.is_tensor(vectors) else type(vectors)
             raise UsageError(
@@ -79,6 +98,13 @@ class Custom(FieldEncoder):
                 f"(values, Config.dim), here {wanted}, not {got}"
             )
         return absent.index_copy(0, given.rows, vectors.to(absent.dtype))
+
+    def _cast(self, given: Given) -> Tensor | list[Any]:
+        """Floats follow the model's precision."""
+        values = given.values
+        if isinstance(values, Tensor) and values.is_floating_point():
+            return values.to(self.absent.dtype)
+        return values
 
     def _plain(self, column: Column) -> Array:
         meaning = self.scalar.meaning

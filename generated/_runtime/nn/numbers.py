@@ -155,7 +155,9 @@ class Time(Projected):
         return f"Time:{self.unit}" if self.unit else "Time"
 
     def instants(self, column: Column) -> Array:
-        return times.instants(column, self.scalar, self.unit)
+        return times.without_placeholders(
+            times.instants(column, self.scalar, self.unit)
+        )
 
     def calibrate(self, column: Column, scope: Scope) -> None:
         self.adopt(times.Clock.fit(self.instants(column), scope, self.config.bins))
