@@ -322,7 +322,8 @@ def test_training_stops_early_and_keeps_the_best_epoch(user):
 
     assert len(history) < 200
     (kept,) = [each for each in history if each.kept]
-    assert kept.valid_loss == min(each.valid_loss for each in history)
+    near = 1.04 * min(each.valid_loss for each in history)
+    assert kept is [each for each in history if each.valid_loss < near][-1]
     assert model.loss(valid).item() == pytest.approx(kept.valid_loss, abs=1e-5)
 
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from .arrays import Array
 from .errors import UsageError
 
-_LEARNING_RATE = 5e-3
+LEARNING_RATE = 5e-3
 _FEWEST_STEPS = 800
 _PATIENCE = 150
 _MOST_MEMBERS = 5
@@ -35,7 +35,7 @@ class Schedule:
         epochs = epochs or max(
             math.ceil(_FEWEST_STEPS / steps), min(10, math.ceil(20_000 / steps))
         )
-        return cls(epochs, steps, rate or _LEARNING_RATE)
+        return cls(epochs, steps, rate or LEARNING_RATE)
 
     @property
     def patience(self) -> int:

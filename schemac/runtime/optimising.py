@@ -13,10 +13,13 @@ from .kernels import layers
 from .nn.numbers import Number
 from .nn.product import Encoder
 from .nn.tables import Table
-from .schedule import Schedule
+from .schedule import LEARNING_RATE, Schedule
 
-_WEIGHT_DECAY = 0.05
-# A value moves only its own row of a table, and seldom, so tables take larger steps.
+# Weight decay makes a step's effect fade over about this many epochs, so it is stronger
+# on small data. Those tables have dropout instead, and little decay.
+_MEMORY = 25
+_TABLE_DECAY = 0.05
+# A rare row of a table is in few minibatches, so such tables take larger steps.
 _TABLE_RATE = 6
 # The average reaches back over about a fifth of the steps so far.
 _AVERAGING_POWER = 4
@@ -89,9 +92,12 @@ class Optimiser:
     def __init__(self, model: nn.Module, schedule: Schedule) -> None:
         self.schedule = schedule
         self.steps = self._averaged_at = 0
-        self._tables = [e.weight for e in model.modules() if isinstance(e, Table)]
+        tables = [each for each in model.modules() if isinstance(each, Table)]
+        self._tables = [each.weight for each in tables if each.has_rare_rows]
         self._sparse: dict[nn.Parameter, _SparseState] = {}
-        self._groups = _parameter_groups(model, set(self._tables))
+        steps = _MEMORY * max(schedule.steps, 4)
+        decay = 1 / (LEARNING_RATE * steps)
+        self._groups = _parameter_groups(model, set(self._tables), decay)
         self._weights = [p.detach() for each in self._groups for p in each.parameters]
         self._means = [each.clone() for each in self._weights]
         self._prunable = list(_prunable(model))
@@ -111,7 +117,7 @@ class Optimiser:
         if self.steps % _EVERY == 0:
             self._prune(_EVERY * rate)
             for table in self._sparse:
-                table.detach().mul_(1 - _EVERY * rate * _TABLE_RATE * _WEIGHT_DECAY)
+                table.detach().mul_(1 - _EVERY * rate * _TABLE_RATE * _TABLE_DECAY)
             self._update_means()
 
     def average(self) -> list[Tensor]:
@@ -160,11 +166,14 @@ def _prunable(model: nn.Module) -> Iterator[tuple[float, list[Tensor], Tensor]]:
             yield _PRUNING * (1 - _FEW_NUMBERS / len(weights)), weights, sizes
 
 
-def _parameter_groups(model: nn.Module, tables: Container[nn.Parameter]) -> list[_Adam]:
+def _parameter_groups(
+    model: nn.Module, tables: Container[nn.Parameter], decay: float
+) -> list[_Adam]:
     groups: dict[tuple[float, float], list[nn.Parameter]] = {}
     for each in model.parameters():
         if each.requires_grad and each.numel():
-            share = _TABLE_RATE if each in tables else 1
-            decay = _WEIGHT_DECAY if each.ndim > 1 else 0
-            groups.setdefault((share, decay), []).append(each)
+            settings = (1, decay if each.ndim > 1 else 0)
+            if each in tables:
+                settings = _TABLE_RATE, _TABLE_DECAY
+            groups.setdefault(settings, []).append(each)
     return [_Adam(parameters, *settings) for settings, parameters in groups.items()]

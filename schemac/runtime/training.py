@@ -23,6 +23,9 @@ from .optimising import Optimiser
 from .schedule import Schedule
 
 _EVALUATION_BATCH = 1024
+# A rise in the validation loss is taken for noise up to this many examples' worth.
+# Otherwise a small validation set would often pick an early epoch by chance.
+_NOISE, _WIDEST_MARGIN = 4, 0.1
 
 
 class Epoch(NamedTuple):
@@ -42,6 +45,7 @@ class Member(NamedTuple):
 
 class _Best(NamedTuple):
     epoch: int
+    # The lowest validation loss so far, which this epoch's is near.
     loss: float
     weights: list[Tensor]
     factors: dict[Head, float]
@@ -61,6 +65,8 @@ def train(
     optimiser = Optimiser(model, schedule)
     history: list[Epoch] = []
     best = _Best(0, math.inf, [], {})
+    held = np.unique(np.concatenate([each.held_out for each in members]))
+    margin = 1 + min(_NOISE / max(len(held), 1), _WIDEST_MARGIN)
     total = schedule.epochs * schedule.steps
     bar = tqdm(total=total, unit="batch", disable=None if progress else True)
     with bar, _fitting(model):
@@ -89,8 +95,9 @@ def train(
             history.append(Epoch(mean_loss, valid_loss))
             if progress:
                 _report(bar, history, schedule.epochs)
-            if valid_loss is None or valid_loss < best.loss or not best.weights:
-                best = _Best(epoch, valid_loss or 0.0, weights, factors)
+            if valid_loss is None or valid_loss < best.loss * margin or not epoch:
+                lowest = min(best.loss, valid_loss or 0.0)
+                best = _Best(epoch, lowest, weights, factors)
             elif epoch - best.epoch >= schedule.patience:
                 break
 

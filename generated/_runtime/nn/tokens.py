@@ -13,7 +13,7 @@ from ..features.categories import ABSENT, Vocabulary, all_symbols, keys_of
 from ..features.scope import Scope
 from ..schema import Field
 from .config import Config
-from .field import FieldEncoder, Remark
+from .field import FIELD_STD, FieldEncoder, Remark
 from .prepared import Dense, Texts, Tokens
 from .product import Lookup
 from .tables import Table
@@ -23,7 +23,7 @@ class Category(FieldEncoder):
     """A learned vector for each flag, enum value or frequent code."""
 
     stats: Vocabulary
-    _MOST_KEYS = 65_536
+    _FEW, _MOST_KEYS = 32, 65_536
 
     def __init__(self, config: Config) -> None:
         super().__init__(config)
@@ -40,6 +40,8 @@ class Category(FieldEncoder):
 
     def adopt(self, stats: Vocabulary) -> None:
         self.stats = stats
+        # Few values start far apart. Many start as one, lest rare ones be noise.
+        self.table.std = FIELD_STD if len(stats) <= self._FEW else FIELD_STD / 10
         self.table.fit_to(stats)
 
     def calibrate(self, column: Column, scope: Scope) -> None:
@@ -121,7 +123,7 @@ class Text(FieldEncoder):
             sums = self.table.sums(texts.tokens, texts.offsets, texts.shares)
             texts.vectors[self] = sums @ self.weight
         kept = None
-        if self.regularises and self.table.keep_rates is not None:
+        if self.regularises and self.table.has_rare_rows:
             # The pieces of a short value stand in for each other, so all go together.
             kept = self.table.kept(texts.wholes.index_select(0, texts.text_of_row))
         return Lookup(texts.vectors[self], texts.text_of_row, kept)

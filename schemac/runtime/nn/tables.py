@@ -41,6 +41,10 @@ class Table(Calibrated):
             rates = 1 - _MOST_DROPPED * _OFTEN / (_OFTEN + vocabulary.counts)
             self.keep_rates = torch.from_numpy(rates).to(self.weight)
 
+    @property
+    def has_rare_rows(self) -> bool:
+        return self.keep_rates is not None
+
     def carry_over(self, old: Tensor, sources: Array) -> None:
         """Keep the vectors of the rows that an earlier vocabulary had too."""
         if len(old) and len(self.weight):
@@ -78,7 +82,10 @@ class Table(Calibrated):
     def _used(self, rows: Tensor) -> tuple[Tensor, Tensor]:
         """Vectors and rows to look up, such that a large table's gradient is sparse."""
         if not (
-            self.is_fitting and len(self.weight) > _LARGE and fused.applies(self.weight)
+            self.is_fitting
+            and self.has_rare_rows
+            and len(self.weight) > _LARGE
+            and fused.applies(self.weight)
         ):
             return self.weight, rows
         distinct, places = map(
