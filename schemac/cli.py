@@ -1,6 +1,7 @@
 """The `schemac` command."""
 
 import argparse
+import json
 import os
 import shlex
 import sys
@@ -11,9 +12,11 @@ from pathlib import Path
 from typing import Any
 
 from .diagnostics import Collector, CompileError, error
+from .diff.report import compare
+from .diff.sides import plan_sides
 from .frontends import read_schemas
 from .options import Options
-from .output import apply_changes, plan_changes
+from .output import apply_changes, changed_options, other_packages, plan_changes
 from .package import Package, plan_packages
 from .passes.roots import find_roots
 from .project import Project, find_project
@@ -30,12 +33,14 @@ def main(argv: Sequence[str] | None = None) -> int:
     arguments = _parser().parse_args(argv)
     try:
         project = find_project()
-        packages = _plan(_requests(arguments, project))
+        if arguments.command == "diff":
+            return _diff(arguments, project)
+        packages = _plan(_requests(arguments.files, arguments, project))
         if arguments.command == "inspect":
             _print("\n\n".join(map(outline, packages)))
             return 0
         folder = arguments.output or project.output or _DEFAULT_OUTPUT
-        return _compile(packages, folder, arguments.check, arguments.force)
+        return _compile(packages, folder, arguments)
     except CompileError as problem:
         print(problem, file=sys.stderr)
     except BrokenPipeError:
@@ -51,9 +56,8 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _parser() -> argparse.ArgumentParser:
-    shared = argparse.ArgumentParser(add_help=False)
-    add = shared.add_argument
-    add(
+    files = argparse.ArgumentParser(add_help=False)
+    files.add_argument(
         "files",
         nargs="*",
         type=Path,
@@ -61,6 +65,8 @@ def _parser() -> argparse.ArgumentParser:
         help=".proto or .avsc files, a descriptor set or an Avro data file; "
         "default: those under [tool.schemac] in pyproject.toml",
     )
+    shared = argparse.ArgumentParser(add_help=False)
+    add = shared.add_argument
     add(
         "-I",
         "--include",
@@ -107,13 +113,13 @@ def _parser() -> argparse.ArgumentParser:
     )
     commands.add_parser(
         "inspect",
-        parents=[shared],
+        parents=[files, shared],
         epilog=epilog,
         help="print the tree as the compiler sees it",
     )
     add = commands.add_parser(
         "compile",
-        parents=[shared],
+        parents=[files, shared],
         epilog=epilog,
         help="write a package for each schema",
     ).add_argument
@@ -121,25 +127,41 @@ def _parser() -> argparse.ArgumentParser:
     add(
         "--check", action="store_true", help="write nothing; exit with 1 if out of date"
     )
-    add("--force", action="store_true", help="replace files that schemac did not write")
+    add(
+        "--force",
+        action="store_true",
+        help="replace files that are edited, or not schemac's",
+    )
+    add = commands.add_parser(
+        "diff",
+        parents=[shared],
+        epilog=f"The options apply to both schemas. {epilog}",
+        help="say what a change does to checkpoints and stored records; "
+        "exit with 1 if it breaks either",
+    ).add_argument
+    add("old", type=Path, metavar="OLD")
+    add("new", type=Path, metavar="NEW")
+    add("--json", action="store_true", help="print JSON")
     return parser
 
 
-def _requests(arguments: argparse.Namespace, project: Project) -> list[Options]:
+def _requests(
+    files: Sequence[Path], arguments: argparse.Namespace, project: Project
+) -> list[Options]:
     """A listed schema brings its options; a flag replaces the one of its name."""
     flags: dict[str, Any] = {
         each.name: tuple(value) if isinstance(value, list) else value
         for each in fields(Options)
         if each.name != "files" and (value := getattr(arguments, each.name)) is not None
     }
-    if not arguments.files:
+    if not files:
         if not project.schemas:
             raise error(None, "name a schema, or list some under [tool.schemac]")
         if flags.keys() - {"include"}:
             raise error(None, "name the schema that these options are for")
         return [replace(each, **flags) for each in project.schemas]
 
-    named = {file.resolve(): file for file in arguments.files}
+    named = {file.resolve(): file for file in files}
     listed = [
         each
         for each in project.schemas
@@ -184,14 +206,41 @@ def _plan(requests: Sequence[Options]) -> list[Package]:
     return packages
 
 
-def _compile(packages: list[Package], folder: Path, check: bool, force: bool) -> int:
-    changes = plan_changes(folder, render(packages))
-    if check:
+def _diff(arguments: argparse.Namespace, project: Project) -> int:
+    old, new = arguments.old, arguments.new
+    # Either may be the listed one, and it may be listed among others.
+    listed = [
+        replace(each, files=(new,))
+        for each in project.schemas
+        if {old.resolve(), new.resolve()} & {file.resolve() for file in each.files}
+    ]
+    first, *others = _requests([new], arguments, Project(None, tuple(listed)))
+    if others:
+        raise error(
+            None, f"several packages are listed for {new}; pick one with --name"
+        )
+    report = compare(*plan_sides(old, new, first))
+    _print(json.dumps(report.as_json(), indent=2) if arguments.json else str(report))
+    return int(report.is_breaking)
+
+
+def _compile(
+    packages: list[Package], folder: Path, arguments: argparse.Namespace
+) -> int:
+    files = render(packages)
+    changes = plan_changes(folder, files)
+    warnings = list(changed_options(changes))
+    if not arguments.files:
+        unlisted = other_packages(folder, files)
+        warnings += [f"{each} is not listed under [tool.schemac]" for each in unlisted]
+    for warning in warnings:
+        print(f"warning: {warning}", file=sys.stderr)
+    if arguments.check:
         _print(
             "".join(change.report() for change in changes) or f"{folder} is up to date."
         )
         return 1 if changes else 0
-    apply_changes(changes, force)
+    apply_changes(folder, files, changes, arguments.force)
     for package in packages:
         _print(_describe(package, folder / package.name))
     _print(f"{counted(len(changes), 'file')} changed. Next:")

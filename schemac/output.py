@@ -1,14 +1,18 @@
 """Bringing an output folder in line with the rendered files."""
 
 import difflib
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 from .diagnostics import CompileError, Diagnostic, Position, error
-from .render.files import MARK
+from .render import stamps
+from .render.files import RUNTIME
 from .render.loader import SCHEMA_FILES
-from .runtime.atomic import replacing
+from .writing import DRAFT, write_all
+
+_LOADER = "loader.py"
 
 
 @dataclass(frozen=True)
@@ -17,14 +21,18 @@ class Change:
     # None for a file that is not there, or should not be.
     old: str | None
     new: str | None
-    # Whether it would replace a file that schemac did not write.
-    foreign: bool = False
+    # Why it takes --force, if it does.
+    objection: str | None = None
 
     def report(self) -> str:
         if self.old is None or self.new is None:
             return f"{'missing' if self.old is None else 'left over'}: {self.path}\n"
-        old, new = self.old.splitlines(True), self.new.splitlines(True)
-        return "".join(difflib.unified_diff(old, new, str(self.path), str(self.path)))
+        old, new = (e.removesuffix("\n") + "\n" for e in (self.old, self.new))
+        name = str(self.path)
+        lines = difflib.unified_diff(
+            old.splitlines(True), new.splitlines(True), name, name
+        )
+        return "".join(lines) or f"its last line break differs: {self.path}\n"
 
 
 def plan_changes(folder: Path, files: Mapping[str, str]) -> list[Change]:
@@ -35,43 +43,113 @@ def plan_changes(folder: Path, files: Mapping[str, str]) -> list[Change]:
             if parent.exists() and not parent.is_dir():
                 raise error(None, f"{parent} is a file, where a folder is needed")
         old = _read(path)
-        foreign = old is not None and not _is_ours(path)
+        if old == new:
+            continue
+        objection = None if old is None else _objection(path, old)
         # The output folder may be a package of the user's own.
-        if old != new and not (foreign and name == "__init__.py"):
-            changes.append(Change(path, old, new, foreign))
+        if not (objection and name == "__init__.py"):
+            changes.append(Change(path, old, new, objection))
     changes += [Change(path, _read(path), None) for path in _stale(folder, files)]
     return changes
 
 
-def apply_changes(changes: list[Change], force: bool) -> None:
-    message = "schemac did not write this file; move it, or replace it with --force"
-    foreign = [Diagnostic(Position(str(c.path)), message) for c in changes if c.foreign]
-    if foreign and not force:
-        raise CompileError(*foreign)
+def apply_changes(
+    folder: Path, files: Mapping[str, str], changes: list[Change], force: bool
+) -> None:
+    problems = [
+        Diagnostic(Position(str(each.path)), each.objection)
+        for each in changes
+        if each.objection and not force
+    ]
+    if any(_changes_runtime(folder, each) for each in changes):
+        problems += map(_stranded, other_packages(folder, files))
+    if problems:
+        raise CompileError(*problems)
+    # A loader comes last, so that even a killed run leaves no file looking edited.
+    ordered = sorted(changes, key=lambda each: each.path.name == _LOADER)
+    write_all({each.path: each.new for each in ordered})
+
+
+def other_packages(folder: Path, files: Mapping[str, str]) -> list[Path]:
+    """The generated packages in the folder that are not being written."""
+    return [
+        loader.parent
+        for loader in sorted(folder.glob(f"*/{_LOADER}"))
+        if f"{loader.parent.name}/{_LOADER}" not in files
+        and (_read(loader) or "").startswith(stamps.MARK)
+    ]
+
+
+def changed_options(changes: list[Change]) -> Iterator[str]:
+    """How each package's root and options differ from those it was last given."""
     for change in changes:
-        if change.new is None:
-            change.path.unlink()
-        else:
-            with replacing(change.path) as stream:
-                stream.write(change.new.encode())
+        old, new = change.old or "", change.new or ""
+        if change.path.name != _LOADER or not all(map(stamps.root_of, (old, new))):
+            continue
+        roots = stamps.root_of(old), stamps.root_of(new)
+        if roots[0] != roots[1]:
+            yield f"{change.path.parent} had the root {roots[0]}, and now {roots[1]}"
+        before, after = _flags(old), _flags(new)
+        for what, flags in (("without", before - after), ("with", after - before)):
+            if flags:
+                yield (
+                    f"{change.path.parent} is now compiled {what} "
+                    f"{' '.join(sorted(flags))}, unlike last time"
+                )
+
+
+def _flags(loader: str) -> set[str]:
+    flags = re.split(r" (?=--[a-z-]+ )", stamps.command_of(loader))[1:]
+    # These two show in the root and in the folder's name.
+    return {each for each in flags if not each.startswith(("--root ", "--name "))}
+
+
+def _changes_runtime(folder: Path, change: Change) -> bool:
+    """Whether it is more than a repair of a file that is missing or edited."""
+    if change.old is None or not change.path.is_relative_to(folder / RUNTIME):
+        return False
+    stamp = stamps.stamp_of(change.old)
+    return stamp is not None and stamp != stamps.stamp_of(change.new or "")
+
+
+def _stranded(package: Path) -> Diagnostic:
+    command = stamps.command_of(_read(package / _LOADER) or "")
+    return Diagnostic(
+        Position(str(package / _LOADER)),
+        f"this package needs the {RUNTIME}/ of another schemac, which would be "
+        f"replaced; list it under [tool.schemac] and run `schemac compile`, or delete "
+        f"{package} and then make it again ({command})",
+    )
 
 
 def _stale(folder: Path, files: Mapping[str, str]) -> Iterator[Path]:
     """Our files that are no longer made, within the folders that are being written."""
+    yield from sorted(folder.glob(f".*{DRAFT}"))
     for owned in sorted({name.partition("/")[0] for name in files if "/" in name}):
         for path in sorted((folder / owned).rglob("*")):
             is_source = path.suffix == ".py" or path.name in SCHEMA_FILES.values()
-            is_current = path.relative_to(folder).as_posix() in files
-            if is_source and not is_current and _is_ours(path):
+            if path.relative_to(folder).as_posix() in files or not path.is_file():
+                continue
+            if path.suffix == DRAFT or (
+                is_source and not _objection(path, _read(path) or "")
+            ):
                 yield path
 
 
-def _is_ours(path: Path) -> bool:
+def _objection(path: Path, content: str) -> str | None:
+    """None for a file that is as schemac wrote it."""
     if path.name in SCHEMA_FILES.values():
-        # JSON has no comments, so the loader that reads it vouches for it.
-        loader = _read(path.with_name("loader.py")) or ""
-        return loader.startswith(MARK) and f'with_name("{path.name}")' in loader
-    return (_read(path) or "").startswith(MARK)
+        loader = _read(path.with_name(_LOADER)) or ""
+        is_ours = loader.startswith(stamps.MARK) and f'"{path.name}"' in loader
+        is_intact = stamps.vouches(loader, path.name, content)
+    else:
+        is_ours = stamps.MARK in content
+        is_intact = stamps.is_intact(path.name, content)
+    if is_intact:
+        return None
+    if is_ours:
+        return "this file was edited; move the edits, or discard them with --force"
+    return "schemac did not write this file; move it, or replace it with --force"
 
 
 def _read(path: Path) -> str | None:

@@ -53,10 +53,10 @@ def plan_packages(options: Options) -> list[Package]:
         raise error(
             None, f"--name fits one package, but {files} give one each; add --root"
         )
-    return [_plan(root, options, alone=len(roots) == 1) for root in roots]
+    return [plan_package(root, options, alone=len(roots) == 1) for root in roots]
 
 
-def _plan(root: Root, options: Options, alone: bool) -> Package:
+def plan_package(root: Root, options: Options, alone: bool = True) -> Package:
     cycles.refuse_endless(root.product)
     annotated = annotate(root.product, options)
     product = annotated.grouping.product if annotated.grouping else annotated.record

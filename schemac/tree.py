@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Literal
 
 from .diagnostics import Position
+from .runtime.avro_schema import AvroType
 from .runtime.scalars import Scalar
 
 Language = Literal["protobuf", "avro"]
@@ -124,6 +125,10 @@ class Field:
     # Protobuf's field number, and whether the field is encoded as a group.
     number: int = 0
     group: bool = False
+    # In Avro: its earlier names, its whole type, and the branch that it stands for.
+    aliases: Sequence[str] = ()
+    avro_type: AvroType | None = None
+    avro_branch: AvroType | None = None
 
     # Set from the options.
     role: Role = Role.INPUT
@@ -169,6 +174,15 @@ class Field:
         return self.item.product if isinstance(self.item, Reference) else None
 
     @property
+    def type_aliases(self) -> Sequence[str]:
+        """The earlier names of the Avro type that it holds, alone or in a list."""
+        held = self.avro_branch
+        if held and held.kind == "array":
+            named = [each for each in held.parts[0].branches if each.name]
+            held = named[0] if len(named) == 1 else None
+        return held.aliases if held else ()
+
+    @property
     def is_encoded(self) -> bool:
         is_null = self.leaf is not None and self.leaf.scalar.meaning == "null"
         return self.role is Role.INPUT and not is_null
@@ -199,6 +213,8 @@ class Product:
     fields: list[Field] = field(default_factory=list)
     # For a copy that has options of its own: the path at which it stands.
     place: tuple[str, ...] | None = None
+    # The field numbers that Protobuf's `reserved` keeps from being used again.
+    reserved: Sequence[range] = ()
 
     def copy(self) -> Product:
         return replace(self, fields=[each.copy() for each in self.fields])

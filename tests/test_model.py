@@ -403,7 +403,7 @@ def test_a_checkpoint_that_does_not_fit_says_why(build, user, tmp_path):
     foreign = path.read_bytes()
     tensors = {"x": torch.zeros(1)}
     cases = {
-        foreign: "its targets are n, not label",
+        foreign: "--target label: added\n(.|\n)*--target n: removed",
         foreign[:-9]: "cut short",
         safetensors.torch.save(tensors): "not a checkpoint",
         safetensors.torch.save(tensors, {"schemac": '{"format": 99}'}): "newer",

@@ -2,12 +2,13 @@
 
 import contextlib
 from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from ..diagnostics import CompileError, Position, error
 from ..runtime import scalars
-from ..runtime.avro_schema import AvroType, Parser, SchemaError, dump
+from ..runtime.avro_schema import AvroType, Parser, SchemaError, dump, parse
 from ..runtime.errors import DataError
 from ..runtime.reading.avro.header import MAGIC, read_header
 from ..tree import (
@@ -153,7 +154,7 @@ class _Lowering:
                 position = position_of(each.source) or product.position
                 doc = _doc(each.source)
                 product.fields += self._fields(
-                    each.name, each.type, product, position, doc
+                    each.name, each.type, product, position, doc, each.aliases
                 )
 
     def _record(self, type_: AvroType) -> Product:
@@ -169,9 +170,7 @@ class _Lowering:
         """A product that Avro has no name for: a map's entry, or a boxed value."""
         product = Product(name, position, form=form)
         if form is Form.ENTRY:
-            product.fields.append(
-                Field("key", Leaf(scalars.STRING), position, "key: string")
-            )
+            product.fields += self._fields("key", parse("string"), product, position)
         product.fields += self._fields("value", value, product, position)
         return product
 
@@ -182,15 +181,20 @@ class _Lowering:
         owner: Product,
         position: Position,
         doc: str = "",
+        aliases: Sequence[str] = (),
     ) -> list[Field]:
         """One field; or for a union of several types besides null, one for each."""
         branches = [each for each in type_.branches if each.kind != "null"]
         optional = len(branches) < len(type_.branches) or not branches
+        make = partial(Field, optional=optional, aliases=aliases, avro_type=type_)
         if len(branches) < 2:
             node: Node = Leaf(scalars.NULL)
             if branches:
                 node = self._node(branches[0], owner, name, position)
-            return [Field(name, node, position, f"{name}: {type_}", doc, optional)]
+            only = branches[0] if branches else None
+            return [
+                make(name, node, position, f"{name}: {type_}", doc, avro_branch=only)
+            ]
 
         shorts = [each.short_name for each in branches]
         fields = []
@@ -201,7 +205,15 @@ class _Lowering:
             declaration = f"{name}: {branch}"
             choice = Choice(name, is_union=True)
             fields.append(
-                Field(label, node, position, declaration, doc, optional, choice)
+                make(
+                    label,
+                    node,
+                    position,
+                    declaration,
+                    doc,
+                    choice=choice,
+                    avro_branch=branch,
+                )
             )
             doc = ""
         return fields

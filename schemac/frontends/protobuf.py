@@ -138,7 +138,9 @@ class _Lowering:
             self.declared[str(full)] = _Declaration(full, raw, file, position, doc)
             if raw.DESCRIPTOR.name == "DescriptorProto":
                 form = Form.ENTRY if raw.options.map_entry else Form.RECORD
-                self.products[str(full)] = Product(full, position, doc, form)
+                reserved = [range(each.start, each.end) for each in raw.reserved_range]
+                product = Product(full, position, doc, form, reserved=reserved)
+                self.products[str(full)] = product
 
     def _refusal(self, file: Any, problem: TypeError) -> str:
         for name, _, _ in _declarations(file, Name(file.package, ()), ()):

@@ -37,6 +37,10 @@ def matching_types(products: Sequence[Product], name: str) -> list[Product]:
     return exact or [each for each in products if str(each.name).endswith(f".{name}")]
 
 
+def matches_stem(product: Product, path: Path) -> bool:
+    return _plain(product.name.short) == _plain(path.stem)
+
+
 def _requested_root(all_schemas: Sequence[Schemas], name: str) -> Root:
     owners = {each: schemas for schemas in all_schemas for each in schemas.products}
     files = [file for schemas in all_schemas for file in schemas.files]
@@ -98,10 +102,9 @@ def _rank(file: SchemaFile) -> list[Product]:
         for part in reach[each][1:]
         if not _is_rpc(each, file) and each not in reach.get(part, ())
     }
-    stem = _plain(file.path.stem)
 
     def rank(product: Product) -> tuple[bool, bool, int]:
-        is_named = _plain(product.name.short) == stem
+        is_named = matches_stem(product, file.path)
         return not is_named, _is_rpc(product, file), -len(reach[product])
 
     candidates = [p for p in file.products if p not in parts or not rank(p)[0]]

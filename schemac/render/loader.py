@@ -124,6 +124,8 @@ class _Builder:
             "optional_items": isinstance(field.node, Bag) and field.node.optional_items,
             "oneof" if is_oneof else "union": choice and str(choice.name),
             "group": field.group,
+            "aliases": list(map(str, field.aliases)),
+            "type_aliases": list(map(str, field.type_aliases)),
         }
         arguments = [self._scalar(field.leaf)] if field.leaf else []
         arguments += [f"{key}={value!r}" for key, value in keywords.items() if value]

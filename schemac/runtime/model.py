@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict, replace
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -14,8 +14,6 @@ from torch import Tensor, nn
 
 from . import (
     assembly,
-    checkpoint,
-    description,
     guards,
     preparing,
     remarks,
@@ -26,7 +24,9 @@ from . import (
 )
 from .arrays import Array, batches
 from .batch import BaseBatch
-from .errors import CheckpointError, UsageError
+from .checkpoints import additions, storing
+from .checkpoints.describing import Parts
+from .errors import UsageError, note
 from .examples import validation
 from .examples.examples import Examples
 from .nn.calibrated import Calibrated
@@ -64,6 +64,7 @@ class BaseModel(Calibrated):
         self.twins = nn.ModuleList()
         self.heads = nn.ModuleList(heads)
         self._batch = batch
+        self._tasks = {head.name: type(head).__name__ for head in heads}
         self._custom = dict(encoders or {})
         assembly.assemble(network, batch.schema, config, self._custom)
         self.adopt(Settled().stored())
@@ -85,17 +86,18 @@ class BaseModel(Calibrated):
         embedding = objective.prepared.embed(self._networks(), None)
         return objective.loss(embedding, np.arange(len(data)))
 
-    def calibrate(self, data: BaseBatch) -> Self:
+    def calibrate(self, data: BaseBatch, *, only_new: bool = False) -> Self:
         """Learn number scales, vocabularies and class lists from the data.
 
         Each column of its label table gets a head. This may replace parameters, so it
-        comes before making an optimiser.
+        comes before making an optimiser. `only_new` leaves alone all that a checkpoint
+        brought, and calibrates what the schema has gained since.
         """
         examples = self._examples(data)
         if not len(examples):
             raise UsageError("there are no examples to calibrate on")
-        self._calibrate_encoders(examples)
-        self._calibrate_heads(examples, again=True)
+        self._calibrate_encoders(examples, again=not only_new)
+        self._calibrate_heads(examples, again=not only_new)
         return self
 
     def fit(
@@ -114,7 +116,7 @@ class BaseModel(Calibrated):
 
         Without `valid`, a tenth of `data` is held out: at random, or the latest by the
         field `split_by_time`. Settings that are not given follow the size of the data.
-        Calibrates first, if that has not been done.
+        First calibrates whatever has not been.
         """
         if valid is not None and split_by_time is not None:
             raise UsageError("give either validation data or a time to split by")
@@ -135,8 +137,7 @@ class BaseModel(Calibrated):
                         heads, self._examples(each), f"the {what} data"
                     )
             guards.refuse_constant(heads, examples)
-            if not self._settled.suits(examples):
-                self._calibrate_encoders(examples)
+            self._calibrate_encoders(examples, again=False)
             guards.warn_of_leaks(heads, examples, self._visible)
 
             objective = self._objective(data)
@@ -172,43 +173,25 @@ class BaseModel(Calibrated):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the config, calibration and weights to one safetensors file."""
-        names = self._stored_names()
-        tensors = {names[key]: value for key, value in self.state_dict().items()}
-        header = {"config": asdict(self.config), "model": self._describe()}
-        checkpoint.write(path, header, tensors)
+        storing.save(path, self)
 
     @classmethod
     def load(
         cls,
         path: str | os.PathLike[str],
         encoders: Mapping[str, nn.Module] | None = None,
+        *,
+        migrate: bool = False,
     ) -> Self:
         """Read a checkpoint. The model is on the CPU, in evaluation mode.
 
-        `encoders` are as when it was made. They get their weights from the file.
+        `encoders` are as when it was made. They get their weights from the file. It may
+        be from an earlier schema, if it predicts the same on that schema's records.
+        With `migrate`, it need not.
         """
-        header, tensors = checkpoint.read(path)
         constructor: Any = cls
         custom = [encoders] if encoders else []
-        try:
-            with torch.random.fork_rng(devices=[]):
-                model: Self = constructor(Config(**header["config"]), *custom)
-                model.adopt(tensors["other/stats"].numpy())
-                changes = list(
-                    description.differences(header["model"], model._describe())
-                )
-                if not changes:
-                    names = model._stored_names()
-                    model.load_state_dict({key: tensors[names[key]] for key in names})
-        except (KeyError, TypeError, ValueError, RuntimeError) as error:
-            raise CheckpointError(
-                f"{path}: the checkpoint is damaged ({error})"
-            ) from None
-        if changes:
-            listed = "; ".join(changes[:5]) + ("; and more" if changes[5:] else "")
-            raise CheckpointError(
-                f"{path}: made for another schema or options: {listed}"
-            )
+        model: Self = storing.load(path, lambda c: constructor(c, *custom), migrate)[0]
         return model.eval()
 
     def adopt(self, stats: Array) -> None:
@@ -251,11 +234,28 @@ class BaseModel(Calibrated):
         head.bind(self._schema)
         return head.to(next(self.parameters())).train(self.training)
 
-    def _calibrate_encoders(self, examples: Examples) -> None:
+    def _calibrate_encoders(self, examples: Examples, again: bool) -> None:
+        if not again and self._settled.suits(examples):
+            return self._calibrate_additions(examples)
+        if not again and self._settled.is_calibrated:
+            note("note: the key or the cutoff changed, so all is calibrated again")
         self.adopt(self._settled.calibrated_on(examples).stored())
         for twin in self.twins:
             preparing.calibrate(self._visible(examples, twin))
         remarks.announce(preparing.calibrate(self._visible(examples)), self._schema)
+
+    def _calibrate_additions(self, examples: Examples) -> None:
+        before = self._settled
+        if not before.waiting:
+            return
+        self._settled = replace(before, waiting=[])
+        try:
+            parts = [self._visible(examples, each) for each in self._networks()]
+        finally:
+            self._settled = before
+        self.adopt(
+            replace(before, waiting=additions.calibrate(parts, before.waiting)).stored()
+        )
 
     def _calibrate_heads(self, examples: Examples, again: bool) -> None:
         """Those that have labels here; unless `again`, only if they had none before."""
@@ -287,6 +287,8 @@ class BaseModel(Calibrated):
         for head in self._heads():
             if head.name in known and (again or head.name not in before.tasks):
                 head.calibrate(examples)
+            elif head.name in known:
+                additions.meet_classes(head, examples)
 
     @property
     def _schema(self) -> Schema:
@@ -308,13 +310,8 @@ class BaseModel(Calibrated):
         rows = zip(*columns.values(), strict=True)
         return [dict(zip(columns, row, strict=True)) for row in rows]
 
-    def _describe(self) -> dict[str, Any]:
-        return description.describe(self.network, self._heads(), self._schema)
-
-    def _stored_names(self) -> dict[str, str]:
-        return description.stored_names(
-            self, self._networks(), self._heads(), self._schema
-        )
+    def _parts(self) -> Parts:
+        return Parts(self, self._schema, self._networks(), self._heads(), self._tasks)
 
     def _examples(self, data: BaseBatch) -> Examples:
         if not isinstance(data, self._batch):
@@ -330,7 +327,12 @@ class BaseModel(Calibrated):
         targets = [path for h in self._heads() if (path := h.target.path(self._schema))]
         anchors = self._settled.anchors(examples)
         return visible.visible_part(
-            examples.forest, network or self.network, keys, targets, anchors
+            examples.forest,
+            network or self.network,
+            keys,
+            targets,
+            anchors,
+            self._settled,
         )
 
     def _prepare(self, examples: Examples, device: torch.device) -> Prepared:

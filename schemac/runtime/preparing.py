@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -18,23 +18,26 @@ from .nn.field import Remark
 from .nn.inputs import Inputs, Rows
 from .nn.prepared import Groups, PreparedColumn, ScalarLists
 from .nn.product import Encoder
-from .paths import is_pair, key_field
 from .schema import Field, Table, Type
 from .visible import Visible
 from .walk import Visit
 
 
-def calibrate(visible: Visible) -> dict[Field, Remark]:
+def calibrate(
+    visible: Visible, only: Container[Field] | None = None
+) -> dict[Field, Remark]:
     """Calibrate the modules whose tables have rows, and return what they noticed."""
+    only = visible.modules if only is None else only
     records, contexts = _ancestry(visible)
     remarks = {
         field: remark
         for type_, record in records.items()
         for field, module in visible.by_type[type_].items()
-        if (remark := module.survey(visible.columns[field], record))
+        if field in only and (remark := module.survey(visible.columns[field], record))
     }
     for field, scope in _scopes(visible, records, contexts).items():
-        visible.modules[field].calibrate(visible.columns[field], scope)
+        if field in only:
+            visible.modules[field].calibrate(visible.columns[field], scope)
     return remarks
 
 
@@ -114,25 +117,36 @@ class Prepared:
 def _scopes(
     visible: Visible, records: Mapping[Type, Array], contexts: Mapping[Type, Array]
 ) -> dict[Field, Scope]:
-    """The scope of each encoded field whose table has any rows."""
-    latest = np.full(len(visible.forest), NO_TIME)
-    anchors = latest if visible.anchors is None else visible.anchors
+    """The scope of each encoded field whose table has any rows.
+
+    A time that came with a later schema neither anchors nor precedes the earlier ones.
+    """
+    generations = sorted({0, *visible.settled.generations.values()})
+    latest = {each: np.full(len(visible.forest), NO_TIME) for each in generations}
     scopes: dict[Field, Scope] = {}
     for type_, record in records.items():
+        own = {f: visible.generation(type_, f) for f in visible.by_type[type_]}
         siblings: dict[Field, Array] = {}
         for field, module in visible.by_type[type_].items():
             column = visible.columns[field]
             times = module.instants(column)
-            if times is not None and isinstance(column, Lists):
-                np.maximum.at(latest, record.repeat(column.lengths), times)
-            elif times is not None:
-                np.maximum.at(latest, record, times)
+            if times is None:
+                continue
+            owners = record
+            if isinstance(column, Lists):
+                owners = record.repeat(column.lengths)
+            else:
                 siblings[field] = times
-        scope = Scope(record, contexts[type_], anchors)
-        scopes |= dict.fromkeys(visible.by_type[type_], scope)
-        for field in siblings:
-            others = [times for each, times in siblings.items() if each is not field]
-            scopes[field] = replace(scope, siblings=others)
+            for each in generations[generations.index(own[field]) :]:
+                np.maximum.at(latest[each], owners, times)
+        for field, generation in own.items():
+            anchors = latest[generation] if visible.anchors is None else visible.anchors
+            others = [
+                times
+                for each, times in (siblings.items() if field in siblings else ())
+                if each is not field and own[each] <= generation
+            ]
+            scopes[field] = Scope(record, contexts[type_], anchors, others)
     return scopes
 
 
@@ -153,7 +167,7 @@ def _ancestry(visible: Visible) -> tuple[dict[Type, Array], dict[Type, Array]]:
     records[forest.root][forest.roots] = np.arange(len(forest))
     for visit in forest.walk(follow=modules):
         type_, rows = visit.type, visit.rows
-        key = key_field(type_) if is_pair(type_) else None
+        key = visible.pair_key(type_)
         if key and key.scalar and key in modules:
             keys = keys_of(forest.columns[key.index].take(rows), key.scalar)
             contexts[type_][rows], keyed[type_][rows] = keys, True

@@ -26,6 +26,8 @@ class Field:
     oneof: str | None
     union: str | None
     group: bool
+    aliases: tuple[str, ...]
+    type_aliases: tuple[str, ...]
 
     # Set by the Schema that holds the field.
     owner: str = ""
@@ -67,13 +69,17 @@ def field(
     oneof: str | None = None,
     union: str | None = None,
     group: bool = False,
+    aliases: Sequence[str] = (),
+    type_aliases: Sequence[str] = (),
 ) -> Any:
     """Declare a column. `name` is the schema's, where Python needs another.
 
-    Branches of a choice name their `oneof` (Protobuf) or `union` (Avro).
+    Branches of a choice name their `oneof` (Protobuf) or `union` (Avro). Avro's
+    aliases, of the field and of its type, let a checkpoint follow a rename.
     """
     nullable = optional or bool(oneof)
-    return Field(scalar, number, name, nullable, optional_items, oneof, union, group)
+    declared = scalar, number, name, nullable, optional_items, oneof, union, group
+    return Field(*declared, tuple(aliases), tuple(type_aliases))
 
 
 class Table:
@@ -121,6 +127,10 @@ class Type:
     @property
     def is_boxed(self) -> bool:
         return issubclass(self.table, Boxed)
+
+    def place_of(self, field: Field) -> str:
+        """What a checkpoint calls one of its fields."""
+        return f"{self.table.__name__}/{field.label}"
 
 
 @dataclass(frozen=True)

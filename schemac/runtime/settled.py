@@ -28,6 +28,12 @@ class Settled:
     has_cutoffs: bool = False
     # The `key`, `cutoff` and `label` options that the label table was read with.
     table: dict[str, Any] = field(default_factory=dict)
+    # The fields that later schemas added, as TABLE/FIELD: with which change each came,
+    # and those that have yet to be calibrated.
+    generations: dict[str, int] = field(default_factory=dict)
+    waiting: list[str] = field(default_factory=list)
+    # For a table whose names no longer show it, the field that is its rows' context.
+    pair_keys: dict[str, str | None] = field(default_factory=dict)
 
     @classmethod
     def of(cls, stored: Array) -> Self:
@@ -49,6 +55,9 @@ class Settled:
             is_calibrated=True,
             keys=keys if examples.key is None else [*keys, examples.key],
             has_cutoffs="cutoff" in examples.facts,
+            generations={},
+            waiting=[],
+            pair_keys={},
         )
 
     def anchors(self, examples: Examples) -> Array | None:

@@ -1,13 +1,15 @@
 """The part of some examples that a network reads, as its own modules decide.
 
 A field without a module, such as a target, plays no part: not in statistics, not as a
-time anchor, and not through the rows beneath it. Nor does a key that is hidden.
+time anchor, and not through the rows beneath it. Nor does a key that is hidden, or a
+field that is new to the model and not yet calibrated.
 """
 
 import functools
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+import numpy as np
 from torch import nn
 
 from .arrays import Array, join
@@ -17,9 +19,10 @@ from .forest import Forest
 from .nn.field import FieldEncoder
 from .nn.keyed import Keyed
 from .nn.product import Encoder
-from .paths import Path
+from .paths import Path, is_pair, key_field
 from .scalars import Scalar
 from .schema import Field, Schema, Type, field
+from .settled import Settled
 
 Modules = Mapping[Field, FieldEncoder]
 
@@ -33,6 +36,19 @@ class Visible:
     columns: Mapping[Field, Column]
     # The time from which each example's recency is measured; None for its latest.
     anchors: Array | None
+    settled: Settled
+
+    def generation(self, type_: Type, field: Field) -> int:
+        """How many changes of schema came before the field's first."""
+        generations = self.settled.generations
+        return generations.get(type_.place_of(field), 0) if generations else 0
+
+    def pair_key(self, type_: Type) -> Field | None:
+        """The field whose values are the contexts of the type's rows."""
+        if (table := type_.table.__name__) in self.settled.pair_keys:
+            label = self.settled.pair_keys[table]
+            return next((each for each in type_.fields if each.label == label), None)
+        return key_field(type_) if is_pair(type_) else None
 
 
 def encoders_of(network: nn.Module, schema: Schema) -> dict[Type, Encoder]:
@@ -65,10 +81,16 @@ def visible_part(
     hidden: Sequence[Path[Field]],
     targets: Sequence[Path[Field]],
     anchors: Array | None,
+    settled: Settled,
 ) -> Visible:
     schema = forest.schema
     by_type = modules_by_type(network, schema)
     modules = _flat(by_type)
+    waiting = _fields_at(settled.waiting, by_type)
+    if waiting:
+        blanked = zip(schema.fields, forest.columns, strict=True)
+        every = [_absent(column) if f in waiting else column for f, column in blanked]
+        forest = replace(forest, columns=every, is_tidy=False)
     # Whether a target's holder is there would tell labelled examples from the others.
     for path in targets:
         forest = fill(forest, [f for f in _holders(path) if f in modules])
@@ -91,13 +113,23 @@ def visible_part(
         visits = list(forest.walk(follow=modules))
         for type_, each, column, _ in keyed:
             rows = join([visit.rows for visit in visits if visit.type is type_])
-            columns[each] = column.take(rows)
+            columns[each] = (_absent(column) if each in waiting else column).take(rows)
 
     is_unread = any(each.child and each not in modules for each in schema.fields)
     if is_unread or not forest.is_tidy:
         forest = forest.take(follow=modules)
     columns |= {f: forest.columns[f.index] for f in modules if f not in columns}
-    return Visible(forest, by_type, modules, columns, anchors)
+    return Visible(forest, by_type, modules, columns, anchors, settled)
+
+
+def _fields_at(places: Sequence[str], by_type: Mapping[Type, Modules]) -> set[Field]:
+    wanted = set(places)
+    tables = by_type.items() if wanted else ()
+    return {f for type_, own in tables for f in own if type_.place_of(f) in wanted}
+
+
+def _absent(column: Column) -> Column:
+    return column.take_or_absent(np.full(len(column), -1))
 
 
 def _flat(by_type: Mapping[Type, Modules]) -> Modules:

@@ -4,7 +4,7 @@ import argparse
 from collections.abc import Sequence
 from dataclasses import fields
 
-from ..errors import did_you_mean
+from ..errors import UsageError, did_you_mean
 from ..nn.config import POOLINGS, Config
 from ..reading.options import Limits
 
@@ -29,6 +29,11 @@ def build_parser(
     train = command("train", "fit a model and write its checkpoint")
     _add_data(train, formats)
     train.add_argument("-o", "--output", required=True, metavar="MODEL")
+    train.add_argument(
+        "--init",
+        metavar="MODEL",
+        help="go on from this checkpoint, which may be from an earlier schema",
+    )
     train.add_argument(
         "--valid",
         action="append",
@@ -63,6 +68,10 @@ def build_parser(
         metavar="FIELD",
         help="copy a field, such as an id, into each row",
     )
+
+    migrate = command("migrate", "fit a checkpoint to a schema that it no longer suits")
+    migrate.add_argument("-m", "--model", required=True, help="it is left as it is")
+    migrate.add_argument("-o", "--output", required=True, metavar="MODEL")
     return parser
 
 
@@ -90,6 +99,9 @@ def _add_network(parser: argparse.ArgumentParser) -> None:
 def config_of(arguments: argparse.Namespace) -> Config:
     names = ("dim", "depth", "dropout", "members")
     given = {n: value for n in names if (value := getattr(arguments, n)) is not None}
+    if arguments.init and (given or arguments.pooling):
+        flag = next(iter(given), "pooling")
+        raise UsageError(f"--{flag} cannot change the network that --init brings")
     by_bag = dict(each.rpartition("=")[::2] for each in arguments.pooling)
     if "" in by_bag:
         given["pooling"] = by_bag.pop("")

@@ -18,6 +18,7 @@ from typing import Any
 import torch
 
 from ..batch import BaseBatch
+from ..checkpoints import storing
 from ..errors import LOG, DataWarning, UsageError, counted
 from ..model import BaseModel
 from ..reading.files import STANDARD_INPUT, find_files
@@ -25,7 +26,7 @@ from ..reading.options import Limits
 from ..reading.reader import Reader
 from ..reading.text import decode_text
 from ..testing import sample_records
-from . import output
+from . import migration, output
 from .arguments import build_parser, config_of
 from .rows import RowMaker
 
@@ -105,11 +106,11 @@ class Commands:
     def train(self) -> None:
         arguments = self.arguments
         torch.manual_seed(arguments.seed)
-        model: BaseModel = self.model(config_of(arguments))
+        config, start = config_of(arguments), arguments.init
+        model: BaseModel = self.model.load(start) if start else self.model(config)
         self._require_target(model)
-        if arguments.output == "-":
-            raise UsageError("a checkpoint needs a file: -o model.safetensors")
-        self._check_output([*arguments.data, *(arguments.valid or [])])
+        inputs = [*arguments.data, *(arguments.valid or []), start, arguments.labels]
+        self._check_checkpoint(inputs)
         data = self._load(arguments.data, model)
         history = model.to(self._device()).fit(
             data,
@@ -139,7 +140,7 @@ class Commands:
     def predict(self) -> None:
         arguments, model = self.arguments, self._trained_model()
         maker = RowMaker(model, arguments.keep)
-        self._check_output([*arguments.data, arguments.model])
+        self._check_output([*arguments.data, arguments.model, arguments.labels])
         options = self._read_options(model)
         batches = self.reader.stream(arguments.data, _PREDICT_BATCH, **options)
         first = list(itertools.islice(batches, 1))
@@ -152,6 +153,14 @@ class Commands:
                 )
             else:
                 output.write_json_lines(rows, stream)
+
+    def migrate(self) -> None:
+        source, path = self.arguments.model, self.arguments.output
+        model, found = storing.load(source, self.model, migrate=True)
+        self._check_checkpoint([source])
+        model.save(path)
+        print(migration.report(found))
+        _say(f"Wrote {path}.{migration.advice(found, path)}")
 
     def _trained_model(self) -> BaseModel:
         model: BaseModel = self.model.load(self.arguments.model)
@@ -169,7 +178,7 @@ class Commands:
         if "labels" in given:
             # A table is read as it was in training, unless the flags say otherwise.
             unlabelled: dict[str, Any] = (
-                {} if arguments.command == "evaluate" else {"label": []}
+                {"label": []} if arguments.command == "predict" else {}
             )
             given = model._settled.table | unlabelled | given
         return given | {
@@ -191,15 +200,19 @@ class Commands:
             raise UsageError(f"cannot use the device '{name}': {reason}") from None
         return torch.device(name)
 
-    def _check_output(self, inputs: Sequence[str]) -> None:
+    def _check_checkpoint(self, inputs: Sequence[str | None]) -> None:
+        if self.arguments.output == "-":
+            raise UsageError("a checkpoint needs a file: -o model.safetensors")
+        self._check_output(inputs)
+
+    def _check_output(self, inputs: Sequence[str | None]) -> None:
         """Find out now, rather than after the work, that the output will not do."""
         if self.arguments.output == "-":
             return
         path = Path(self.arguments.output)
         if path.is_dir():
             raise UsageError(f"{path}: this is a folder; name a file")
-        inputs = [*inputs, *filter(None, [self.arguments.labels])]
-        files = [file for each in inputs for file in find_files(each)]
+        files = [file for each in inputs if each for file in find_files(each)]
         files = [file for file in files if file != STANDARD_INPUT]
         if path.is_file() and any(path.samefile(file) for file in files):
             raise UsageError(f"{path}: the output would replace one of the inputs")

@@ -53,6 +53,8 @@ class Custom(FieldEncoder):
         super().__init__(replaced.config)
         self.module = module
         self.absent = nn.Parameter(torch.randn(self.config.dim) * FIELD_STD)
+        # For a field that is new to a trained model, this starts at zero.
+        self.gain = nn.Parameter(torch.ones(self.config.dim))
         # It still knows how to read the column. In a tuple, it is no submodule.
         self._replaced = (replaced,)
 
@@ -96,7 +98,7 @@ class Custom(FieldEncoder):
                 f"the encoder of '{self.label}' must return a tensor of shape "
                 f"(values, Config.dim), here {wanted}, not {got}"
             )
-        return absent.index_copy(0, given.rows, vectors.to(absent.dtype))
+        return absent.index_copy(0, given.rows, vectors.to(absent.dtype) * self.gain)
 
     def _cast(self, given: Given) -> Tensor | list[Any]:
         """Floats follow the model's precision."""

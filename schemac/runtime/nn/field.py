@@ -40,10 +40,6 @@ class FieldEncoder(Calibrated, ABC):
         if field.scalar:
             self.scalar = field.scalar
 
-    def describe(self) -> str:
-        """How the field is read, as a checkpoint records it."""
-        return type(self).__name__
-
     def survey(self, column: Column, records: Array) -> Remark | None:
         """Settle what the values are. `records` has each one's example.
 

@@ -53,11 +53,6 @@ class Head(Calibrated, ABC):
     def bind(self, schema: Schema) -> None:
         """Take what the schema says of the target."""
 
-    def describe(self) -> str:
-        """The task, as a checkpoint records it."""
-        task = type(self).__name__
-        return f"{task}:{self.target.test}" if self.target.test else task
-
     @property
     def weight_std(self) -> float:
         return float(0.3 / self.config.dim**0.5)

@@ -150,9 +150,6 @@ class Time(Projected):
         self.stats = stats
         self.set_width(stats.width)
 
-    def describe(self) -> str:
-        return f"Time:{self.unit}" if self.unit else "Time"
-
     def instants(self, column: Column) -> Array:
         return times.without_placeholders(
             times.instants(column, self.scalar, self.unit)

@@ -13,8 +13,8 @@ import safetensors
 import safetensors.torch
 from torch import Tensor
 
-from .atomic import replacing
-from .errors import CheckpointError
+from ..atomic import replacing
+from ..errors import CheckpointError
 
 FORMAT_VERSION = 1
 _KEY = "schemac"

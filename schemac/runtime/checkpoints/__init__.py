@@ -1,0 +1,1 @@
+"""Checkpoints, and how they follow a schema as it changes."""
