@@ -215,7 +215,7 @@ class Schema:
             (n, SCALARS[k][0] if k in SCALARS else k.name) for n, k in field.branches
         ]
         if field.shape == "choice":
-            body = " ".join(f"{k} {field.name}_{n} = {n};" for n, k in names)
+            body = " ".join(f"{k} {field.name}_at{n} = {n};" for n, k in names)
             return f"oneof {field.name} {{ {body} }}"
         ((number, kind),) = names
         form = {"plain": "{}", "optional": "optional {}", "list": "repeated {}"}

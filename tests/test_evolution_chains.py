@@ -1,6 +1,7 @@
 """Random chains of edits to random schemas: `load` and `diff` agree, and are right."""
 
 import importlib
+import itertools
 import json
 import random
 
@@ -14,7 +15,12 @@ from schemac.package import plan_packages
 from .random_edits import Schema
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
-SEEDS = [*range(2), *(pytest.param(n, marks=pytest.mark.fuzz) for n in range(2, 100))]
+# An odd seed gives two members.
+QUICK = [("protobuf", 0), ("avro", 53)]
+CHAINS = [
+    pytest.param(*each, marks=() if each in QUICK else pytest.mark.fuzz)
+    for each in itertools.product(["protobuf", "avro"], range(100))
+]
 
 
 class Version:
@@ -49,8 +55,7 @@ class Version:
         return code, json.loads(out)
 
 
-@pytest.mark.parametrize("seed", SEEDS)
-@pytest.mark.parametrize("language", ["protobuf", "avro"])
+@pytest.mark.parametrize(("language", "seed"), CHAINS)
 def test_a_checkpoint_follows_compatible_edits(build, schemac, language, seed):
     rng = random.Random(f"{language}{seed}")
     schema = Schema(rng, language)

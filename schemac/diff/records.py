@@ -50,6 +50,14 @@ def misreadings(
     return list(dict.fromkeys(found))
 
 
+def caveat(link: Link) -> str | None:
+    """What to know of a field that is read right."""
+    before, after = link.old, link.new
+    if before and after and after.number and before.name != after.name:
+        return f"but JSON and text ones still say {before.name}"
+    return None
+
+
 def _numbering(
     link: Link, siblings: Sequence[Link], reserved: Sequence[range]
 ) -> Iterator[str]:
@@ -58,14 +66,19 @@ def _numbering(
     for each in siblings:
         if each is not link and each.old and each.old.number == number:
             yield f"it reuses number {number}, in which they hold {each.old.name}"
-        is_joined = each.new and link.new.oneof and each.new.oneof == link.new.oneof
-        if each is not link and is_joined and link.old and each.old:  # noqa: SIM102
-            if not link.old.oneof or link.old.oneof != each.old.oneof:
-                yield f"they may set several of {link.new.oneof}, and only one is kept"
+        if each is not link and _now_exclusive(link, each):
+            yield f"they may set several of {link.new.oneof}, and only one is kept"
     if any(number in each for each in reserved):
         yield f"it reuses number {number}, which was reserved"
     if link.old and link.old.number != number:
         yield f"they hold it in number {link.old.number}"
+
+
+def _now_exclusive(first: Link, second: Link) -> bool:
+    if not (first.old and first.new and second.old and second.new):
+        return False
+    were = first.old.oneof and first.old.oneof == second.old.oneof
+    return bool(first.new.oneof) and first.new.oneof == second.new.oneof and not were
 
 
 def _protobuf(link: Link, old: Field, new: Field) -> Iterator[str]:
@@ -77,7 +90,7 @@ def _protobuf(link: Link, old: Field, new: Field) -> Iterator[str]:
         is_same = old.child and new.child and old.child.name == new.child.name
         is_readable = bool(is_kept or is_same) and old.group == new.group
     if not is_readable or (old.repeated and not new.repeated):
-        yield f"a stored {link.old.type_text} is not read as a {link.new.type_text}"
+        yield f"their {link.old.type_text} is not read as {link.new.type_text}"
     elif old.optional != new.optional and not new.repeated:
         yield "a zero is read as absent" if new.optional else "absent is read as zero"
     if isinstance(old.scalar, Enumeration) and isinstance(new.scalar, Enumeration):
@@ -100,7 +113,7 @@ def _avro_name(field: Field) -> str:
 def _avro(link: Link, old: Field, new: Field) -> Iterator[str]:
     assert old.avro_type and new.avro_type
     if is_nullable(old.avro_type) and not is_nullable(new.avro_type):
-        yield "a stored null cannot be read"
+        yield "their null cannot be read"
     # The values of a map, or of a list of lists, have links of their own.
     has_links = old.child and (old.child.is_entry or old.child.is_boxed)
     if old.avro_branch and not (has_links and link.new and not link.effect):
@@ -112,15 +125,15 @@ def _unresolved(writer: AvroType, reader: AvroType) -> Iterator[str]:
     for written in writer.branches:
         branch = pick_branch(written, reader)
         if branch is None:
-            yield f"a stored {written} cannot be read as {reader}"
+            yield f"their {written} cannot be read as {reader}"
         elif written.parts:
             yield from _unresolved(written.parts[0], branch.parts[0])
         elif lost := [each for each in written.symbols if each not in branch.symbols]:
             default = branch.source.get("default")
             outcome = f"is read as {default}" if default else "cannot be read"
-            yield f"a stored {' or '.join(lost)} {outcome}"
+            yield f"their {' or '.join(lost)} {outcome}"
         elif written.scalar and branch.scalar and _rounds(written, branch):
-            yield f"a stored {written} is rounded to a {branch}"
+            yield f"their {written} is rounded to {branch}"
 
 
 def _rounds(writer: AvroType, reader: AvroType) -> bool:

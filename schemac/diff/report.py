@@ -10,7 +10,7 @@ from ..render.text import visible
 from ..runtime.checkpoints.matching import Link, Verdict, match
 from ..runtime.errors import counted
 from .describing import describe
-from .records import misreadings
+from .records import caveat, misreadings
 
 _CHECKPOINTS = {
     Verdict.LOADS: "checkpoints load unchanged",
@@ -27,6 +27,7 @@ class Entry:
     verdict: Verdict
     # Why stored records are misread, if they are.
     misreadings: tuple[str, ...]
+    caveat: str | None = None
 
 
 @dataclass(frozen=True)
@@ -56,7 +57,7 @@ class Report:
         changes = [
             {"subject": each.subject, "change": each.change}
             | verdicts(each.verdict, bool(each.misreadings))
-            | {"reasons": list(each.misreadings)}
+            | {"reasons": list(each.misreadings), "caveat": each.caveat}
             for each in self.entries
         ]
         return verdicts(self.verdict, self.misreads) | {"changes": changes}
@@ -66,6 +67,7 @@ class Report:
         for each in self.entries:
             records = _RECORDS[bool(each.misreadings)]
             reasons = f": {'; '.join(each.misreadings)}" * bool(each.misreadings)
+            reasons = reasons or (f", {each.caveat}" if each.caveat else "")
             lines.append(f"{each.subject}: {each.change}")
             lines.append(f"  {_CHECKPOINTS[each.verdict]}; {records}{reasons}")
         count = counted(len(self.entries), "change")
@@ -91,6 +93,8 @@ def compare(old: Package, new: Package) -> Report:
         reasons = tuple(misreadings(link, siblings[link.owners], before, after))
         if link.findings or reasons:
             change = "; ".join(link.findings) or "stored differently"
-            entries.append(Entry(link.subject, change, link.verdict, reasons))
+            entries.append(
+                Entry(link.subject, change, link.verdict, reasons, caveat(link))
+            )
     # The copies of a type change alike.
     return Report(list(dict.fromkeys(entries)))

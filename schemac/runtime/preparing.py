@@ -169,7 +169,9 @@ def _ancestry(visible: Visible) -> tuple[dict[Type, Array], dict[Type, Array]]:
         type_, rows = visit.type, visit.rows
         key = visible.pair_key(type_)
         if key and key.scalar and key in modules:
-            keys = keys_of(forest.columns[key.index].take(rows), key.scalar)
+            column = forest.columns[key.index].take(rows)
+            # An absent enum holds its first symbol, which a new schema may change.
+            keys = keys_of(column, key.scalar) * column.mask()
             contexts[type_][rows], keyed[type_][rows] = keys, True
         for field, branch in visit.branches.items():
             holder, child, children = modules[field], field.child, branch.links.rows

@@ -66,7 +66,9 @@ def compare(old: DescribedField, new: DescribedField) -> Iterator[Finding]:
     effect = _type_effect(old, new)
     is_holder = old.child and new.child and old.child.form == new.child.form != "record"
     if effect or (old.type_text != new.type_text and not is_holder):
-        yield effect, f"its type changed from {old.type_text} to {new.type_text}"
+        is_named = new.child or isinstance(new.scalar, Enumeration)
+        verb = "was renamed" if is_named and not effect else "changed"
+        yield effect, f"its type {verb} from {old.type_text} to {new.type_text}"
     if effect is Effect.REPLACED:
         return
     if isinstance(old.scalar, Enumeration) and isinstance(new.scalar, Enumeration):
@@ -168,6 +170,9 @@ def _type_effect(old: DescribedField, new: DescribedField) -> Effect:
 def _scalar_effect(old: Scalar, new: Scalar, reading: str | None) -> Effect:
     if _unit_of(old) != _unit_of(new):
         return Effect.REPLACED
+    if isinstance(old, Enumeration) and isinstance(new, Enumeration):
+        is_same = short(old.name) == short(new.name) or _share_values(old, new)
+        return Effect.SAME if is_same else Effect.REPLACED
     if old.unit and new.unit and old.unit != new.unit:
         if reading and not reading.endswith("timestamp"):
             return Effect.REPLACED
@@ -181,6 +186,16 @@ def _scalar_effect(old: Scalar, new: Scalar, reading: str | None) -> Effect:
         return Effect.ALTERED
     is_wider = new.dtype in _WIDER.get(str(old.dtype), ())
     return Effect.SAME if is_wider else Effect.ALTERED
+
+
+def _share_values(old: Enumeration, new: Enumeration) -> bool:
+    """By the last word, as a value's prefix follows its enum's name."""
+    before, after = (
+        {name.rpartition("_")[2] for name, _ in each.symbols}
+        - {"UNSPECIFIED", "UNKNOWN"}
+        for each in (old, new)
+    )
+    return not before or bool(before & after)
 
 
 def _unit_of(scalar: Scalar) -> object:
