@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from ..runtime.avro_schema import AvroType
-from ..runtime.checkpoints.fields import Effect, pair_values
+from ..runtime.checkpoints.fields import pair_values, resembles
 from ..runtime.checkpoints.matching import Link
 from ..runtime.reading.avro.resolution import is_nullable, pick_branch
 from ..runtime.scalars import NANOSECONDS, Enumeration, Scalar
@@ -86,9 +86,10 @@ def _protobuf(link: Link, old: Field, new: Field) -> Iterator[str]:
     if old.scalar and new.scalar:
         is_readable = _reads(old.scalar, new.scalar)
     else:
-        is_kept = link.effect is not Effect.REPLACED
-        is_same = old.child and new.child and old.child.name == new.child.name
-        is_readable = bool(is_kept or is_same) and old.group == new.group
+        before, after = link.old.child, link.new.child
+        is_readable = old.group == new.group and bool(
+            before and after and resembles(before, after)
+        )
     if not is_readable or (old.repeated and not new.repeated):
         yield f"their {link.old.type_text} is not read as {link.new.type_text}"
     elif old.optional != new.optional and not new.repeated:

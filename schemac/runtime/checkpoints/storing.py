@@ -10,10 +10,12 @@ from typing import Any, Protocol, TypeVar
 import torch
 from torch import Tensor, nn
 
+from .. import remarks
 from ..arrays import Array
 from ..errors import CheckpointError, note
 from ..examples.labels import split_key_option
 from ..nn.config import Config
+from ..schema import Schema
 from ..settled import Settled
 from . import additions, file
 from .describing import Parts, describe, owners, stored_names
@@ -66,7 +68,8 @@ def load(
             raise _refusal(path, found, loader.rpartition(".")[0])
         with _reading(path):
             if config.bag_pooling:
-                model = make(replace(config, bag_pooling=_poolings(config, found)))
+                poolings = _poolings(config, found, model._parts().schema)
+                model = make(replace(config, bag_pooling=poolings))
             model.adopt(_carried_over(settled, found).stored())
             _fill(model, tensors, found)
     if waiting := model._settled.waiting:
@@ -121,17 +124,20 @@ def _kept_fields(found: Match) -> dict[str, str]:
     }
 
 
-def _poolings(config: Config, found: Match) -> dict[str, Sequence[str]]:
-    """A bag keeps its pooling under any name, and in every copy of its type."""
+def _poolings(config: Config, found: Match, schema: Schema) -> dict[str, Sequence[str]]:
+    """A bag keeps its pooling under any name, and wherever its type is now used."""
+    if not found.changes:
+        return dict(config.bag_pooling)
+    fields = {
+        t.place_of(each): each for t in schema.types.values() for each in t.fields
+    }
     poolings = {}
     for text, names in config.bag_pooling.items():
         old = {route.field for route in found.old.find(text).named}
-        bags = {e.new: e.owners[1] for e in found.links if e.keeps and e.old in old}
-        for new in found.translate(text):
-            named = [route.field for route in found.new.find(new).named]
-            if [each for each in named if bags.pop(each, None)]:
-                poolings[new] = names
-        poolings |= {f"{t.name}.{bag.label}": names for bag, t in bags.items() if bag}
+        for link in found.links:
+            if link.keeps and link.new and link.old in old:
+                bag = fields[_place(link.owners[1], link.new)]
+                poolings[remarks.place_of(bag, schema)] = names
     return poolings
 
 
