@@ -122,8 +122,15 @@ def test_init_calibrates_only_what_is_new_and_learns_it(command, new, trained):
         assert torch.equal(before[name % "age"], after[name % "years"])
         for learned in ("M/extra/weight", "M/tags/bypass", "Line/paid/weight"):
             assert after[f"{member}/field/{learned}"].any()
-    scores = new.Model.load("m").evaluate(new.load(new_records(300)))["tier"]
-    assert scores["accuracy"] > 0.8
+    model = new.Model.load("m")
+    assert model.evaluate(new.load(new_records(300)))["tier"]["accuracy"] > 0.8
+
+    records = [each | {"unused": i / 4} for i, each in enumerate(new_records(50))]
+    later = new.load(records, key="user")
+    embeddings = model.embed(later)
+    model.calibrate(later, only_new=True)
+    assert model.network.m.unused.stats.scale.edges.max() == 49 / 4
+    torch.testing.assert_close(model.embed(later), embeddings, atol=1e-5, rtol=0)
 
 
 def test_a_loss_is_refused_until_it_is_migrated(build, command, old, trained):
@@ -202,6 +209,29 @@ def test_keys_and_custom_encoders_follow_an_avro_alias(build, tmp_path):
     loaded.save(tmp_path / "m")
     with pytest.raises(new.CheckpointError, match="encoder must be given again"):
         new.Model.load(tmp_path / "m")
+
+
+def test_items_keep_their_contexts_as_a_pair_grows_into_a_cycle(build, tmp_path):
+    """A `key` with one other field gives that field a scale for each key."""
+    item = record("X", ps=array(record("Q", key="string", n="int")), y="boolean")
+    old = build.avro(record(xs=array(item)), "--each", "xs", "--target", "y")
+    grown = record("Q", key="string", n="int", more=(array("Q"), []))
+    schema = record(items=array(record("X", ps=array(grown), y="boolean")))
+    schema["fields"][0]["aliases"] = ["xs"]
+    new = build.avro(schema, "--each", "items", "--target", "y")
+    items = [
+        {"ps": [{"key": "a", "n": i}, {"key": "b", "n": 100 * i}], "y": i > 9}
+        for i in range(20)
+    ]
+    before = old.load([{"xs": items}])
+    model = old.Model(old.Config(dim=8)).calibrate(before)
+    model.save(tmp_path / "m")
+
+    loaded = new.Model.load(tmp_path / "m")
+
+    torch.testing.assert_close(
+        loaded.embed(new.load([{"items": items}])), model.embed(before)
+    )
 
 
 def test_format_1_still_loads(build):

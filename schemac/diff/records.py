@@ -44,7 +44,9 @@ def misreadings(
         heirs += [
             new.fields[each.new]
             for each in siblings
-            if each.new and name in (each.new.union or each.new.name, *each.new.aliases)
+            if each.new
+            and not each.old
+            and name in (each.new.union or each.new.name, *each.new.aliases)
         ]
         found += _avro(link, before, heirs[0]) if heirs else []
     return list(dict.fromkeys(found))

@@ -158,9 +158,10 @@ class BaseModel(Calibrated):
             ]
             size = min(len(each.training) for each in members)
             plan = schedule.Schedule.choose(size, epochs, batch_size, learning_rate)
-            return training.train(
-                self, members, objective, held_out, plan, rng, progress
-            )
+            with additions.frozen(self._parts(), self._settled.waiting):
+                return training.train(
+                    self, members, objective, held_out, plan, rng, progress
+                )
 
     def predict(self, data: BaseBatch) -> list[dict[str, Any]]:
         """One row for each example: each target's value and class probabilities."""

@@ -86,7 +86,7 @@ def visible_part(
     schema = forest.schema
     by_type = modules_by_type(network, schema)
     modules = _flat(by_type)
-    waiting = _fields_at(settled.waiting, by_type)
+    waiting = fields_at(settled.waiting, by_type)
     if waiting:
         blanked = zip(schema.fields, forest.columns, strict=True)
         every = [_absent(column) if f in waiting else column for f, column in blanked]
@@ -122,10 +122,17 @@ def visible_part(
     return Visible(forest, by_type, modules, columns, anchors, settled)
 
 
-def _fields_at(places: Sequence[str], by_type: Mapping[Type, Modules]) -> set[Field]:
+def fields_at(
+    places: Sequence[str], by_type: Mapping[Type, Modules]
+) -> dict[Field, str]:
+    """The encoded fields that a checkpoint has these names for."""
     wanted = set(places)
-    tables = by_type.items() if wanted else ()
-    return {f for type_, own in tables for f in own if type_.place_of(f) in wanted}
+    return {
+        each: place
+        for type_, own in (by_type.items() if wanted else ())
+        for each in own
+        if (place := type_.place_of(each)) in wanted
+    }
 
 
 def _absent(column: Column) -> Column:

@@ -6,7 +6,8 @@ network, until training data gives it values to be calibrated on.
 
 import json
 import math
-from collections.abc import Container, Sequence
+from collections.abc import Container, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 
 import numpy as np
@@ -29,7 +30,7 @@ from ..nn.numbers import Number
 from ..nn.tokens import Category
 from ..scalars import Enumeration
 from ..schema import Schema
-from ..visible import Visible, modules_by_type
+from ..visible import Visible, fields_at, modules_by_type
 from .describing import Parts
 from .fields import pair_values
 from .matching import Link, Match
@@ -70,26 +71,42 @@ def make_room(parts: Parts, found: Match, fresh: Container[nn.Module]) -> None:
 
 def calibrate(members: Sequence[Visible], waiting: Sequence[str]) -> list[str]:
     """Calibrate the waiting fields that have values here, and return the others."""
-    first, wanted = members[0], set(waiting)
-    ready = {
-        field: place
-        for type_, modules in first.by_type.items()
-        for field in modules
-        if (place := type_.place_of(field)) in wanted and _tells(first.columns[field])
-    }
+    first = members[0]
+    places = fields_at(waiting, first.by_type)
+    ready = {f: place for f, place in places.items() if _tells(first.columns[f])}
     for visible in members:
-        silent = [m for f in ready if _is_silent(m := visible.modules[f])]
+        # Those that go on waiting must be silent for when their turn comes.
+        modules = {field: visible.modules[field] for field in places}
+        silent = [m for f, m in modules.items() if f not in ready or _is_silent(m)]
         noticed = preparing.calibrate(visible, ready)
         # Calibration makes some parameters anew.
         for module in silent:
             _silence(module)
     remarks.announce(noticed, first.forest.schema)
-    rest = sorted(wanted - {*ready.values()})
+    rest = sorted({*waiting} - {*ready.values()})
     if ready:
         note(f"note: calibrated what is new: {listed(sorted(ready.values()))}")
     if rest:
         note(f"note: still without effect, for want of values: {listed(rest)}")
     return rest
+
+
+@contextmanager
+def frozen(parts: Parts, waiting: Sequence[str]) -> Iterator[None]:
+    """Keep waiting fields silent, as training would make biases of their absence."""
+    parameters = []
+    for network in parts.networks if waiting else ():
+        by_type = modules_by_type(network, parts.schema)
+        places = fields_at(waiting, by_type)
+        modules = [m for own in by_type.values() for f, m in own.items() if f in places]
+        parameters += [p for m in modules for p in m.parameters() if p.requires_grad]
+    for each in parameters:
+        each.requires_grad = False
+    try:
+        yield
+    finally:
+        for each in parameters:
+            each.requires_grad = True
 
 
 def meet_classes(head: Head, examples: Examples) -> None:

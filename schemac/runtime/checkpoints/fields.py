@@ -67,8 +67,10 @@ def compare(old: DescribedField, new: DescribedField) -> Iterator[Finding]:
     is_holder = old.child and new.child and old.child.form == new.child.form != "record"
     if effect or (old.type_text != new.type_text and not is_holder):
         is_named = new.child or isinstance(new.scalar, Enumeration)
-        verb = "was renamed" if is_named and not effect else "changed"
-        yield effect, f"its type {verb} from {old.type_text} to {new.type_text}"
+        if is_named and not effect:
+            yield effect, f"its type was called {old.type_text.removeprefix('list of ')}"
+        else:
+            yield effect, f"its type changed from {old.type_text} to {new.type_text}"
     if effect is Effect.REPLACED:
         return
     if isinstance(old.scalar, Enumeration) and isinstance(new.scalar, Enumeration):
