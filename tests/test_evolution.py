@@ -24,7 +24,7 @@ message M {
   Extra extra = 5; repeated string tags = 6; optional float unused = 7;
 }
 message Line { double price = 1; google.protobuf.Timestamp at = 2; google.protobuf.Timestamp paid = 3; }
-message Extra { int32 seats = 1; }
+message Extra { int32 seats = 1; repeated Line returns = 2; }
 """
 HEADER = 'syntax = "proto3"; import "google/protobuf/timestamp.proto";'
 
@@ -99,6 +99,9 @@ def test_new_fields_have_no_effect_until_they_are_trained(old, new, trained):
         wanted = {"TIER_FREE": free, "TIER_PRO": pro, "TIER_TEAM": 0}
         assert row["tier_probabilities"] == pytest.approx(wanted, abs=1e-5)
         assert row["user"] == before["id"]
+    late = {"extra": {"returns": [{"at": "2030-01-01T00:00:00Z"}]}}
+    anchored = new.load([each | late for each in new_records(50)])
+    torch.testing.assert_close(model.embed(anchored), embeddings, atol=1e-5, rtol=0)
     assert model.config.bag_pooling == {"lines": ("sum",)}
     model.calibrate(data, only_new=True)
     torch.testing.assert_close(model.embed(data), embeddings, atol=1e-5, rtol=0)
@@ -115,7 +118,7 @@ def test_init_calibrates_only_what_is_new_and_learns_it(command, new, trained):
 
     assert code == 0, err
     assert "new: Extra.seats, Line.paid, M.extra, M.tags\n" in err
-    assert "for want of values: M.unused\n" in err
+    assert "for want of values: Extra.returns, M.unused\n" in err
     before, after = map(safetensors.torch.load_file, (trained, "m"))
     for member in ("member0", "member1"):
         name = f"{member}/field/M/%s/stats_scale_edges"

@@ -68,7 +68,8 @@ def compare(old: DescribedField, new: DescribedField) -> Iterator[Finding]:
     if effect or (old.type_text != new.type_text and not is_holder):
         is_named = new.child or isinstance(new.scalar, Enumeration)
         if is_named and not effect:
-            yield effect, f"its type was called {old.type_text.removeprefix('list of ')}"
+            name = old.type_text.removeprefix("list of ")
+            yield effect, f"its type was called {name}"
         else:
             yield effect, f"its type changed from {old.type_text} to {new.type_text}"
     if effect is Effect.REPLACED:

@@ -7,7 +7,7 @@ change. No NumPy here.
 from __future__ import annotations
 
 import enum
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from ..paths import PathError, Route, Step, spell
@@ -148,10 +148,15 @@ def match(old: Description, new: Description) -> Match:
 
     # Where several old types became one, only one can give it its weights.
     sources = {after: before for before, after in starts}
-    for before, after in sorted(_walk(starts, True), key=_is_renamed):
+    for before, after in sorted(_walk(starts, _is_read_alike), key=_is_renamed):
         sources.setdefault(after, before)
-    found.types = {after: before for before, after in _walk(starts, True, sources)}
-    pairs = _walk(starts, False)
+
+    def gives_weights(old: DescribedField, new: DescribedField) -> bool:
+        is_source = new.child is not None and sources.get(new.child) is old.child
+        return is_source and _is_read_alike(old, new)
+
+    found.types = {after: before for before, after in _walk(starts, gives_weights)}
+    pairs = _walk(starts, _holds_alike)
     for owners in pairs:
         found.links += _field_links(owners, found.types)
     for owners in pairs:
@@ -178,10 +183,21 @@ def _is_renamed(types: Types) -> tuple[bool, bool]:
     return types[0].table != types[1].table, types[0].name != types[1].name
 
 
+def _is_kept(old: DescribedField, new: DescribedField) -> bool:
+    return all(effect is not Effect.REPLACED for effect, _ in compare(old, new))
+
+
+def _is_read_alike(old: DescribedField, new: DescribedField) -> bool:
+    return bool(old.reading and new.reading) and _is_kept(old, new)
+
+
+def _holds_alike(old: DescribedField, new: DescribedField) -> bool:
+    assert old.child and new.child
+    return _is_kept(old, new) or resembles(old.child, new.child)
+
+
 def _walk(
-    starts: Sequence[Types],
-    only_read: bool,
-    sources: dict[DescribedType, DescribedType] | None = None,
+    starts: Sequence[Types], follow: Callable[[DescribedField, DescribedField], bool]
 ) -> list[Types]:
     """The pairs of types that corresponding fields lead to, nearest first."""
     found, seen = list(starts), set(starts)
@@ -189,14 +205,7 @@ def _walk(
         for new, old in pair_fields(*owners).items():
             if not (old.child and new.child) or (old.child, new.child) in seen:
                 continue
-            is_read = old.reading and new.reading
-            is_source = sources is None or sources.get(new.child) is old.child
-            is_same = all(each is not Effect.REPLACED for each, _ in compare(old, new))
-            if (
-                (is_read and is_source and is_same)
-                if only_read
-                else (is_same or resembles(old.child, new.child))
-            ):
+            if follow(old, new):
                 seen.add((old.child, new.child))
                 found.append((old.child, new.child))
     return found
@@ -204,34 +213,25 @@ def _walk(
 
 def _field_links(
     owners: Types, sources: dict[DescribedType, DescribedType]
-) -> Iterator[Link]:
-    pairs = pair_fields(*owners)
+) -> list[Link]:
+    pairs, links = pair_fields(*owners), []
+    has_weights = sources.get(owners[1]) is owners[0]
+    for new in owners[1].fields:
+        old = pairs.get(new)
+        added = [(Effect.SAME, f"added, as {new.type_text}")]
+        compared = list(compare(old, new)) if old else added
+        if has_weights and old and new.child and _is_read_alike(old, new):
+            source = sources[new.child]
+            shared = Effect.REPLACED, f"now shares the weights of {source.table}"
+            compared += [shared] * (source is not old.child)
+        effect = max((each for each, _ in compared), default=Effect.SAME)
+        links.append(_link(owners, old, new, [text for _, text in compared], effect))
     gone = [each for each in owners[0].fields if each not in pairs.values()]
-    for old, new in [
-        *((pairs.get(n), n) for n in owners[1].fields),
-        *((o, None) for o in gone),
-    ]:
-        findings, effect = [f"{'added' if new else 'removed'}"], Effect.SAME
-        if old and new:
-            compared = list(compare(old, new))
-            findings = [text for _, text in compared]
-            effect = max((each for each, _ in compared), default=Effect.SAME)
-        elif new:
-            findings = [f"added, as {new.type_text}"]
-        link = _link(owners, old, new, findings, effect)
-        if sources.get(owners[1]) is not owners[0]:
-            # Any loss is put down to the field that leads here.
-            link = replace(link, verdict=Verdict.LOADS, keeps=False)
-        elif (
-            link.keeps
-            and old
-            and new
-            and new.child
-            and sources[new.child] is not old.child
-        ):
-            finding = f"shares the weights of {sources[new.child].table} now"
-            link = _link(owners, old, new, [*findings, finding], Effect.REPLACED)
-        yield link
+    links += [_link(owners, each, None, ["removed"], Effect.SAME) for each in gone]
+    if has_weights:
+        return links
+    # Any loss is put down to the field that leads here.
+    return [replace(each, verdict=Verdict.LOADS, keeps=False) for each in links]
 
 
 def _link(
