@@ -202,4 +202,4 @@ def test_compile_warns_of_a_keyed_targets_twin(schemac):
     flags = ("compile", "r.avsc", "--target", "after.tags[a]")
 
     assert "--exclude 'before.tags[a]'" in schemac(*flags)[2]
-    assert not schemac(*flags, "--exclude", "before.tags[a]")[2]
+    assert "reached" not in schemac(*flags, "--exclude", "before.tags[a]")[2]

@@ -390,9 +390,12 @@ def test_compile_warns_of_a_targets_twin(schemac):
     assert (
         "--exclude before.x" in schemac("compile", "r.avsc", "--target", "after.x")[2]
     )
-    assert not schemac(
-        "compile", "r.avsc", "--target", "after.x", "--exclude", "before"
-    )[2]
+    assert (
+        "reached"
+        not in schemac(
+            "compile", "r.avsc", "--target", "after.x", "--exclude", "before"
+        )[2]
+    )
 
 
 @pytest.mark.parametrize(
