@@ -38,8 +38,13 @@ class Schedule:
 
     @property
     def patience(self) -> int:
-        """Epochs without a better validation loss before training stops."""
+        """Epochs with a clearly worse validation loss before training stops."""
         return max(3, math.ceil(_PATIENCE / self.steps))
+
+    @property
+    def longest_plateau(self) -> int:
+        """Epochs without a new low before it stops in any case."""
+        return max(10, math.ceil(_FEWEST_STEPS / self.steps))
 
     def rate_at(self, step: int) -> float:
         """A linear warm-up, then half a cosine."""

@@ -64,7 +64,7 @@ def train(
     model.zero_grad()
     optimiser = Optimiser(model, schedule)
     history: list[Epoch] = []
-    best = _Best(0, math.inf, [], {})
+    best, last_low = _Best(0, math.inf, [], {}), 0
     held = np.unique(np.concatenate([each.held_out for each in members]))
     margin = 1 + min(_NOISE / max(len(held), 1), _WIDEST_MARGIN)
     total = schedule.epochs * schedule.steps
@@ -98,7 +98,10 @@ def train(
             if valid_loss is None or valid_loss < best.loss * margin or not epoch:
                 lowest = min(best.loss, valid_loss or 0.0)
                 best = _Best(epoch, lowest, weights, factors)
-            elif epoch - best.epoch >= schedule.patience:
+            if valid_loss is None or valid_loss <= best.loss:
+                last_low = epoch
+            is_stuck = epoch - last_low >= schedule.longest_plateau
+            if is_stuck or epoch - best.epoch >= schedule.patience:
                 break
 
     optimiser.restore(best.weights)
