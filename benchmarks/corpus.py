@@ -7,6 +7,7 @@ loaded with no hint of its format, and compared with what the reference library 
 import gzip
 import io
 import json
+import logging
 import struct
 import subprocess
 import sys
@@ -119,6 +120,7 @@ def main(corpus: Path, wanted: list[str]) -> int:
     failures = 0
     with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings():
         warnings.simplefilter("ignore")
+        logging.disable()
         for case in cases:
             if wanted and not any(name in case["case"] for name in wanted):
                 continue
