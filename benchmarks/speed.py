@@ -72,6 +72,8 @@ class Contest:
         from_proto = functools.partial(self.package.load, shape.delimited)
         package = self._compiled(shape.avro_schema)
         from_avro = functools.partial(package.load, shape.container)
+        held = shapes.bytes_held(from_proto()) / shape.delimited.stat().st_size
+        print(f"| a batch over its Protobuf file | | | {held:.2f} |")
         # Arrow has no recursive types.
         if self.name != "recursive":
             pool = ptars.HandlerPool([descriptor.file])
