@@ -32,6 +32,7 @@ def threads():
 @pytest.mark.parametrize("is_fitting", [False, True])
 def test_kernels_agree_with_plain_pytorch(package, is_fitting, monkeypatch):
     data = sample(package, 80)
+    monkeypatch.setattr(module("features.text"), "_FEW_VALUES", 0)
     model = package.Model(package.Config(dim=20)).calibrate(data)
     monkeypatch.setattr(module("nn.calibrated").Calibrated, "is_fitting", is_fitting)
     monkeypatch.setattr(module("nn.tables"), "_LARGE", 50)
