@@ -16,10 +16,11 @@ from .nn.tables import Table
 from .schedule import LEARNING_RATE, Schedule
 
 # Weight decay makes a step's effect fade over about this many epochs, so it is stronger
-# on small data. Those tables have dropout instead, and little decay.
+# on small data. Those tables have little.
 _MEMORY = 25
 _TABLE_DECAY = 0.05
-# A rare row of a table is in few minibatches, so such tables take larger steps.
+# A value moves only its own row of a table, so tables take larger steps. On small
+# data, only those do whose rare rows are dropped at random.
 _TABLE_RATE = 6
 # The average reaches back over about a fifth of the steps so far.
 _AVERAGING_POWER = 4
@@ -93,7 +94,11 @@ class Optimiser:
         self.schedule = schedule
         self.steps = self._averaged_at = 0
         tables = [each for each in model.modules() if isinstance(each, Table)]
-        self._tables = [each.weight for each in tables if each.has_rare_rows]
+        self._tables = [
+            each.weight
+            for each in tables
+            if each.has_rare_rows or not schedule.is_small
+        ]
         self._sparse: dict[nn.Parameter, _SparseState] = {}
         steps = _MEMORY * max(schedule.steps, 4)
         decay = 1 / (LEARNING_RATE * steps)

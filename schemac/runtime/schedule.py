@@ -24,6 +24,8 @@ class Schedule:
     # Minibatches in an epoch.
     steps: int
     learning_rate: float
+    # Whether there are so few examples that codes could be learned by heart.
+    is_small: bool
 
     @classmethod
     def choose(
@@ -34,7 +36,7 @@ class Schedule:
         epochs = epochs or max(
             math.ceil(_FEWEST_STEPS / steps), min(10, math.ceil(20_000 / steps))
         )
-        return cls(epochs, steps, rate or LEARNING_RATE)
+        return cls(epochs, steps, rate or LEARNING_RATE, size < 1000)
 
     @property
     def patience(self) -> int:
