@@ -93,7 +93,7 @@ class Contest:
             compare(name, functools.partial(_on_two_threads, ours), ours, 9)
 
     def train(self) -> None:
-        """One pass over the same records. Ours includes preparing and validating."""
+        """Three passes over the records. Ours include preparing and validating."""
         data = self.package.load(self.shape.delimited).to(self.device)
         model = self.package.Model(self.package.Config(members=1))
         model.to(self.device).calibrate(data)
@@ -101,12 +101,12 @@ class Contest:
         for size in (128,) if self.device == "cpu" else (256, 4096):
 
             def theirs(size: int = size) -> None:
-                peer.learn(-(-len(data) // size), size)
+                peer.learn(3 * -(-len(data) // size), size)
                 peer.head.bias.cpu()
 
-            options = {"epochs": 1, "batch_size": size, "progress": False}
+            options = {"epochs": 3, "batch_size": size, "progress": False}
             ours = functools.partial(model.fit, data, data[:256], **options)
-            compare(f"an epoch in batches of {size}", ours, theirs, 3)
+            compare(f"three epochs in batches of {size}", ours, theirs, 3)
 
     def accuracy(self) -> None:
         """Each side's shortest schedule that reaches the goal, in whole epochs."""

@@ -1,3 +1,4 @@
+import importlib
 import io
 import json
 import os
@@ -86,6 +87,16 @@ def python(*arguments, cwd=REPOSITORY, env=None, **options):
         check=False,
         **{"text": True} | options,
     )
+
+
+def runtime(package, name):
+    """A module of the package's own copy of the runtime."""
+    return importlib.import_module(f"..._runtime.{name}", f"{package.__name__}.model")
+
+
+def sample(package, count, seed=0):
+    records = runtime(package, "testing").sample_records(package.Model(), count, seed)
+    return package.load(list(records))
 
 
 def embed(package, records, calibration=None):

@@ -152,7 +152,7 @@ def test_any_bytes_are_cut_within_their_room_and_apart_from_their_neighbours():
 
     assert np.array_equal(text.pieces(Strings.of(values))[1], np.concatenate(alone))
     for value, own in zip(values, alone, strict=True):
-        assert len(own) <= strings.most_pieces(np.array([len(value)]))
+        assert len(own) <= strings.most_pieces(np.array([0, len(value)]))
 
 
 @pytest.fixture(scope="module")

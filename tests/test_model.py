@@ -180,6 +180,8 @@ def test_cycles_agree_with_evaluating_each_node_alone(build):
     network.a.x = package.Model().network.a.x
     numbers = sys.modules[type(network.a.x).__module__]
 
+    one = sys.modules[type(network).__module__].Rows(1, {})
+
     def run(encoder, **fields):
         terms = []
         for name, children in fields.items():
@@ -196,16 +198,16 @@ def test_cycles_agree_with_evaluating_each_node_alone(build):
         twins = [embed_a(node["twin"])] if "twin" in node else []
         terms = run(network.a, bs=[embed_b(each) for each in node["bs"]], twin=twins)
         x = numbers.NumberInputs(torch.tensor([[node["x"], 0, 0]]))
-        return network.a.combine(1, network.a.x(x), *terms)
+        return network.a.combine(one, network.a.x(x), *terms)
 
     def embed_b(node):
         return network.b.combine(
-            1, *run(network.b, as_=[embed_a(each) for each in node["as"]])
+            one, *run(network.b, as_=[embed_a(each) for each in node["as"]])
         )
 
     expected = [
         network.m.combine(
-            1,
+            one,
             *run(
                 network.m, a=[embed_a(r["a"])], bs=[embed_b(each) for each in r["bs"]]
             ),

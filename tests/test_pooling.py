@@ -70,7 +70,9 @@ def test_a_bag_agrees_with_a_loop(package, names, offset):
         sizes = torch.tensor([*sizes, not len(own), 0.0])
         part = bag.summarise(torch.cat([*pooled, sizes])) @ bag.weight
         rows.append(part + pooled[0] * bag.bypass if pooled else part)
-    expected = root.combine.activation(torch.stack(rows) + root.combine.bias)
+    expected = torch.nn.functional.leaky_relu(
+        torch.stack(rows) + root.combine.bias, 0.3
+    )
     actual = model.embed(data)
 
     torch.testing.assert_close(actual, expected, atol=1e-3, rtol=1e-4)

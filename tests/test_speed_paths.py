@@ -1,6 +1,5 @@
 """The fast paths give what the plain ones do."""
 
-import importlib
 import random
 
 import numpy as np
@@ -10,15 +9,11 @@ import torch
 from benchmarks import shapes, shop
 from generated import thread, user
 
-from .conftest import delimited
+from .conftest import delimited, runtime, sample
 
 
 def module(name):
-    return importlib.import_module(f"generated._runtime.{name}")
-
-
-def sample(package, count):
-    return package.load(list(module("testing").sample_records(package.Model(), count)))
+    return runtime(user, name)
 
 
 @pytest.fixture
@@ -32,7 +27,7 @@ def threads():
 @pytest.mark.parametrize("is_fitting", [False, True])
 def test_kernels_agree_with_plain_pytorch(package, is_fitting, monkeypatch):
     data = sample(package, 80)
-    monkeypatch.setattr(module("features.text"), "_FEW_VALUES", 0)
+    monkeypatch.setattr(module("features.text"), "FEW_VALUES", 0)
     model = package.Model(package.Config(dim=20)).calibrate(data)
     monkeypatch.setattr(module("nn.calibrated").Calibrated, "is_fitting", is_fitting)
     monkeypatch.setattr(module("nn.tables"), "_LARGE", 50)
@@ -99,9 +94,10 @@ def test_renumbering_agrees_with_numpy(size):
 
 def test_threads_change_neither_records_nor_errors(build, threads, monkeypatch):
     package, rng = build.files(shop.PROTO), random.Random(0)
-    runtime = f"{package.__name__.partition('.')[0]}._runtime"
-    monkeypatch.setattr(f"{runtime}.reading.protobuf.framing.CHUNK_BYTES", 4096)
-    monkeypatch.setattr(f"{runtime}.forest._ROWS_WORTH_THREADS", 0)
+    monkeypatch.setattr(
+        runtime(package, "reading.protobuf.framing"), "CHUNK_BYTES", 4096
+    )
+    monkeypatch.setattr(runtime(package, "forest"), "_ROWS_WORTH_THREADS", 0)
     message = shop.message_class()
     payloads = [message(**shop.customer(rng)).SerializeToString() for _ in range(200)]
     damaged = [*payloads[:195], b"\n\1\xff", *payloads[195:]]
@@ -125,3 +121,71 @@ def test_a_loaded_batch_is_under_three_times_its_wire_size(build, tmp_path):
     size = shapes.bytes_held(package.load(shape.delimited))
 
     assert shape.delimited.stat().st_size < size < 3 * shape.container.stat().st_size
+
+
+@pytest.fixture
+def by_torch(monkeypatch):
+    """A model's predictions with the stand-ins out of the way."""
+
+    def run(model, data):
+        with monkeypatch.context() as patch:
+            patch.setattr(module("online"), "_MOST_ROWS", -1)
+            return model._infer(data)
+
+    return run
+
+
+def stands_in(model, data):
+    prepared = model._prepare(data._examples, data.device)
+    return module("online").embed(prepared, model._networks(), model.config.dim)
+
+
+@pytest.mark.parametrize("package", [user, thread])
+def test_a_few_examples_score_as_torch_does(package, by_torch):
+    data = sample(package, 150)
+    model = package.Model(package.Config(dim=22, depth=2, dropout=0.2, members=2))
+    model.predict(data[0])
+    model.fit(data, epochs=1, progress=False)
+
+    for few in (data[:0], *data[:20], data[20:29]):
+        assert stands_in(model, few) is not None
+        torch.testing.assert_close(
+            model._infer(few), by_torch(model, few), atol=1e-5, rtol=1e-4
+        )
+
+
+class Shifted(user.model.UserEncoder):
+    def forward(self, *inputs):
+        return super().forward(*inputs) + 1
+
+
+class Squashed(user.model.UserNetwork):
+    def forward(self, batch):
+        return user.model.UserNetwork.forward(self, batch).tanh()
+
+
+CHANGES = {
+    "in place": lambda m: m.network.order.total.weight.data.mul_(3),
+    "new data": lambda m: setattr(m.network.user.combine.bias, "data", torch.ones(64)),
+    "new module": lambda m: setattr(
+        m.network.user, "combine", type(m.network.user.combine)(m.config)
+    ),
+    "hook": lambda m: m.network.order.register_forward_hook(lambda *a: a[2] * 0),
+    "subclass": lambda m: setattr(m.network.user, "__class__", Shifted),
+    "own forward": lambda m: setattr(m.network, "__class__", Squashed),
+    "precision": lambda m: m.double(),
+    "calibration": lambda m: m.calibrate(sample(user, 15)),
+}
+
+
+@pytest.mark.parametrize("change", CHANGES)
+def test_a_few_examples_see_changes_to_the_model(change, by_torch):
+    data = sample(user, 60)
+    model, few = user.Model().calibrate(data).eval(), data[:5]
+    before = model._infer(few)["churned"]
+
+    CHANGES[change](model)
+    after = model._infer(few)["churned"]
+
+    assert before.tolist() != after.tolist()
+    torch.testing.assert_close(after, by_torch(model, few)["churned"])

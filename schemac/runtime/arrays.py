@@ -5,12 +5,15 @@ from typing import Any
 
 import numpy as np
 
+from .jit import compiled
+from .kernels import indices
+
 Array = np.ndarray[Any, Any]
 
 
 def offsets_of(lengths: Array) -> Array:
     offsets = np.zeros(len(lengths) + 1, np.int64)
-    np.cumsum(lengths, out=offsets[1:])
+    np.add.accumulate(lengths, dtype=np.int64, out=offsets[1:])
     return offsets
 
 
@@ -21,15 +24,17 @@ def lengths_of(offsets: Array) -> Array:
 
 def owners_of(offsets: Array) -> Array:
     """For each item, the row that holds it."""
-    return np.arange(len(offsets) - 1).repeat(lengths_of(offsets))
+    owners = np.empty(offsets[-1] - offsets[0], np.int64)
+    compiled(indices.owners)(offsets, owners)
+    return owners
 
 
 def take_ranges(offsets: Array, rows: Array) -> tuple[Array, Array]:
     """The offsets of `rows` once they are taken, and the items that they hold."""
-    starts = offsets[rows]
-    lengths = offsets[rows + 1] - starts
-    taken = offsets_of(lengths)
-    return taken, np.arange(taken[-1]) + (starts - taken[:-1]).repeat(lengths)
+    taken = np.empty(len(rows) + 1, np.int64)
+    items = np.empty(compiled(indices.range_offsets)(offsets, rows, taken), np.int64)
+    compiled(indices.range_items)(offsets, rows, items)
+    return taken, items
 
 
 def join(parts: Sequence[Array]) -> Array:
@@ -50,15 +55,15 @@ def join_offsets(parts: Sequence[Array]) -> Array:
 
 def positions_in(known: Array, keys: Array) -> Array:
     """Where each key is in the sorted array `known`, or -1."""
-    if not len(known):
-        return np.full(len(keys), -1)
-    places = np.minimum(np.searchsorted(known, keys), len(known) - 1)
-    return np.where(known[places] == keys, places, -1)
+    places = np.empty(len(keys), np.int64)
+    compiled(indices.find)(known, keys, places)
+    return places
 
 
 def batches(records: Array, size: int) -> Sequence[Array]:
     """Parts of at most `size` records, as even as they can be."""
-    return np.array_split(records, max(-(-len(records) // size), 1))
+    count = -(-len(records) // size)
+    return np.array_split(records, count) if count > 1 else [records]
 
 
 def renumber(codes: Array, size: int) -> tuple[Array, Array]:

@@ -149,7 +149,7 @@ class LeakFinder:
         column, owners = column.take(present), owners[present]
         is_ordered = scalar.meaning in ("number", "time")
         values = as_floats(column, scalar) if is_ordered else keys_of(column, scalar)
-        if is_ordered or len(np.unique(owners)) == len(owners):
+        if is_ordered or self._counts(owners).max(initial=0) < 2:
             largest = np.full(self._size, -np.inf)
             np.fmax.at(largest, owners, values.astype(np.float64))
             yield largest

@@ -15,6 +15,7 @@ from torch import Tensor, nn
 from . import (
     assembly,
     guards,
+    online,
     preparing,
     remarks,
     schedule,
@@ -42,7 +43,7 @@ from .training import Epoch, Member
 
 # Examples go through the network this many at a time when no gradient is needed.
 _INFERENCE_BATCH = 512
-_PREPARED_AT_ONCE = 8192
+_PREPARED_AT_ONCE = 2048
 
 
 class BaseModel(Calibrated):
@@ -124,8 +125,7 @@ class BaseModel(Calibrated):
             epochs=epochs, batch_size=batch_size, learning_rate=learning_rate
         )
         examples, rng = self._examples(data), np.random.default_rng(seed % 2**64)
-        with torch.random.fork_rng(devices=[]):
-            torch.default_generator.manual_seed(seed)
+        with training.seeded(seed, next(self.parameters()).device):
             self._calibrate_heads(examples, again=False)
             heads = self._heads()
             for each, what in ((data, "training"), (valid, "validation")):
@@ -346,16 +346,26 @@ class BaseModel(Calibrated):
 
     def _infer(self, data: BaseBatch) -> dict[str, Tensor]:
         """The outputs for any number of examples, on the CPU, in bounded memory."""
-        examples, parts = self._examples(data), []
-        with self._evaluating():
-            for places in batches(np.arange(len(data)), _PREPARED_AT_ONCE):
-                some = examples if len(places) == len(data) else examples.view(places)
-                prepared = self._prepare(some, data.device)
-                for records in batches(np.arange(len(some)), _INFERENCE_BATCH):
-                    parts.append(
-                        self._outputs(prepared.embed(self._networks(), records))
-                    )
+        with torch.no_grad():
+            parts = list(map(self._outputs, self._embeddings(data)))
+        if len(parts) == 1:
+            return {name: output.cpu() for name, output in parts[0].items()}
         return {name: torch.cat([p[name] for p in parts]).cpu() for name in parts[0]}
+
+    def _embeddings(self, data: BaseBatch) -> Iterator[Tensor]:
+        examples, networks = self._examples(data), self._networks()
+        for places in batches(np.arange(len(data)), _PREPARED_AT_ONCE):
+            some = examples if len(places) == len(data) else examples.view(places)
+            prepared = self._prepare(some, data.device)
+            few = None
+            if data.device.type == "cpu":
+                few = online.embed(prepared, networks, self.config.dim)
+            if few is not None:
+                yield few
+                continue
+            with self._evaluating():
+                for records in batches(np.arange(len(some)), _INFERENCE_BATCH):
+                    yield prepared.embed(networks, records)
 
     @contextmanager
     def _evaluating(self) -> Iterator[None]:
@@ -363,8 +373,7 @@ class BaseModel(Calibrated):
         if was_training:
             self.eval()
         try:
-            with torch.no_grad():
-                yield
+            yield
         finally:
             if was_training:
                 self.train()

@@ -45,6 +45,10 @@ class Objective:
             targets.append(_Target(head, places, labels))
         return cls(prepared, targets)
 
+    @property
+    def heads(self) -> list[Head]:
+        return [each.head for each in self.targets]
+
     def labelled(self) -> Array:
         return np.flatnonzero(np.any([t.places >= 0 for t in self.targets], axis=0))
 
@@ -64,6 +68,24 @@ class Objective:
         for head, output, labels in self._outputs(embedding, records):
             total = total + head.losses(output, labels).sum() / max(len(labels), 1)
         return total
+
+    def padded_loss(self, device: torch.device) -> Callable[[Tensor, Tensor], Tensor]:
+        """`loss`, for records on the device, among which -1 is padding."""
+        targets = [
+            (head, on(device, np.append(places, -1)), on(device, labels))
+            for head, places, labels in self.targets
+            if len(labels)
+        ]
+
+        def loss(embedding: Tensor, records: Tensor) -> Tensor:
+            total = embedding[:0].sum()
+            for head, places, labels in targets:
+                own = places[records]
+                losses, counts = head.losses(head(embedding), labels[own]), own >= 0
+                total = total + (losses * counts).sum() / counts.sum().clamp(min=1)
+            return total
+
+        return loss
 
     def tempered_loss(
         self, embedding: Tensor, records: Array

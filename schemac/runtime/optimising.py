@@ -16,12 +16,11 @@ from .nn.tables import Table
 from .schedule import LEARNING_RATE, Schedule
 
 # Weight decay makes a step's effect fade over about this many epochs, so it is stronger
-# on small data. Those tables have little.
+# on small data.
 _MEMORY = 25
-_TABLE_DECAY = 0.05
-# A value moves only its own row of a table, so tables take larger steps. On small
-# data, only those do whose rare rows are dropped at random.
-_TABLE_RATE = 6
+# A value moves only its own row of a table, so tables take larger steps, with little
+# decay. On small data, only those do whose rare rows are dropped at random.
+_TABLE_RATE, _TABLE_DECAY = 6, 0.05
 # The average reaches back over about a fifth of the steps so far.
 _AVERAGING_POWER = 4
 # Pruning and averaging are done once in this many steps.

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import torch
@@ -13,12 +14,14 @@ from .arrays import Array
 from .columns import Lists
 from .features.categories import keys_of
 from .features.scope import NO_TIME, Scope
+from .jit import compiled
+from .kernels import indices
 from .nn.bags import Holder
 from .nn.field import Remark
 from .nn.inputs import Inputs, Rows
-from .nn.prepared import Groups, PreparedColumn, ScalarLists
+from .nn.prepared import Device, Groups, PreparedColumn, ScalarLists
 from .nn.product import Encoder
-from .schema import Field, Table, Type
+from .schema import Field, Type
 from .visible import Visible
 from .walk import Visit
 
@@ -28,14 +31,15 @@ def calibrate(
 ) -> dict[Field, Remark]:
     """Calibrate the modules whose tables have rows, and return what they noticed."""
     only = visible.modules if only is None else only
-    records, contexts = _ancestry(visible)
+    origins = ancestry(visible)
     remarks = {
         field: remark
-        for type_, record in records.items()
+        for type_, origin in origins.items()
         for field, module in visible.by_type[type_].items()
-        if field in only and (remark := module.survey(visible.columns[field], record))
+        if field in only
+        and (remark := module.survey(visible.columns[field], origin[indices.RECORD]))
     }
-    for field, scope in _scopes(visible, records, contexts).items():
+    for field, scope in _scopes(visible, origins).items():
         if field in only:
             visible.modules[field].calibrate(visible.columns[field], scope)
     return remarks
@@ -44,7 +48,7 @@ def calibrate(
 def prepare(visible: Visible) -> Prepared:
     columns = {
         field: visible.modules[field].prepare(visible.columns[field], scope)
-        for field, scope in _scopes(visible, *_ancestry(visible)).items()
+        for field, scope in _scopes(visible, ancestry(visible)).items()
         if field.scalar
     }
     return Prepared(visible, columns)
@@ -56,6 +60,16 @@ class Prepared:
 
     visible: Visible
     columns: Mapping[Field, PreparedColumn]
+
+    def __len__(self) -> int:
+        return len(self.visible.forest)
+
+    @property
+    def size(self) -> int:
+        """The rows of all the tables, and the items of all the lists of scalars."""
+        lists = [c for c in self.columns.values() if type(c) is ScalarLists]
+        items = sum(int(each.offsets[-1]) for each in lists)
+        return items + sum(len(visit.rows) for visit in self.visible.visits)
 
     def work(self, records: Array) -> int:
         """What a minibatch costs, in rows. Each call of a layer counts as some."""
@@ -75,28 +89,27 @@ class Prepared:
 
     def embed(self, networks: Sequence[nn.Module], records: Array | None) -> Tensor:
         """The mean of the networks' embeddings: (records, dim)."""
-        encoder = next(e for e in networks[0].children() if isinstance(e, Encoder))
-        bias = encoder.combine.bias
-        inputs = self.select(records, bias.new_zeros(0, len(bias)))
+        nothing = nothing_for(networks[0])
+        inputs = self.select(records, nothing.device, nothing)
         embeddings: list[Tensor] = [network(inputs) for network in networks]
         return torch.stack(embeddings).mean(0) if networks[1:] else embeddings[0]
 
-    def select(self, records: Array | None, nothing: Tensor) -> Inputs:
-        """The inputs for some records, on the device of `nothing`."""
-        device, forest = nothing.device, self.visible.forest
+    def select(self, records: Array | None, device: Device, nothing: Any) -> Inputs:
+        """The inputs for some records, or for all."""
+        visible = self.visible
+        walked = visible.visits
+        if records is not None:
+            walked = list(visible.forest.walk(records, visible.modules))
         visits: dict[Type, list[Visit]] = {}
-        for visit in forest.walk(records, self.visible.modules):
+        for visit in walked:
             visits.setdefault(visit.type, []).append(visit)
-        depths = {type_: own[-1].level + 1 for type_, own in visits.items()}
-        levels: list[dict[type[Table], Rows]] = [
-            {} for _ in range(max(depths.values()))
-        ]
+        parts = {}
         for type_, own in visits.items():
             rows = [visit.rows for visit in own]
             leaves = {
                 field.attribute: self.columns[field].select_each(rows, device)
-                for field in self.visible.by_type[type_]
-                if field in self.columns
+                for field in visible.by_type[type_]
+                if field.scalar
             }
             for index, visit in enumerate(own):
                 fields = {name: each[index] for name, each in leaves.items()}
@@ -105,18 +118,17 @@ class Prepared:
                     items = slice(branch.start, branch.start + len(links.rows))
                     groups = Groups.of(links.offsets, links.present, items, device)
                     fields[field.attribute] = groups
-                levels[visit.level][type_.table] = Rows(len(visit.rows), fields)
-
-        by_table: dict[type[Table], int] = {}
-        for stage in forest.schema.stages:
-            deepest = max(depths.get(type_, 1) for type_ in stage)
-            by_table |= {type_.table: deepest for type_ in stage}
-        return Inputs(levels, by_table, nothing)
+                parts[type_, visit.level] = Rows(len(visit.rows), fields)
+        return Inputs.of(visible.forest.schema, parts, nothing)
 
 
-def _scopes(
-    visible: Visible, records: Mapping[Type, Array], contexts: Mapping[Type, Array]
-) -> dict[Field, Scope]:
+def nothing_for(network: nn.Module) -> Tensor:
+    """The embeddings of no rows, in the network's width, precision and device."""
+    bias = next(e for e in network.children() if isinstance(e, Encoder)).combine.bias
+    return bias.new_zeros(0, len(bias))
+
+
+def _scopes(visible: Visible, origins: Mapping[Type, Array]) -> dict[Field, Scope]:
     """The scope of each encoded field whose table has any rows.
 
     A time that came with a later schema neither anchors nor precedes the earlier ones.
@@ -124,7 +136,8 @@ def _scopes(
     generations = sorted({0, *visible.settled.generations.values()})
     latest = {each: np.full(len(visible.forest), NO_TIME) for each in generations}
     scopes: dict[Field, Scope] = {}
-    for type_, record in records.items():
+    for type_, origin in origins.items():
+        record, context = origin[indices.RECORD], origin[indices.CONTEXT]
         own = {f: visible.generation(type_, f) for f in visible.by_type[type_]}
         siblings: dict[Field, Array] = {}
         for field, module in visible.by_type[type_].items():
@@ -146,46 +159,32 @@ def _scopes(
                 for each, times in (siblings.items() if field in siblings else ())
                 if each is not field and own[each] <= generation
             ]
-            scopes[field] = Scope(record, contexts[type_], anchors, others)
+            scopes[field] = Scope(record, context, anchors, others)
     return scopes
 
 
-def _ancestry(visible: Visible) -> tuple[dict[Type, Array], dict[Type, Array]]:
-    """For each row of each type that has any: its example, and its context."""
+def ancestry(visible: Visible) -> dict[Type, Array]:
+    """For each type that has rows, their examples and contexts: (3, rows)."""
     forest, modules = visible.forest, visible.modules
-    records: dict[Type, Array] = {}
-    contexts: dict[Type, Array] = {}
-    keyed: dict[Type, Array] = {}
-
-    def start(type_: Type) -> None:
-        if type_ not in records:
-            size = forest.sizes[type_.index]
-            records[type_], contexts[type_] = np.zeros((2, size), np.int64)
-            keyed[type_] = np.zeros(size, bool)
-
-    start(forest.root)
-    records[forest.root][forest.roots] = np.arange(len(forest))
-    for visit in forest.walk(follow=modules):
-        type_, rows = visit.type, visit.rows
+    sizes = forest.sizes.tolist()
+    origins = {forest.root: np.zeros((3, sizes[forest.root.index]), np.int64)}
+    origins[forest.root][indices.RECORD, forest.roots] = np.arange(len(forest))
+    for visit in visible.visits:
+        type_, rows, own = visit.type, visit.rows, origins[visit.type]
         key = visible.pair_key(type_)
         if key and key.scalar and key in modules:
             column = forest.columns[key.index].take(rows)
             # An absent enum holds its first symbol, which a new schema may change.
-            keys = keys_of(column, key.scalar) * column.mask()
-            contexts[type_][rows], keyed[type_][rows] = keys, True
+            own[indices.CONTEXT, rows] = keys_of(column, key.scalar) * column.mask()
+            own[indices.IS_KEYED, rows] = True
         for field, branch in visit.branches.items():
-            holder, child, children = modules[field], field.child, branch.links.rows
-            assert isinstance(holder, Holder) and child is not None
-            if not len(children):
+            child, links = field.child, branch.links
+            if not (child and len(links.rows)):
                 continue
-            start(child)
-            parents = rows.repeat(branch.links.lengths)
-            records[child][children] = records[type_][parents]
-            keyed[child][children] = inherits = keyed[type_][parents]
-            if not type_.is_boxed:
-                own = holder.stats.context
-                context = np.where(inherits, contexts[type_][parents], own)
-            else:
-                context = contexts[type_][parents]
-            contexts[child][children] = context
-    return records, contexts
+            if child not in origins:
+                origins[child] = np.zeros((3, sizes[child.index]), np.int64)
+            context = int(modules[field].stats.context), type_.is_boxed
+            compiled(indices.inherit)(
+                own, rows, links.offsets, links.rows, *context, origins[child]
+            )
+    return origins

@@ -21,6 +21,7 @@ from .nn.prepared import on
 from .objective import Objective
 from .optimising import Optimiser
 from .schedule import Schedule
+from .stepping import Stepper
 
 _EVALUATION_BATCH = 1024
 # A rise in the validation loss is taken for noise up to this many examples' worth.
@@ -69,16 +70,15 @@ def train(
     margin = 1 + min(_NOISE / max(len(held), 1), _WIDEST_MARGIN)
     total = schedule.epochs * schedule.steps
     bar = tqdm(total=total, unit="batch", disable=None if progress else True)
-    with bar, _fitting(model):
+    with bar, _fitting(model.train()):
+        steppers = [Stepper(each.network, objective) for each in members]
+        for stepper, member in zip(steppers, members, strict=True):
+            stepper.record(member.training, schedule.steps)
         for epoch in range(schedule.epochs):
             model.train()
             losses = []
             for parts in _minibatches(members, schedule.steps, rng):
-                for member, records in zip(members, parts, strict=True):
-                    embedding = objective.prepared.embed([member.network], records)
-                    loss = objective.loss(embedding, records)
-                    torch.autograd.backward(loss)
-                    losses.append(loss.detach())
+                losses += [step(own) for step, own in zip(steppers, parts, strict=True)]
                 optimiser.step()
                 bar.update()
 
@@ -109,6 +109,17 @@ def train(
         head.temper(factor)
     history[best.epoch] = history[best.epoch]._replace(kept=True)
     return history
+
+
+@contextmanager
+def seeded(seed: int, device: torch.device) -> Iterator[None]:
+    """Draw from this seed, and leave the caller's random numbers as they were."""
+    gpus = [device] if device.type == "cuda" else []
+    with torch.random.fork_rng(devices=gpus):
+        torch.default_generator.manual_seed(seed)
+        for each in gpus:
+            torch.cuda.default_generators[each.index].manual_seed(seed)
+        yield
 
 
 @contextmanager

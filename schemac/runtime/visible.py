@@ -23,6 +23,7 @@ from .paths import Path, is_pair, key_field
 from .scalars import Scalar
 from .schema import Field, Schema, Type, field
 from .settled import Settled
+from .walk import Visit
 
 Modules = Mapping[Field, FieldEncoder]
 
@@ -37,6 +38,11 @@ class Visible:
     # The time from which each example's recency is measured; None for its latest.
     anchors: Array | None
     settled: Settled
+
+    @functools.cached_property
+    def visits(self) -> list[Visit]:
+        """The walk of all the examples."""
+        return list(self.forest.walk(follow=self.modules))
 
     def generation(self, type_: Type, field: Field) -> int:
         """How many changes of schema came before the field's first."""

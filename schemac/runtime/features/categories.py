@@ -8,9 +8,13 @@ import numpy as np
 
 from ..arrays import Array, positions_in
 from ..columns import Column, Numbers, Strings
+from ..jit import compiled
+from ..kernels import indices
 from ..scalars import Enumeration, Scalar
 
 ABSENT = 0
+# A vocabulary with no more values than this is a set of categories; none is rare.
+FEW_VALUES = 32
 
 
 def keys_of(column: Column, scalar: Scalar) -> Array:
@@ -68,8 +72,9 @@ class Vocabulary:
         return 1 + int(self.buckets) + len(self.keys)
 
     def rows(self, keys: Array) -> Array:
-        places = positions_in(self.keys, keys)
-        return 1 + np.where(places < 0, keys % self.buckets, self.buckets + places)
+        rows = np.empty(len(keys), np.int64)
+        compiled(indices.look_up)(self.keys, int(self.buckets), keys, rows)
+        return rows
 
     def rows_in(self, old: Vocabulary) -> Array:
         """For each row, the row that meant the same in another vocabulary, or -1."""

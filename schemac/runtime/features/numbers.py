@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from ..arrays import Array, positions_in
+from ..arrays import Array
 from ..columns import Column, Numbers, Strings
 from ..jit import compiled
 from ..kernels import numbers as kernel
@@ -145,10 +145,15 @@ class Scale:
 
     def features(self, values: Array, present: Array, contexts: Array) -> Array:
         out = np.zeros((len(values), self.width), np.float32)
-        scales = positions_in(self.contexts, contexts)
-        statistics = self.centres, self.spreads, self.edges, self.sentinels
-        compiled(kernel.expand)(values, present, scales, *statistics, out)
+        self.write(values, present, contexts, out, 0)
         return out
+
+    def write(
+        self, values: Array, present: Array, contexts: Array, out: Array, start: int
+    ) -> None:
+        """Put the features in the zeros of `out`, from the column `start` on."""
+        known = self.contexts, self.centres, self.spreads, self.edges, self.sentinels
+        compiled(kernel.expand)(values, present, contexts, *known, out, start)
 
 
 def _padded(rows: Sequence[Array]) -> Array:

@@ -4,11 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
-import numpy as np
-
 from ..arrays import Array
+from ..kernels import numbers
 
-NO_TIME = np.iinfo(np.int64).min
+NO_TIME = numbers.NO_TIME
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,20 +11,18 @@ from ..arrays import Array, lengths_of
 from ..columns import Strings
 from ..jit import compiled
 from ..kernels import strings as kernel
-from .categories import Vocabulary
+from .categories import FEW_VALUES, Vocabulary
 
 _MOST_VALUES = 4096
 _FEWEST_BUCKETS = 64
-# A field with no more values than this is a set of categories, of which none is rare.
-_FEW_VALUES = 32
 _ALPHABETS_END = 0x2000
 
 
 def pieces(texts: Strings) -> tuple[Array, Array]:
     """Offsets and hashes of each text's pieces. The first piece is the whole text."""
     offsets = np.zeros(len(texts) + 1, np.int64)
-    hashes = np.empty(kernel.most_pieces(texts.lengths), np.int64)
-    data, is_ascii = texts.data, texts.data.max(initial=0) < 0x80
+    hashes = np.empty(compiled(kernel.most_pieces)(texts.offsets), np.int64)
+    data, is_ascii = texts.data, np.maximum.reduce(texts.data, initial=0) < 0x80
     if not is_ascii:
         data = data.copy()
         compiled(kernel.fold_case)(texts.offsets, data, _small_letters())
@@ -53,7 +52,7 @@ def fit_vocabulary(column: Strings, most_buckets: int) -> Vocabulary:
     offsets, hashes = pieces(distinct.take(np.arange(0, len(distinct), stride)))
     buckets = min(max(2 * len(np.unique(hashes)), _FEWEST_BUCKETS), most_buckets)
     vocabulary = Vocabulary.fit(distinct.hashes(), counts, _MOST_VALUES, buckets)
-    if len(distinct) <= _FEW_VALUES:
+    if len(distinct) <= FEW_VALUES:
         return vocabulary
     weights = (counts[::stride] * stride).repeat(lengths_of(offsets))
     weights[offsets[:-1]] = 0
@@ -61,15 +60,26 @@ def fit_vocabulary(column: Strings, most_buckets: int) -> Vocabulary:
     return vocabulary.counting(rows, np.append(weights, counts))
 
 
-def tokenize(column: Strings, vocabulary: Vocabulary) -> tuple[Array, Array, Array]:
-    """Each row's distinct text, and the offsets and tokens of those texts.
+class Tokenized(NamedTuple):
+    """A column's distinct texts, and after them one that stands for an absent value."""
 
-    One more text follows them, which stands for an absent value.
-    """
+    text_of_row: Array
+    offsets: Array
+    tokens: Array
+    # For each token, one over the square root of its text's length.
+    shares: Array
+    # For each text, its token as a whole value if it is short, and otherwise 0.
+    wholes: Array
+
+
+def tokenize(column: Strings, vocabulary: Vocabulary) -> Tokenized:
     distinct, codes = column.distinct()
     offsets, hashes = pieces(distinct)
-    tokens = 1 + hashes % vocabulary.buckets
-    tokens[offsets[:-1]] = vocabulary.rows(hashes[offsets[:-1]])
+    count = len(hashes) + 1
+    tokens, shares = np.empty(count, np.int64), np.empty(count, np.float32)
+    wholes = np.empty(len(offsets), np.int64)
+    known = vocabulary.keys, int(vocabulary.buckets)
+    compiled(kernel.to_tokens)(offsets, hashes, *known, tokens, shares, wholes)
     if column.present is not None:
         codes = np.where(column.present, codes, len(distinct))
-    return codes, np.append(offsets, offsets[-1] + 1), np.append(tokens, 0)
+    return Tokenized(codes, np.concatenate((offsets, [count])), tokens, shares, wholes)

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-import math
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from ..arrays import Array
 from ..columns import Column, Numbers, Strings
+from ..jit import compiled
+from ..kernels.numbers import CYCLE_FEATURES, DAY, cycles
 from ..scalars import INSTANT, NANOSECONDS, Scalar
 from ..syntax import parse_number, parse_time
 from .numbers import Scale
@@ -16,9 +17,6 @@ from .scope import NO_TIME, Scope
 
 # Nanoseconds in 64 bits reach from 1678 to 2262; times beyond count as those years.
 _FARTHEST = 9_200_000_000 * 10**9
-_DAY = NANOSECONDS["days"]
-_PERIODS = (_DAY // 2, _DAY, int(365.2425 * _DAY))
-_CYCLE_FEATURES = 2 * len(_PERIODS) + 7
 
 
 @dataclass(frozen=True)
@@ -34,16 +32,16 @@ class Clock:
 
     @property
     def width(self) -> int:
-        return _CYCLE_FEATURES + self.recency.width + self.elapsed.width
+        return CYCLE_FEATURES + self.recency.width + self.elapsed.width
 
     def features(self, times: Array, scope: Scope) -> Array:
         recency, elapsed = _gaps(times, scope)
-        parts = [
-            _cycles(times),
-            self.recency.features(*recency, scope.context),
-            self.elapsed.features(*elapsed, scope.context),
-        ]
-        return np.concatenate(parts, axis=1)
+        out = np.zeros((len(times), self.width), np.float32)
+        compiled(cycles)(times, out)
+        self.recency.write(*recency, scope.context, out, CYCLE_FEATURES)
+        start = CYCLE_FEATURES + self.recency.width
+        self.elapsed.write(*elapsed, scope.context, out, start)
+        return out
 
 
 def _gaps(times: Array, scope: Scope) -> list[tuple[Array, Array]]:
@@ -66,7 +64,7 @@ def epoch_instants(column: Column, step: int) -> Array:
 
 def without_placeholders(times: Array) -> Array:
     """The years 1 and 9999 mean no time. As anchors, they would make ages dates."""
-    return np.where(np.abs(times) > _FARTHEST - _DAY, NO_TIME, times)
+    return np.where(np.abs(times) > _FARTHEST - DAY, NO_TIME, times)
 
 
 def instants(column: Column, scalar: Scalar, unit: str | None) -> Array:
@@ -107,7 +105,7 @@ def _scaled(values: Array, step: int | Array) -> Array:
         return np.where(finite, (bounded * step).astype(np.int64), NO_TIME)
     if values.dtype == np.uint64:
         values = np.minimum(values, _FARTHEST)
-    scaled: Array = values.astype(np.int64).clip(-most, most) * step
+    scaled: Array = np.maximum(np.minimum(values.astype(np.int64), most), -most) * step
     return scaled
 
 
@@ -121,16 +119,6 @@ def _parse(value: bytes, unit: str | None) -> int:
         step = NANOSECONDS[unit] if unit else int(_likely_steps(np.array(number)))
         time = int(number * step)
     return int(NO_TIME) if time is None else max(-_FARTHEST, min(time, _FARTHEST))
-
-
-def _cycles(times: Array) -> Array:
-    """Where each time falls in the day and the year, on circles, and its weekday."""
-    phases = np.stack([times % period / period for period in _PERIODS], axis=1)
-    angles = (2 * math.pi * phases).astype(np.float32)
-    weekdays = np.eye(7, dtype=np.float32)[times // _DAY % 7]
-    circle = np.concatenate([np.sin(angles), np.cos(angles), weekdays], axis=1)
-    circle[times == NO_TIME] = 0
-    return circle
 
 
 def _seconds_between(earlier: Array, later: Array) -> Array:

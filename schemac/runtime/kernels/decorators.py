@@ -1,4 +1,4 @@
-"""Numba's decorator in the two forms that the kernels use, keeping their types."""
+"""Numba's decorator in the forms that the kernels use, keeping their types."""
 
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -19,4 +19,11 @@ def kernel(function: F) -> F:
 
 def inlined(function: F) -> F:
     dispatcher: F = _njit(forceinline=True, _nrt=False)(function)
+    return dispatcher
+
+
+def summing(function: F) -> F:
+    """A kernel that may add floats in any order, which lets a sum be vectorised."""
+    options = {"nogil": True, "_nrt": False, "fastmath": {"reassoc", "contract"}}
+    dispatcher: F = _njit(**options)(function)
     return dispatcher

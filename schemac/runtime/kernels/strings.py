@@ -1,8 +1,7 @@
 """Work on columns of strings, each stored as offsets into one array of bytes."""
 
-import numpy as np
-
 from .decorators import inlined, kernel
+from .indices import row_of
 from .wire import Array, at, read_64, signed
 
 # Checkpoints hold these hashes, so the function must never change.
@@ -13,6 +12,8 @@ VALUE, WORD, GRAM = 0, 1, 2
 # How much of a long value is cut into pieces. Its hash covers all of it.
 WORD_BYTES = 4096
 GRAM_BYTES = 256
+# A short value has at most this many pieces, about one for each character.
+SHORT_PIECES = 48
 ANY_LETTER = ord("a")
 
 
@@ -176,6 +177,35 @@ def cut(offsets: Array, data: Array, ends: Array, out: Array) -> None:
         ends[i] = count
 
 
-def most_pieces(lengths: Array) -> int:
-    words = np.minimum(lengths, WORD_BYTES)
-    return int((words + np.minimum(lengths, GRAM_BYTES) + 2).sum())
+@kernel
+def most_pieces(offsets: Array) -> int:
+    total = 0
+    for i in range(len(offsets) - 1):
+        length = offsets[i + 1] - offsets[i]
+        total += min(length, WORD_BYTES) + min(length, GRAM_BYTES) + 2
+    return total
+
+
+@kernel
+def to_tokens(
+    offsets: Array,
+    hashes: Array,
+    known: Array,
+    buckets: int,
+    tokens: Array,
+    shares: Array,
+    wholes: Array,
+) -> None:
+    """Turn each text's pieces into rows of a vocabulary, and add the absent text.
+
+    Only a text's first piece, its whole value, can be `known`.
+    """
+    for i in range(len(offsets) - 1):
+        start, end = offsets[i], offsets[i + 1]
+        share = (end - start) ** -0.5
+        for piece in range(start, end):
+            tokens[at(piece)] = 1 + hashes[at(piece)] % buckets
+            shares[at(piece)] = share
+        tokens[start] = row_of(known, buckets, hashes[start])
+        wholes[i] = tokens[start] if end - start <= SHORT_PIECES else 0
+    tokens[-1], shares[-1], wholes[-1] = 0, 1, 0

@@ -16,9 +16,10 @@ from ..schema import Field
 from . import fused, pooling
 from .config import Config
 from .field import FIELD_STD, FieldEncoder, Remark
+from .inputs import Rows
 from .numbers import Number
 from .prepared import Groups, ScalarLists
-from .product import Part, Product, Term, layer
+from .product import Layer, Part, Product, Term, dropped
 
 # A list has a constant length if this many have it, and none has another.
 _FEWEST_LISTS = 10
@@ -80,6 +81,11 @@ class Holder(FieldEncoder):
         items = self.item.prepare(column.items, scope.repeat(column.lengths))
         return ScalarLists(column.offsets, column.present, items)
 
+    @property
+    def longest(self) -> float:
+        """The bound on the length of an embedding in a cycle."""
+        return 2 * math.sqrt(self.config.dim)
+
     def held(self, groups: Groups, children: Tensor) -> Tensor:
         """This field's share of a type's embeddings."""
         items = (
@@ -87,9 +93,8 @@ class Holder(FieldEncoder):
         )
         if not self.stats.is_bounded:
             return items
-        longest = 2 * math.sqrt(self.config.dim)
         lengths: Tensor = items.norm(dim=1, keepdim=True)
-        return items / (lengths / longest).clamp(min=1)
+        return items / (lengths / self.longest).clamp(min=1)
 
 
 class Child(Holder):
@@ -107,7 +112,7 @@ class Child(Holder):
         if not len(groups.owners):
             return absent
         projected = self.held(groups, children) @ self.weight
-        return absent.index_copy(0, groups.owners, projected)
+        return absent.index_copy(0, groups.owners, projected.to(absent.dtype))
 
 
 class Bag(Holder):
@@ -127,8 +132,9 @@ class Bag(Holder):
         dim = self.config.dim
         self.poolings = [name for name in names if name != "count"]
         self.reads_count = "count" in names
+        self.is_default = tuple(names) == Config.pooling
         width = len(self.poolings) * dim + 2 + self.reads_count
-        self.summarise = layer(width, self.config)
+        self.summarise = Layer(width, self.config)
         self.score = None
         if "attention" in names:
             layers = nn.Linear(dim, dim), nn.Tanh(), nn.Linear(dim, 1, bias=False)
@@ -148,25 +154,27 @@ class Bag(Holder):
 
     def forward(self, groups: Groups, children: Tensor | None = None) -> Part:
         if self.item and self.embed_item:
-            items = self.embed_item(len(groups.owners), self.item(groups.items))
+            rows = Rows(groups.owners.shape[0], {})
+            items = self.embed_item(rows, self.item(groups.items))
         else:
             assert children is not None
             items = self.held(groups, children)
-        pooled = self._pooled(self.arrange(items, groups), groups)
-        summary = Term(self.summarise(pooled), self.weight)
-        if not self.poolings:
-            return summary
-        return [summary, pooled[:, : self.config.dim] * self.bypass]
+        items, usual = self.arrange(items, groups), float(self.stats.usual_length)
+        if self.is_default and fused.applies(items):
+            summary, around = fused.summarise(
+                items, groups, usual, self.summarise, self.bypass
+            )
+            return [Term(dropped(summary, self.summarise), self.weight), around]
+        pooled = self._pooled(items, groups, usual)
+        sizes = groups.sizes if self.reads_count else groups.sizes[:, 1:]
+        summary = self.summarise(torch.cat([*pooled, sizes.to(items.dtype)], dim=1))
+        return [Term(summary, self.weight), *(p * self.bypass for p in pooled[:1])]
 
     def arrange(self, items: Tensor, groups: Groups) -> Tensor:
         return items
 
-    def _pooled(self, items: Tensor, groups: Groups) -> Tensor:
-        """The poolings and the sizes, side by side."""
-        usual, pooled, mean = float(self.stats.usual_length), [], None
-        sizes = groups.sizes if self.reads_count else groups.sizes[:, 1:]
-        if self.poolings == ["mean", "max", "soft_sum"] and fused.applies(items):
-            return fused.summarise(items, groups.offsets, usual, sizes)
+    def _pooled(self, items: Tensor, groups: Groups, usual: float) -> list[Tensor]:
+        pooled, mean = [], None
         for name in self.poolings:
             if name == "max":
                 pooled.append(pooling.pool(items, groups, "max"))
@@ -180,11 +188,11 @@ class Bag(Holder):
                 if name == "mean":
                     pooled.append(mean)
                     continue
-                counts = groups.offsets.diff()[:, None].to(items.dtype)
+                counts = groups.counts.to(items.dtype)
                 is_soft = name == "soft_sum"
                 scale = pooling.soft_count(counts, usual) if is_soft else counts / usual
                 pooled.append(mean * scale)
-        return torch.cat([*pooled, sizes.to(items.dtype)], dim=1)
+        return pooled
 
 
 class Ordered(Bag):
@@ -194,7 +202,7 @@ class Ordered(Bag):
 
     def __init__(self, config: Config, item: FieldEncoder | None = None) -> None:
         super().__init__(config, item)
-        self.mix = layer(2 * config.dim + self._PLACE_FEATURES, config)
+        self.mix = Layer(2 * config.dim + self._PLACE_FEATURES, config)
 
     def arrange(self, items: Tensor, groups: Groups) -> Tensor:
         index = torch.arange(len(items), device=items.device)

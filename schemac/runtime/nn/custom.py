@@ -17,7 +17,7 @@ from ..schema import Field
 from ..values import python_values
 from .field import FIELD_STD, FieldEncoder
 from .numbers import Vector
-from .prepared import PreparedColumn, on
+from .prepared import Device, PreparedColumn, on
 
 
 class Given(NamedTuple):
@@ -33,7 +33,7 @@ class Values(PreparedColumn):
     places: Array
     values: Array
 
-    def select(self, rows: Array, device: torch.device) -> Given:
+    def select(self, rows: Array, device: Device) -> Given:
         places = self.places[rows]
         chosen = self.values[places[places >= 0]]
         values = chosen.tolist() if chosen.dtype == object else on(device, chosen)

@@ -7,7 +7,7 @@ from typing import Any
 
 from torch import Tensor
 
-from ..schema import Table
+from ..schema import Schema, Table, Type
 
 
 class Rows:
@@ -40,6 +40,23 @@ class Inputs:
         self._depths = depths
         # The embeddings of no rows, which is what lies below a cycle's last level.
         self.nothing = nothing
+
+    @classmethod
+    def of(
+        cls, schema: Schema, parts: Mapping[tuple[Type, int], Rows], nothing: Tensor
+    ) -> Inputs:
+        """From the rows of each type at each level of its cycle."""
+        levels: list[dict[type[Table], Rows]] = []
+        depths: dict[Type, int] = {}
+        for (type_, level), rows in parts.items():
+            levels += [{} for _ in range(level + 1 - len(levels))]
+            levels[level][type_.table] = rows
+            depths[type_] = max(depths.get(type_, 0), level + 1)
+        by_table: dict[type[Table], int] = {}
+        for stage in schema.stages if levels[1:] else ():
+            deepest = max(depths.get(type_, 1) for type_ in stage)
+            by_table |= {type_.table: deepest for type_ in stage}
+        return cls(levels, by_table, nothing)
 
     def __getitem__(self, table: type[Table]) -> Rows:
         return self._levels[0].get(table, NO_ROWS)

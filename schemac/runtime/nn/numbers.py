@@ -114,17 +114,17 @@ class Number(Projected):
     def prepare(self, column: Column, scope: Scope) -> Bundle[NumberInputs]:
         stats, contexts, codes = self.stats, None, None
         if (instants := self.instants(column)) is not None:
-            return Bundle(NumberInputs, Dense.of(stats.clock.features(instants, scope)))
+            return Bundle(NumberInputs, Dense(stats.clock.features(instants, scope)))
         values = as_floats(column, self.scalar, float(stats.origin))
         if stats.is_muted:
             values = np.zeros_like(values)
         features = stats.scale.features(values, column.mask(), scope.context)
         if len(self.gains):
-            contexts = Dense.of(1 + positions_in(stats.scale.contexts, scope.context))
+            contexts = Dense(1 + positions_in(stats.scale.contexts, scope.context))
         if len(stats.codes.keys):
             rows = stats.codes.rows(codes_of(values, scope.context))
-            codes = Dense.of(rows * column.mask())
-        return Bundle(NumberInputs, Dense.of(features), contexts, codes)
+            codes = Dense(rows * column.mask())
+        return Bundle(NumberInputs, Dense(features), contexts, codes)
 
     def forward(self, inputs: NumberInputs) -> Part:
         part: Term | Tensor = Term(inputs.features, self.weight)
@@ -159,7 +159,7 @@ class Time(Projected):
         self.adopt(times.Clock.fit(self.instants(column), scope, self.config.bins))
 
     def prepare(self, column: Column, scope: Scope) -> Dense:
-        return Dense.of(self.stats.features(self.instants(column), scope))
+        return Dense(self.stats.features(self.instants(column), scope))
 
     def forward(self, features: Tensor) -> Term:
         return Term(features, self.weight)
@@ -200,7 +200,7 @@ class Vector(Projected):
         features = np.zeros((len(column), self.length + 1), np.float32)
         features[filled, :-1] = np.nan_to_num(scores).clip(-5, 5)
         features[:, -1] = ~filled
-        return Dense.of(features)
+        return Dense(features)
 
     def forward(self, features: Tensor) -> Term:
         rate = float(self.stats.dropout)

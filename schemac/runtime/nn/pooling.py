@@ -4,19 +4,25 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from . import fused
 from .prepared import Groups
 
 
 def pool(items: Tensor, groups: Groups, mode: str) -> Tensor:
     """The "sum", "mean" or "max" of each row's items."""
-    # On a CPU, this is three times as fast as scattering.
-    return F.embedding_bag(
-        torch.arange(len(items), device=items.device),
-        items,
-        groups.offsets,
-        mode=mode,
-        include_last_offset=True,
-    )
+    if fused.applies(items):
+        # On a CPU, this is three times as fast as scattering.
+        order = torch.arange(len(items))
+        return F.embedding_bag(
+            order, items, groups.offsets, mode=mode, include_last_offset=True
+        )
+    zeros = items.new_zeros(groups.sizes.shape[0], items.shape[1])
+    owners = groups.owners[:, None].expand_as(items)
+    if mode == "max":
+        tops = (zeros - torch.inf).scatter_reduce(0, owners, items, "amax")
+        return torch.where(groups.is_empty > 0, zeros, tops)
+    sums = zeros.scatter_add(0, owners, items)
+    return sums / groups.counts.clamp(min=1) if mode == "mean" else sums
 
 
 def log_sum_exp(items: Tensor, groups: Groups) -> Tensor:

@@ -3,26 +3,33 @@
 Indices are worked out on the host, so a minibatch never waits for an accelerator.
 """
 
+import itertools
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Generic, NamedTuple, Self, TypeVar
+from typing import Any, Generic, NamedTuple, Self, TypeVar, cast
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from ..arrays import Array, join, lengths_of, owners_of, renumber, take_ranges
+from ..arrays import Array, join, owners_of, renumber, take_ranges
+from ..features.categories import FEW_VALUES
+from ..features.text import Tokenized
+from ..jit import compiled
+from ..kernels import indices
 
 T = TypeVar("T")
+# Where a minibatch goes. With None, it has arrays in the place of tensors.
+Device = torch.device | None
 
 
 class PreparedColumn(ABC):
     @abstractmethod
-    def select(self, rows: Array, device: torch.device) -> Any:
+    def select(self, rows: Array, device: Device) -> Any:
         """What the field's module takes for these rows."""
 
-    def select_each(self, levels: Sequence[Array], device: torch.device) -> list[Any]:
+    def select_each(self, levels: Sequence[Array], device: Device) -> list[Any]:
         """The same for each level of a cycle."""
         return [self.select(rows, device) for rows in levels]
 
@@ -30,28 +37,32 @@ class PreparedColumn(ABC):
     def to(self, device: torch.device) -> Self: ...
 
 
-def on(device: torch.device, array: Array) -> Tensor:
+def on(device: Device, array: Array) -> Tensor:
+    if device is None:
+        return cast(Tensor, array)
     tensor = torch.from_numpy(array)
     return tensor if device.type == "cpu" else tensor.to(device, non_blocking=True)
 
 
-@dataclass(frozen=True)
 class Dense(PreparedColumn):
-    """Features or an index for each row."""
+    """Features or an index for each row: an array, until it is moved to a device."""
 
-    values: Tensor
+    def __init__(self, values: Array | Tensor) -> None:
+        self.values = values
 
-    @classmethod
-    def of(cls, values: Array) -> Self:
-        return cls(torch.from_numpy(values))
-
-    def select(self, rows: Array, device: torch.device) -> Tensor:
-        if self.values.is_cpu:
-            return on(device, self.values.numpy().take(rows, 0))
+    def select(self, rows: Array, device: Device) -> Tensor:
+        if isinstance(self.values, np.ndarray):
+            return on(device, self.values.take(rows, 0))
         return self.values.index_select(0, on(self.values.device, rows)).to(device)
 
+    def whole(self, device: Device) -> Tensor:
+        values = self.values
+        return (
+            on(device, values) if isinstance(values, np.ndarray) else values.to(device)
+        )
+
     def to(self, device: torch.device) -> Self:
-        return replace(self, values=self.values.to(device))
+        return type(self)(self.whole(device))
 
 
 class Bundle(PreparedColumn, Generic[T]):
@@ -60,56 +71,73 @@ class Bundle(PreparedColumn, Generic[T]):
     def __init__(self, make: Callable[..., T], *columns: Dense | None) -> None:
         self.make, self.columns = make, columns
 
-    def select(self, rows: Array, device: torch.device) -> T:
-        return self.make(*(c and c.select(rows, device) for c in self.columns))
+    def select(self, rows: Array, device: Device) -> T:
+        return self.make(*[c and c.select(rows, device) for c in self.columns])
 
     def to(self, device: torch.device) -> Self:
         return type(self)(self.make, *(c and c.to(device) for c in self.columns))
 
 
 class Tokens(NamedTuple):
+    """Some of a `Tokenized` column."""
+
     tokens: Tensor  # (tokens,)
-    offsets: Tensor  # (distinct texts + 1,)
-    shares: Tensor  # (tokens,): one over the square root of the text's length
+    shares: Tensor  # (tokens,)
+    owners: Tensor  # (tokens,): the text that each is in
+    wholes: Tensor  # (texts,)
     text_of_row: Tensor  # (rows,)
-    # For each text, its token as a whole value if it is short, and otherwise 0.
-    wholes: Tensor
     # The texts' vectors by the module that made them, for a cycle's levels to share.
     vectors: dict[object, Tensor]
 
+    def split(self, sizes: Sequence[int]) -> list["Tokens"]:
+        spans = itertools.pairwise(itertools.accumulate(sizes, initial=0))
+        return [self._replace(text_of_row=self.text_of_row[a:b]) for a, b in spans]
 
-@dataclass(frozen=True)
+
+@dataclass
 class Texts(PreparedColumn):
     """The tokens of each distinct text, and which text each row has."""
 
-    codes: Array
+    text_of_row: Array
     offsets: Array
     tokens: Dense
+    shares: Dense
     wholes: Dense
 
-    def select(self, rows: Array, device: torch.device) -> Tokens:
-        texts, text_of_row = renumber(self.codes[rows], len(self.offsets) - 1)
-        offsets, picks = take_ranges(self.offsets, texts)
-        tokens = self.tokens.select(picks, device)
-        lengths = lengths_of(offsets)
-        shares = (lengths.astype(np.float32) ** -0.5).repeat(lengths)
-        arrays = (on(device, each) for each in (offsets, shares, text_of_row))
-        return Tokens._make((tokens, *arrays, self.wholes.select(texts, device), {}))
+    @classmethod
+    def of(cls, texts: Tokenized) -> Self:
+        parts = Dense(texts.tokens), Dense(texts.shares), Dense(texts.wholes)
+        return cls(texts.text_of_row, texts.offsets, *parts)
 
-    def select_each(
-        self, levels: Sequence[Array], device: torch.device
-    ) -> list[Tokens]:
+    def select(self, rows: Array, device: Device) -> Tokens:
+        codes, count = self.text_of_row.take(rows), len(self.offsets) - 1
+        if count <= FEW_VALUES or len(rows) == len(self.text_of_row):
+            return self.every(on(device, codes), device)
+        texts, codes = renumber(codes, count)
+        offsets, picks = take_ranges(self.offsets, texts)
+        return Tokens(
+            self.tokens.select(picks, device),
+            self.shares.select(picks, device),
+            on(device, owners_of(offsets)),
+            self.wholes.select(texts, device),
+            on(device, codes),
+            {},
+        )
+
+    def every(self, text_of_row: Tensor, device: Device) -> Tokens:
+        """With all the texts, whether these rows have them or not."""
+        tokens, shares = self.tokens.whole(device), self.shares.whole(device)
+        owners, wholes = on(device, owners_of(self.offsets)), self.wholes.whole(device)
+        return Tokens(tokens, shares, owners, wholes, text_of_row, {})
+
+    def select_each(self, levels: Sequence[Array], device: Device) -> list[Tokens]:
         # A look-up for each level would cost a gradient of the whole table for each.
         whole = self.select(join(levels), device)
-        if len(levels) == 1:
-            return [whole]
-        parts = torch.split(whole.text_of_row, [len(rows) for rows in levels])
-        return [whole._replace(text_of_row=part) for part in parts]
+        return whole.split(list(map(len, levels))) if levels[1:] else [whole]
 
     def to(self, device: torch.device) -> Self:
-        return replace(
-            self, tokens=self.tokens.to(device), wholes=self.wholes.to(device)
-        )
+        parts = (each.to(device) for each in (self.tokens, self.shares, self.wholes))
+        return type(self)(self.text_of_row, self.offsets, *parts)
 
 
 class Groups(NamedTuple):
@@ -125,13 +153,16 @@ class Groups(NamedTuple):
     def is_empty(self) -> Tensor:
         return self.sizes[:, 1:2]
 
+    @property
+    def counts(self) -> Tensor:
+        return (self.offsets[1:] - self.offsets[:-1])[:, None]
+
     @classmethod
     def of(
-        cls, offsets: Array, present: Array | None, items: Any, device: torch.device
+        cls, offsets: Array, present: Array | None, items: Any, device: Device
     ) -> Self:
-        lengths = lengths_of(offsets)
-        sizes = np.zeros((len(lengths), 3), np.float32)
-        sizes[:, 0], sizes[:, 1] = np.log1p(lengths), lengths == 0
+        sizes = np.empty((len(offsets) - 1, 3), np.float32)
+        compiled(indices.sizes)(offsets, sizes)
         if present is not None:
             sizes[:, 2] = ~present
         owners = owners_of(offsets)
@@ -144,7 +175,7 @@ class ScalarLists(PreparedColumn):
     present: Array | None
     items: PreparedColumn
 
-    def select(self, rows: Array, device: torch.device) -> Groups:
+    def select(self, rows: Array, device: Device) -> Groups:
         offsets, picks = take_ranges(self.offsets, rows)
         present = None if self.present is None else self.present[rows]
         return Groups.of(offsets, present, self.items.select(picks, device), device)

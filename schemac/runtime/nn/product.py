@@ -5,11 +5,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 
+from ..kernels.layers import LEAK
 from ..schema import Table
 from . import fused
 from .config import Config
-from .inputs import Rows
+from .inputs import NO_ROWS, Rows
 
 
 class Term(NamedTuple):
@@ -35,18 +37,31 @@ class Lookup(NamedTuple):
 Addend = Term | Lookup | Tensor
 Part = Addend | list[Addend]
 
-# Far from zero, so that evidence of either sign adds up through many layers.
-_LEAK = 0.3
 
-
-def layer(width: int, config: Config) -> nn.Module:
-    return nn.Sequential(nn.Linear(width, config.dim), activation(config))
-
-
-def activation(config: Config) -> nn.Module:
+def activated(total: Tensor, bias: Tensor, lookups: Sequence[Lookup] = ()) -> Tensor:
+    """Add the bias and the look-ups to a fresh tensor, and apply the non-linearity."""
     # Nothing is normalised, so a sum twice as large is read as twice as large.
-    leaky = nn.LeakyReLU(_LEAK, inplace=True)
-    return nn.Sequential(leaky, nn.Dropout(config.dropout)) if config.dropout else leaky
+    if fused.applies(total) and total.ndim == 2:
+        return fused.activate(total, bias, lookups)
+    return F.leaky_relu(sum(map(Lookup.gathered, lookups), total + bias), LEAK)
+
+
+def dropped(values: Tensor, layer: "Layer | Product") -> Tensor:
+    return F.dropout(values, layer.dropout, layer.training) if layer.dropout else values
+
+
+class Layer(nn.Linear):
+    """A linear layer, and then the non-linearity."""
+
+    def __init__(self, width: int, config: Config) -> None:
+        super().__init__(width, config.dim)
+        self.dropout = config.dropout
+
+    def forward(self, input: Tensor) -> Tensor:
+        return dropped(activated(F.linear(input, self.weight), self.bias), self)
+
+    if TYPE_CHECKING:
+        __call__ = forward
 
 
 class Product(nn.Module):
@@ -59,32 +74,31 @@ class Product(nn.Module):
     def __init__(self, config: Config) -> None:
         super().__init__()
         self.bias = nn.Parameter(torch.randn(config.dim) * 0.1)
-        self.activation = activation(config)
-        deeper = [layer(config.dim, config) for _ in range(config.depth - 1)]
+        self.dropout = config.dropout
+        deeper = [Layer(config.dim, config) for _ in range(config.depth - 1)]
         self.deeper = nn.ModuleList(deeper)
 
-    def forward(self, size: int, *fields: Part) -> Tensor:
+    def forward(self, rows: Rows, *fields: Part) -> Tensor:
         parts = [p for f in fields for p in (f if isinstance(f, list) else [f])]
-        total = self._projected(size, [p for p in parts if isinstance(p, Term)])
+        total = self._projected(rows, [p for p in parts if isinstance(p, Term)])
+        for each in parts:
+            if isinstance(each, Tensor):
+                total += each
         lookups = [each for each in parts if isinstance(each, Lookup)]
-        if lookups and fused.applies(total):
-            total, lookups = fused.add_rows(total, lookups), []
-        for each in (*map(Lookup.gathered, lookups), *filter(torch.is_tensor, parts)):
-            total += each
-        embedding: Tensor = self.activation(total)
+        embedding = dropped(activated(total, self.bias, lookups), self)
         for deeper in self.deeper:
             embedding = embedding + deeper(embedding)
         return embedding
 
-    def _projected(self, size: int, terms: Sequence[Term]) -> Tensor:
-        """The bias and all the terms, in one matrix product."""
+    def _projected(self, rows: Rows, terms: Sequence[Term]) -> Tensor:
+        """All the terms, in one matrix product."""
         if not terms:
-            return self.bias.expand(size, -1).clone()
+            return self.bias.new_zeros(rows._size, len(self.bias))
         features, weight = terms[0]
         if len(terms) > 1:
             features = torch.cat([term.features for term in terms], dim=1)
             weight = torch.cat([term.weight for term in terms])
-        return torch.addmm(self.bias, features.to(weight.dtype), weight)
+        return features.to(weight.dtype) @ weight
 
     if TYPE_CHECKING:
         __call__ = forward
@@ -104,7 +118,7 @@ class Encoder(nn.Module):
 
     def __call__(self, rows: Rows, *children: Any) -> Tensor:
         # In a large schema, most types have no rows in most minibatches.
-        if not len(rows):
+        if rows is NO_ROWS:
             return self.combine.bias.new_zeros(0, len(self.combine.bias))
         embedding: Tensor = super().__call__(rows, *children)
         return embedding

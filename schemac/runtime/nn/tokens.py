@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 from torch import Tensor, nn
 
-from ..arrays import Array, lengths_of
+from ..arrays import Array
 from ..columns import Column, Strings
 from ..features import recognising, text
-from ..features.categories import ABSENT, Vocabulary, all_symbols, keys_of
+from ..features.categories import ABSENT, FEW_VALUES, Vocabulary, all_symbols, keys_of
 from ..features.scope import Scope
 from ..schema import Field
 from .config import Config
@@ -22,7 +22,7 @@ class Category(FieldEncoder):
     """A learned vector for each flag, enum value or frequent code."""
 
     stats: Vocabulary
-    _FEW, _MOST_KEYS = 32, 65_536
+    _MOST_KEYS = 65_536
 
     def __init__(self, config: Config) -> None:
         super().__init__(config)
@@ -40,7 +40,7 @@ class Category(FieldEncoder):
     def adopt(self, stats: Vocabulary) -> None:
         self.stats = stats
         # Few values start far apart. Many start as one, lest rare ones be noise.
-        self.table.std = FIELD_STD if len(stats) <= self._FEW else FIELD_STD / 10
+        self.table.std = FIELD_STD if len(stats) <= FEW_VALUES else FIELD_STD / 10
         self.table.fit_to(stats)
 
     def calibrate(self, column: Column, scope: Scope) -> None:
@@ -55,7 +55,8 @@ class Category(FieldEncoder):
 
     def prepare(self, column: Column, scope: Scope) -> Dense:
         rows = self.stats.rows(keys_of(column, self.scalar))
-        return Dense.of(np.where(column.mask(), rows, ABSENT))
+        present = column.present
+        return Dense(rows if present is None else np.where(present, rows, ABSENT))
 
     def forward(self, rows: Tensor) -> Lookup:
         return self.table(rows)
@@ -76,8 +77,6 @@ class Text(FieldEncoder):
 
     stats: TextStats
     weight: nn.Parameter
-    # In pieces, of which there is about one for each character.
-    _SHORT = 48
 
     def __init__(self, config: Config, infer: bool = True) -> None:
         super().__init__(config)
@@ -112,14 +111,12 @@ class Text(FieldEncoder):
         self.table.carry_over(weight, new.rows_in(old))
 
     def prepare(self, column: Column, scope: Scope) -> Texts:
-        vocabulary = self.stats.vocabulary
-        codes, offsets, tokens = text.tokenize(self._audible(column), vocabulary)
-        wholes = tokens[offsets[:-1]] * (lengths_of(offsets) <= self._SHORT)
-        return Texts(codes, offsets, Dense.of(tokens), Dense.of(wholes))
+        return Texts.of(text.tokenize(self._audible(column), self.stats.vocabulary))
 
     def forward(self, texts: Tokens) -> Lookup:
         if self not in texts.vectors:
-            sums = self.table.sums(texts.tokens, texts.offsets, texts.shares)
+            count = texts.wholes.shape[0]
+            sums = self.table.sums(texts.tokens, texts.shares, texts.owners, count)
             texts.vectors[self] = sums @ self.weight
         kept = None
         if self.regularises and self.table.has_rare_rows:

@@ -1,0 +1,284 @@
+"""Embedding a few examples, for which torch's cost per call would outweigh the work.
+
+The generated `forward` methods run as they are, but on arrays, with a stand-in for each
+module. The stand-ins view the modules' weights, so they follow training. A network with
+a hook, or with a part that has no stand-in, is left to torch.
+"""
+
+import functools
+import weakref
+from collections.abc import Callable, Sequence
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from .arrays import Array
+from .jit import compiled
+from .kernels import layers
+from .nn import fused
+from .nn.bags import Bag, Child, Holder
+from .nn.field import FieldEncoder
+from .nn.inputs import NO_ROWS, Rows
+from .nn.keyed import Keyed
+from .nn.numbers import Number, Time, Vector
+from .nn.product import Encoder, Layer, Product
+from .nn.tables import Table
+from .nn.tokens import Category, Text
+from .preparing import Prepared
+
+# With more rows than this, torch's matrix products make up for its overhead.
+_MOST_ROWS = 2000
+_IN_ORDER, _ONES = fused.IN_ORDER, fused.ONES
+
+StandIn = Callable[..., Any]
+
+
+class _Unsupported(Exception):
+    pass
+
+
+class _Mirror:
+    """A network's stand-in, and what must stay the same for that to hold."""
+
+    def __init__(self, network: nn.Module) -> None:
+        # They are kept, so that no later object can have the `id` of one.
+        self.modules = list(network.modules())[1:]
+        self.kept = [
+            (vars(each).copy(), *each._parameters.values()) for each in self.modules
+        ]
+        self.fingerprint = self.fingerprint_of(network)
+        self.run: StandIn | None
+        try:
+            self.run = _generated(network)
+        except _Unsupported:
+            self.run = None
+
+    def fingerprint_of(self, network: nn.Module) -> list[int]:
+        marks: list[int] = []
+        for module in (network, *self.modules):
+            own = module.__dict__
+            hooks = len(own["_forward_hooks"]) + len(own["_forward_pre_hooks"])
+            marks += (hooks, len(own), id(type(module)), id(own.get("stats")))
+            marks += map(id, own["_modules"].values())
+            for parameter in own["_parameters"].values():
+                marks.append(0 if parameter is None else parameter.data_ptr())
+        return marks
+
+
+_MIRRORS: weakref.WeakKeyDictionary[nn.Module, _Mirror] = weakref.WeakKeyDictionary()
+
+
+def embed(prepared: Prepared, networks: Sequence[nn.Module], dim: int) -> Tensor | None:
+    """What `Prepared.embed` gives in evaluation mode; None where that must serve."""
+    if prepared.size > _MOST_ROWS:
+        return None
+    mirrors = list(map(_mirror_of, networks))
+    runs = [each.run for each in mirrors if each.run]
+    if len(runs) < len(mirrors):
+        return None
+    inputs = prepared.select(None, None, np.zeros((0, dim), np.float32))
+    try:
+        embeddings = [run(inputs) for run in runs]
+    except (TypeError, AttributeError):
+        # An edited `forward` needs real tensors.
+        mirrors[0].run = None
+        return None
+    return torch.from_numpy(sum(embeddings[1:], embeddings[0]) / len(embeddings))
+
+
+def _mirror_of(network: nn.Module) -> _Mirror:
+    mirror = _MIRRORS.get(network)
+    if mirror is None or mirror.fingerprint != mirror.fingerprint_of(network):
+        mirror = _MIRRORS[network] = _Mirror(network)
+    return mirror
+
+
+def _stand_in(module: nn.Module) -> StandIn:
+    if isinstance(module, Encoder):
+        run, nothing = _generated(module), _view(module.combine.bias)[None][:0]
+        return lambda rows, *held: nothing if rows is NO_ROWS else run(rows, *held)
+    if type(module) not in _MAKERS:
+        raise _Unsupported
+    _require_plain(module)
+    return _MAKERS[type(module)](module)
+
+
+def _require_plain(module: nn.Module) -> None:
+    if module._forward_hooks or module._forward_pre_hooks or "forward" in vars(module):
+        raise _Unsupported
+
+
+def _generated(module: nn.Module) -> StandIn:
+    _require_plain(module)
+    # Someone's own code may use a method that means something else for an array.
+    encoder = next((m for m in module.modules() if isinstance(m, Encoder)), None)
+    package = encoder._table.__module__.rpartition(".")[0] if encoder else None
+    if type(module).__module__ != f"{package}.model":
+        raise _Unsupported
+    parts = {name: _stand_in(each) for name, each in module.named_children()}
+    return functools.partial(type(module).forward, SimpleNamespace(**parts))
+
+
+def _view(parameter: Tensor) -> Array:
+    is_usable = parameter.is_cpu and parameter.dtype is torch.float32
+    if not (is_usable and parameter.is_contiguous()):
+        raise _Unsupported
+    return parameter.detach().numpy()
+
+
+def _table(table: Table) -> Array:
+    _require_plain(table)
+    return _view(table.weight)
+
+
+def _projection(features: Array, weight: Array) -> Array:
+    out = np.zeros((len(features), weight.shape[1]), np.float32)
+    compiled(layers.add_product)(out, features, weight)
+    return out
+
+
+# A field's stand-in returns a function that adds the field's part to a product's sum.
+
+
+def _product(product: Product) -> StandIn:
+    bias, deeper = _view(product.bias), list(map(_stand_in, product.deeper))
+    activate = compiled(layers.activate)
+
+    def run(rows: Rows, *parts: StandIn) -> Array:
+        total = np.zeros((rows._size, len(bias)), np.float32)
+        for add in parts:
+            add(total)
+        activate(total, bias)
+        for each in deeper:
+            total += each(total)
+        return total
+
+    return run
+
+
+def _layer(layer: Layer) -> StandIn:
+    weight, bias = _view(layer.weight), _view(layer.bias)
+    linear, activate = compiled(layers.linear), compiled(layers.activate)
+
+    def run(features: Array) -> Array:
+        out = np.empty((len(features), len(bias)), np.float32)
+        linear(out, features, weight)
+        activate(out, bias)
+        return out
+
+    return run
+
+
+def _field(add: StandIn) -> StandIn:
+    return lambda *inputs: lambda total: add(total, *inputs)
+
+
+def _projected(leaf: Time | Vector) -> StandIn:
+    weight, add_product = _view(leaf.weight), compiled(layers.add_product)
+    return _field(lambda total, features: add_product(total, features, weight))
+
+
+def _number(number: Number) -> StandIn:
+    weight, gains, codes = (
+        _view(number.weight),
+        _view(number.gains),
+        _table(number.codes),
+    )
+    add_product, add_rows = compiled(layers.add_product), compiled(layers.add_rows)
+
+    def add(total: Array, inputs: Any) -> None:
+        if inputs.contexts is None:
+            add_product(total, inputs.features, weight)
+        else:
+            factors = np.where(inputs.contexts[:, None], gains[inputs.contexts - 1], 1)
+            total += _projection(inputs.features, weight) * factors
+        if inputs.codes is not None:
+            add_rows(total, _IN_ORDER, codes, inputs.codes, _ONES)
+
+    return _field(add)
+
+
+def _category(category: Category) -> StandIn:
+    table, add_rows = _table(category.table), compiled(layers.add_rows)
+    return _field(lambda total, rows: add_rows(total, _IN_ORDER, table, rows, _ONES))
+
+
+def _text(text: Text) -> StandIn:
+    table, weight = _table(text.table), _view(text.weight)
+    add_rows = compiled(layers.add_rows)
+
+    def add(total: Array, texts: Any) -> None:
+        if add not in texts.vectors:
+            sums = np.zeros((len(texts.wholes), len(weight)), np.float32)
+            add_rows(sums, texts.owners, table, texts.tokens, texts.shares)
+            texts.vectors[add] = _projection(sums, weight)
+        add_rows(total, _IN_ORDER, texts.vectors[add], texts.text_of_row, _ONES)
+
+    return _field(add)
+
+
+def _held(holder: Holder) -> StandIn:
+    if not holder.stats.is_bounded:
+        return lambda groups, children: children[groups.items]
+
+    def bounded(groups: Any, children: Array) -> Array:
+        items = children[groups.items]
+        lengths = np.sqrt(np.add.reduce(items * items, 1, keepdims=True))
+        result: Array = items / np.maximum(lengths / longest, 1)
+        return result
+
+    longest = holder.longest
+    return bounded
+
+
+def _child(child: Child) -> StandIn:
+    weight, absent, held = _view(child.weight), _view(child.absent), _held(child)
+
+    def add(total: Array, groups: Any, children: Array) -> None:
+        total += groups.is_empty * absent
+        if len(groups.owners):
+            total[groups.owners] += _projection(held(groups, children), weight)
+
+    return _field(add)
+
+
+def _bag(bag: Bag) -> StandIn:
+    if not bag.is_default:
+        raise _Unsupported
+    weight, bypass = _view(bag.weight), _view(bag.bypass)
+    summarise, usual = _stand_in(bag.summarise), float(bag.stats.usual_length)
+    add_product, items_of = compiled(layers.add_product), _held(bag)
+    if bag.item and bag.embed_item:
+        items_of = _scalar_items(bag.item, bag.embed_item)
+
+    def add(total: Array, groups: Any, *children: Array) -> None:
+        items = items_of(groups, *children)
+        pooled, around, _, _ = fused.pool(
+            items, groups.offsets, usual, groups.sizes, bypass
+        )
+        add_product(total, summarise(pooled), weight)
+        total += around
+
+    return _field(add)
+
+
+def _scalar_items(leaf: FieldEncoder, product: Product) -> StandIn:
+    item, combine = _stand_in(leaf), _stand_in(product)
+    return lambda groups: combine(Rows(len(groups.owners), {}), item(groups.items))
+
+
+_MAKERS: dict[type, Callable[[Any], StandIn]] = {
+    Product: _product,
+    Layer: _layer,
+    Number: _number,
+    Time: _projected,
+    Vector: _projected,
+    Category: _category,
+    Text: _text,
+    Child: _child,
+    Bag: _bag,
+    Keyed: lambda keyed: _stand_in(keyed.encoder),
+}
