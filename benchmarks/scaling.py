@@ -18,6 +18,8 @@ from typing import Any
 
 import torch
 
+from schemac.runtime.reading.varints import varint
+
 from . import shapes, shop
 from .packages import compile_and_import
 
@@ -53,10 +55,7 @@ _JOBS: dict[str, tuple[Callable[[int], Iterator[bytes]], int]] = {
 
 
 def _framed(payload: bytes) -> bytes:
-    length, prefix = len(payload), b""
-    while length > 127:
-        length, prefix = length >> 7, prefix + bytes([length & 127 | 128])
-    return prefix + bytes([length]) + payload
+    return varint(len(payload)) + payload
 
 
 def _megabytes(name: str) -> float:

@@ -154,25 +154,34 @@ class Contest:
             lambda payload: model.predict(load([payload])),
             lambda payload: peer.predict([self.walk(parse(payload))]),
         )
-        times = []
-        for message in itertools.islice(self._messages(path), 1000):
-            payload, marks = message.SerializeToString(), [time.perf_counter()]
-            for score in contenders:
-                score(payload)
-                marks.append(time.perf_counter())
-            times.append(np.diff(marks))
-        report("score one record, median", *np.quantile(times, 0.5, axis=0))
-        report("score one record, p99", *np.quantile(times, 0.99, axis=0))
+        messages = itertools.islice(self._messages(path), 2000)
+        payloads = [each.SerializeToString() for each in messages]
+        times: list[list[float]] = [[], []]
+        # Turns of a hundred records, so that each side runs as it would in a server.
+        for first in range(0, len(payloads), 100):
+            for score, own in zip(contenders, times, strict=True):
+                for payload in payloads[first : first + 100]:
+                    start = time.perf_counter()
+                    score(payload)
+                    own.append(time.perf_counter() - start)
+        report("score one record, median", *np.quantile(times, 0.5, axis=1))
+        report("score one record, p99", *np.quantile(times, 0.99, axis=1))
 
     def compile(self) -> None:
         schema, rounds = self.shape.proto_schema, itertools.count()
         sources = sorted(map(str, Path(self.package.__file__).parent.glob("*.py")))
 
+        # Both sides run from bytecode, as installed packages do.
+        environment = os.environ | {
+            "PYTHONPYCACHEPREFIX": str(self.folder / "bytecode"),
+            "PYTHONDONTWRITEBYTECODE": "",
+        }
+
         def run(*arguments: object) -> None:
             command = [sys.executable, "-m", *map(str, arguments)]
             fresh = {"BLACK_CACHE_DIR": str(self.folder / f"cache{next(rounds)}")}
             subprocess.run(
-                command, check=True, capture_output=True, env=os.environ | fresh
+                command, check=True, capture_output=True, env=environment | fresh
             )
 
         def theirs() -> None:
@@ -184,7 +193,7 @@ class Contest:
             output = self.folder / f"out{next(rounds)}"
             run("schemac", "compile", schema, "--target", TARGET, "-o", output)
 
-        compare("compile, protoc and black", ours, theirs)
+        compare("compile, protoc and black", ours, theirs, 9)
 
     def _compiled(self, schema: Path) -> Any:
         output = self.folder / f"compiled_{self.name}"

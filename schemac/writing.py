@@ -52,8 +52,10 @@ def write_all(files: Mapping[Path, str | None]) -> None:
 def _write(path: Path, content: str, like: Path | None) -> None:
     with path.open("xb") as stream:
         stream.write(content.encode())
-        stream.flush()
-        os.fsync(stream.fileno())
+        # Only where a crash could lose something: a new file can be made again.
+        if like:
+            stream.flush()
+            os.fsync(stream.fileno())
     if like:
         shutil.copymode(like, path)
 

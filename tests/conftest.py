@@ -13,6 +13,7 @@ import torch
 from google.protobuf.internal.encoder import _VarintBytes
 
 from benchmarks.packages import compile_and_import, reference_class
+from generated import thread, user
 from schemac.cli import main
 
 REPOSITORY = Path(__file__).parents[1]
@@ -50,6 +51,33 @@ class Builder:
 @pytest.fixture(scope="session")
 def build(tmp_path_factory):
     return Builder(tmp_path_factory)
+
+
+@pytest.fixture(scope="session")
+def mixed(build):
+    """Two types in a cycle, a shared type, and every kind of leaf and of target."""
+    tag = record(
+        "Tag", name="string", at={"type": "long", "logicalType": "timestamp-millis"}
+    )
+    branch = record(
+        "Branch", tags=array("Tag"), nodes=array("Node"), next=["null", "Node"]
+    )
+    node = record("Node", words=["null", array("string")], branch=["null", branch])
+    schema = record(
+        first=tag, node=node, xs=array("float"), point=array("float"),
+        scores={"type": "map", "values": "double"}, flag=["null", "boolean"],
+        amount=["null", "double"], kinds=array({"type": "enum", "name": "K", "symbols": ["A", "B", "C"]}),
+    )  # fmt: skip
+    options = "--as point=vector:3 --as scores[a]=number"
+    targets = "--target flag --target amount --target kinds"
+    return build.avro(schema, *options.split(), *targets.split())
+
+
+@pytest.fixture(params=["user", "thread", "mixed"])
+def each_package(request):
+    return {"user": user, "thread": thread}.get(
+        request.param
+    ) or request.getfixturevalue("mixed")
 
 
 @pytest.fixture

@@ -5,7 +5,7 @@ import pytest
 import torch
 from torch.fx.experimental.proxy_tensor import make_fx
 
-from generated import thread, user
+from generated import user
 
 from .conftest import array, record, runtime, sample
 
@@ -31,31 +31,9 @@ def like_a_gpu(monkeypatch):
     return arrange
 
 
-@pytest.fixture(scope="module")
-def mixed(build):
-    """Two types in a cycle, a shared type, and every kind of leaf and of target."""
-    tag = record(
-        "Tag", name="string", at={"type": "long", "logicalType": "timestamp-millis"}
-    )
-    branch = record(
-        "Branch", tags=array("Tag"), nodes=array("Node"), next=["null", "Node"]
-    )
-    node = record("Node", words=["null", array("string")], branch=["null", branch])
-    schema = record(
-        first=tag, node=node, xs=array("float"), point=array("float"),
-        scores={"type": "map", "values": "double"}, flag=["null", "boolean"],
-        amount=["null", "double"], kinds=array({"type": "enum", "name": "K", "symbols": ["A", "B", "C"]}),
-    )  # fmt: skip
-    options = "--as xs=sequence --as point=vector:3 --as scores[a]=number"
-    targets = "--target flag --target amount --target kinds"
-    return build.avro(schema, *options.split(), *targets.split())
-
-
-@pytest.fixture(params=["user", "thread", "mixed"])
-def package(request):
-    return {"user": user, "thread": thread}.get(
-        request.param
-    ) or request.getfixturevalue("mixed")
+@pytest.fixture
+def package(each_package):
+    return each_package
 
 
 def gradients(model, step, records):
@@ -95,6 +73,21 @@ def test_a_replayed_step_gives_the_ordinary_gradients(
         expected = gradients(model, ordinary, records)
         actual = gradients(model, recorded, records)
         torch.testing.assert_close(actual, expected, atol=1e-6, rtol=1e-5)
+
+
+def test_padding_stays_out_of_a_sequence(build, like_a_gpu):
+    package = build.avro(
+        record(xs=array("float"), y="boolean"), "--as", "xs=sequence", "--target", "y"
+    )
+    like_a_gpu(package, never_record)
+    data = sample(package, 96)
+    model = package.Model().calibrate(data)
+
+    expected, actual = (
+        gradients(model, step, np.arange(9)) for step in steppers(package, model, data)
+    )
+
+    torch.testing.assert_close(actual, expected)
 
 
 def test_a_step_reads_nothing_back_from_its_device(package, monkeypatch):

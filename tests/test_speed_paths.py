@@ -127,30 +127,30 @@ def test_a_loaded_batch_is_under_three_times_its_wire_size(build, tmp_path):
 def by_torch(monkeypatch):
     """A model's predictions with the stand-ins out of the way."""
 
-    def run(model, data):
+    def run(package, model, data):
         with monkeypatch.context() as patch:
-            patch.setattr(module("online"), "_MOST_ROWS", -1)
+            patch.setattr(runtime(package, "online"), "_MOST_ROWS", -1)
             return model._infer(data)
 
     return run
 
 
-def stands_in(model, data):
+def stands_in(package, model, data):
     prepared = model._prepare(data._examples, data.device)
-    return module("online").embed(prepared, model._networks(), model.config.dim)
+    return runtime(package, "online").outputs(prepared, model._networks(), model.heads)
 
 
-@pytest.mark.parametrize("package", [user, thread])
-def test_a_few_examples_score_as_torch_does(package, by_torch):
+def test_a_few_examples_score_as_torch_does(each_package, by_torch):
+    package = each_package
     data = sample(package, 150)
     model = package.Model(package.Config(dim=22, depth=2, dropout=0.2, members=2))
     model.predict(data[0])
     model.fit(data, epochs=1, progress=False)
 
     for few in (data[:0], *data[:20], data[20:29]):
-        assert stands_in(model, few) is not None
+        assert stands_in(package, model, few) is not None
         torch.testing.assert_close(
-            model._infer(few), by_torch(model, few), atol=1e-5, rtol=1e-4
+            model._infer(few), by_torch(package, model, few), atol=1e-5, rtol=1e-4
         )
 
 
@@ -173,6 +173,7 @@ CHANGES = {
     "hook": lambda m: m.network.order.register_forward_hook(lambda *a: a[2] * 0),
     "subclass": lambda m: setattr(m.network.user, "__class__", Shifted),
     "own forward": lambda m: setattr(m.network, "__class__", Squashed),
+    "head": lambda m: m.heads[0].register_forward_hook(lambda *a: a[2] + 1),
     "precision": lambda m: m.double(),
     "calibration": lambda m: m.calibrate(sample(user, 15)),
 }
@@ -188,4 +189,4 @@ def test_a_few_examples_see_changes_to_the_model(change, by_torch):
     after = model._infer(few)["churned"]
 
     assert before.tolist() != after.tolist()
-    torch.testing.assert_close(after, by_torch(model, few)["churned"])
+    np.testing.assert_allclose(after, by_torch(user, model, few)["churned"], atol=1e-5)

@@ -38,7 +38,7 @@ def take_ranges(offsets: Array, rows: Array) -> tuple[Array, Array]:
 
 
 def join(parts: Sequence[Array]) -> Array:
-    """Concatenate index arrays, without a copy when there is only one."""
+    """Concatenate, without a copy when there is only one. None give no indices."""
     if len(parts) == 1:
         return parts[0]
     return np.concatenate(parts) if parts else np.zeros(0, np.int64)

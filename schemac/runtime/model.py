@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Self
 
@@ -15,7 +14,7 @@ from torch import Tensor, nn
 from . import (
     assembly,
     guards,
-    online,
+    inference,
     preparing,
     remarks,
     schedule,
@@ -23,7 +22,7 @@ from . import (
     training,
     visible,
 )
-from .arrays import Array, batches
+from .arrays import Array
 from .batch import BaseBatch
 from .checkpoints import additions, storing
 from .checkpoints.describing import Parts
@@ -41,9 +40,7 @@ from .settled import Settled
 from .targets import Target
 from .training import Epoch, Member
 
-# Examples go through the network this many at a time when no gradient is needed.
-_INFERENCE_BATCH = 512
-_PREPARED_AT_ONCE = 2048
+_NO_HEADS = nn.ModuleList()
 
 
 class BaseModel(Calibrated):
@@ -74,7 +71,7 @@ class BaseModel(Calibrated):
 
     def forward(self, data: BaseBatch) -> dict[str, Tensor]:
         """Logits or values by target name; with no target, the "embedding"."""
-        return self._outputs(self.embed(data))
+        return inference.through(self.heads, self.embed(data))
 
     def embed(self, data: BaseBatch) -> Tensor:
         """One vector for each example: (examples, dim)."""
@@ -340,43 +337,13 @@ class BaseModel(Calibrated):
         prepared = preparing.prepare(self._visible(examples))
         return prepared if device.type == "cpu" else prepared.to(device)
 
-    def _outputs(self, embedding: Tensor) -> dict[str, Tensor]:
-        outputs = {head.name: head(embedding) for head in self._heads()}
-        return outputs or {"embedding": embedding}
-
-    def _infer(self, data: BaseBatch) -> dict[str, Tensor]:
-        """The outputs for any number of examples, on the CPU, in bounded memory."""
-        with torch.no_grad():
-            parts = list(map(self._outputs, self._embeddings(data)))
-        if len(parts) == 1:
-            return {name: output.cpu() for name, output in parts[0].items()}
-        return {name: torch.cat([p[name] for p in parts]).cpu() for name in parts[0]}
-
-    def _embeddings(self, data: BaseBatch) -> Iterator[Tensor]:
-        examples, networks = self._examples(data), self._networks()
-        for places in batches(np.arange(len(data)), _PREPARED_AT_ONCE):
-            some = examples if len(places) == len(data) else examples.view(places)
-            prepared = self._prepare(some, data.device)
-            few = None
-            if data.device.type == "cpu":
-                few = online.embed(prepared, networks, self.config.dim)
-            if few is not None:
-                yield few
-                continue
-            with self._evaluating():
-                for records in batches(np.arange(len(some)), _INFERENCE_BATCH):
-                    yield prepared.embed(networks, records)
-
-    @contextmanager
-    def _evaluating(self) -> Iterator[None]:
-        was_training = self.training
-        if was_training:
-            self.eval()
-        try:
-            yield
-        finally:
-            if was_training:
-                self.train()
+    def _infer(self, data: BaseBatch, with_heads: bool = True) -> inference.Outputs:
+        return inference.infer(
+            self._examples(data),
+            lambda examples: self._prepare(examples, data.device),
+            self._networks(),
+            self.heads if with_heads else _NO_HEADS,
+        )
 
     def _objective(self, data: BaseBatch) -> Objective:
         examples = self._examples(data)

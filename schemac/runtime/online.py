@@ -1,4 +1,4 @@
-"""Embedding a few examples, for which torch's cost per call would outweigh the work.
+"""Scoring a few examples, for which torch's cost per call would outweigh the work.
 
 The generated `forward` methods run as they are, but on arrays, with a stand-in for each
 module. The stand-ins view the modules' weights, so they follow training. A network with
@@ -7,7 +7,9 @@ a hook, or with a part that has no stand-in, is left to torch.
 
 import functools
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Sequence, Sized
+from itertools import chain, repeat
+from operator import is_
 from types import SimpleNamespace
 from typing import Any
 
@@ -21,6 +23,7 @@ from .kernels import layers
 from .nn import fused
 from .nn.bags import Bag, Child, Holder
 from .nn.field import FieldEncoder
+from .nn.heads import Head
 from .nn.inputs import NO_ROWS, Rows
 from .nn.keyed import Keyed
 from .nn.numbers import Number, Time, Vector
@@ -33,6 +36,9 @@ from .preparing import Prepared
 _MOST_ROWS = 2000
 _IN_ORDER, _ONES = fused.IN_ORDER, fused.ONES
 
+# Below a cycle's last level. Having no rows, it needs no width.
+_NOTHING = np.zeros((0, 0), np.float32)
+
 StandIn = Callable[..., Any]
 
 
@@ -41,59 +47,91 @@ class _Unsupported(Exception):
 
 
 class _Mirror:
-    """A network's stand-in, and what must stay the same for that to hold."""
+    """A module's stand-in, and what must stay the same for that to hold."""
 
-    def __init__(self, network: nn.Module) -> None:
-        # They are kept, so that no later object can have the `id` of one.
-        self.modules = list(network.modules())[1:]
-        self.kept = [
-            (vars(each).copy(), *each._parameters.values()) for each in self.modules
-        ]
-        self.fingerprint = self.fingerprint_of(network)
+    def __init__(self, network: nn.Module, make: Callable[[Any], StandIn]) -> None:
+        modules = list(network.modules())
+        self._inner, self._attributes = modules[1:], list(map(vars, modules))
+        hooks = [(m._forward_hooks, m._forward_pre_hooks) for m in modules]
+        self._sized: list[Sized] = [*self._attributes, *chain(*hooks)]
+        self._parts = [m._modules.values() for m in modules]
+        self._parts += [vars(m)["_parameters"].values() for m in modules]
+        self._parameters = list(network.parameters())
+        self._state = self._state_of(network)
         self.run: StandIn | None
         try:
-            self.run = _generated(network)
+            self.run = make(network)
         except _Unsupported:
             self.run = None
 
-    def fingerprint_of(self, network: nn.Module) -> list[int]:
-        marks: list[int] = []
-        for module in (network, *self.modules):
-            own = module.__dict__
-            hooks = len(own["_forward_hooks"]) + len(own["_forward_pre_hooks"])
-            marks += (hooks, len(own), id(type(module)), id(own.get("stats")))
-            marks += map(id, own["_modules"].values())
-            for parameter in own["_parameters"].values():
-                marks.append(0 if parameter is None else parameter.data_ptr())
-        return marks
+    def is_current(self, network: nn.Module) -> bool:
+        (objects, numbers), before = self._state_of(network), self._state
+        is_same = len(objects) == len(before[0]) and all(map(is_, objects, before[0]))
+        return is_same and numbers == before[1]
+
+    def _state_of(self, network: nn.Module) -> tuple[list[object], list[int]]:
+        """It is taken at every call, so its loops are all the interpreter's own."""
+        objects: list[object] = [
+            type(network),
+            *map(type, self._inner),
+            *chain(*self._parts),
+        ]
+        objects += map(dict.get, self._attributes, repeat("stats"))
+        return objects, [
+            *map(len, self._sized),
+            *map(Tensor.data_ptr, self._parameters),
+        ]
 
 
 _MIRRORS: weakref.WeakKeyDictionary[nn.Module, _Mirror] = weakref.WeakKeyDictionary()
 
 
-def embed(prepared: Prepared, networks: Sequence[nn.Module], dim: int) -> Tensor | None:
-    """What `Prepared.embed` gives in evaluation mode; None where that must serve."""
-    if prepared.size > _MOST_ROWS:
+def outputs(
+    prepared: Prepared, networks: Sequence[nn.Module], heads: nn.ModuleList
+) -> dict[str, Array] | None:
+    """What `inference` gets from torch; None where it must ask torch."""
+    if prepared.size > _MOST_ROWS or prepared.is_moved:
         return None
-    mirrors = list(map(_mirror_of, networks))
-    runs = [each.run for each in mirrors if each.run]
-    if len(runs) < len(mirrors):
+    mirrors = [_mirror_of(each, _generated) for each in networks]
+    runs, finish = [m.run for m in mirrors if m.run], _mirror_of(heads, _heads).run
+    if len(runs) < len(mirrors) or not finish:
         return None
-    inputs = prepared.select(None, None, np.zeros((0, dim), np.float32))
+    inputs = prepared.select(None, None, _NOTHING)
     try:
         embeddings = [run(inputs) for run in runs]
     except (TypeError, AttributeError):
         # An edited `forward` needs real tensors.
         mirrors[0].run = None
         return None
-    return torch.from_numpy(sum(embeddings[1:], embeddings[0]) / len(embeddings))
+    found: dict[str, Array] = finish(
+        np.mean(embeddings, 0) if runs[1:] else embeddings[0]
+    )
+    return found
 
 
-def _mirror_of(network: nn.Module) -> _Mirror:
-    mirror = _MIRRORS.get(network)
-    if mirror is None or mirror.fingerprint != mirror.fingerprint_of(network):
-        mirror = _MIRRORS[network] = _Mirror(network)
+def _mirror_of(module: nn.Module, make: Callable[[Any], StandIn]) -> _Mirror:
+    mirror = _MIRRORS.get(module)
+    if mirror is None or not mirror.is_current(module):
+        mirror = _MIRRORS[module] = _Mirror(module, make)
     return mirror
+
+
+def _heads(heads: Sequence[Head]) -> StandIn:
+    for head in heads:
+        _require_plain(head)
+        if type(head).forward is not Head.forward:
+            raise _Unsupported
+    parts = [(head, _view(head.weight), _view(head.bias)) for head in heads]
+
+    def run(embedding: Array) -> dict[str, Array]:
+        found = {}
+        for head, weight, bias in parts:
+            scores = np.empty((len(embedding), len(bias)), np.float32)
+            compiled(layers.linear)(scores, embedding, weight)
+            found[head.name] = head.shaped((scores + bias).astype(np.float64))
+        return found or {"embedding": embedding.astype(np.float64)}
+
+    return run
 
 
 def _stand_in(module: nn.Module) -> StandIn:
@@ -221,17 +259,18 @@ def _text(text: Text) -> StandIn:
 
 
 def _held(holder: Holder) -> StandIn:
-    if not holder.stats.is_bounded:
-        return lambda groups, children: children[groups.items]
+    is_bounded, longest = bool(holder.stats.is_bounded), holder.longest
+    nothing = np.zeros((0, holder.config.dim), np.float32)
 
-    def bounded(groups: Any, children: Array) -> Array:
-        items = children[groups.items]
+    def held(groups: Any, children: Array) -> Array:
+        items: Array = children[groups.items] if len(children) else nothing
+        if not is_bounded:
+            return items
         lengths = np.sqrt(np.add.reduce(items * items, 1, keepdims=True))
         result: Array = items / np.maximum(lengths / longest, 1)
         return result
 
-    longest = holder.longest
-    return bounded
+    return held
 
 
 def _child(child: Child) -> StandIn:

@@ -15,7 +15,7 @@ from .columns import Lists
 from .features.categories import keys_of
 from .features.scope import NO_TIME, Scope
 from .jit import compiled
-from .kernels import indices
+from .kernels import indices, numbers
 from .nn.bags import Holder
 from .nn.field import Remark
 from .nn.inputs import Inputs, Rows
@@ -60,6 +60,8 @@ class Prepared:
 
     visible: Visible
     columns: Mapping[Field, PreparedColumn]
+    # Whether the features are tensors on a device, and no longer arrays.
+    is_moved: bool = False
 
     def __len__(self) -> int:
         return len(self.visible.forest)
@@ -85,7 +87,7 @@ class Prepared:
 
     def to(self, device: torch.device) -> Prepared:
         columns = {field: column.to(device) for field, column in self.columns.items()}
-        return replace(self, columns=columns)
+        return replace(self, columns=columns, is_moved=True)
 
     def embed(self, networks: Sequence[nn.Module], records: Array | None) -> Tensor:
         """The mean of the networks' embeddings: (records, dim)."""
@@ -138,28 +140,26 @@ def _scopes(visible: Visible, origins: Mapping[Type, Array]) -> dict[Field, Scop
     scopes: dict[Field, Scope] = {}
     for type_, origin in origins.items():
         record, context = origin[indices.RECORD], origin[indices.CONTEXT]
-        own = {f: visible.generation(type_, f) for f in visible.by_type[type_]}
-        siblings: dict[Field, Array] = {}
+        siblings: list[tuple[Field, int, Array]] = []
         for field, module in visible.by_type[type_].items():
-            column = visible.columns[field]
+            column, generation = visible.columns[field], visible.generation(
+                type_, field
+            )
+            anchors = latest[generation] if visible.anchors is None else visible.anchors
             times = module.instants(column)
+            scopes[field] = Scope(record, context, anchors, times)
             if times is None:
                 continue
             owners = record
             if isinstance(column, Lists):
                 owners = record.repeat(column.lengths)
             else:
-                siblings[field] = times
-            for each in generations[generations.index(own[field]) :]:
-                np.maximum.at(latest[each], owners, times)
-        for field, generation in own.items():
-            anchors = latest[generation] if visible.anchors is None else visible.anchors
-            others = [
-                times
-                for each, times in (siblings.items() if field in siblings else ())
-                if each is not field and own[each] <= generation
-            ]
-            scopes[field] = Scope(record, context, anchors, others)
+                siblings.append((field, generation, times))
+            for each in generations[generations.index(generation) :]:
+                compiled(numbers.raise_latest)(latest[each], owners, times)
+        for field, generation, _ in siblings if siblings[1:] else ():
+            others = [t for f, g, t in siblings if f is not field and g <= generation]
+            scopes[field] = scopes[field]._replace(siblings=others)
     return scopes
 
 

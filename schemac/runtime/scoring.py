@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from torch import Tensor
 
 from . import metrics
+from .arrays import Array
 from .columns import Map
 from .examples.display import path_values
 from .examples.examples import Examples
@@ -20,7 +20,7 @@ _HIGHEST_RELEVANCE = 31
 
 
 def predictions(
-    heads: Sequence[Head], outputs: Mapping[str, Tensor]
+    heads: Sequence[Head], outputs: Mapping[str, Array]
 ) -> dict[str, list[Any]]:
     columns = {} if heads else {"embedding": outputs["embedding"].tolist()}
     for head in heads:
@@ -66,7 +66,7 @@ def _map_keys(schema: Schema) -> list[str]:
 
 
 def report(
-    heads: Sequence[Head], outputs: Mapping[str, Tensor], examples: Examples
+    heads: Sequence[Head], outputs: Mapping[str, Array], examples: Examples
 ) -> dict[str, dict[str, Any]]:
     result = {}
     for head in heads:

@@ -58,21 +58,21 @@ class Visible:
 
 
 def encoders_of(network: nn.Module, schema: Schema) -> dict[Type, Encoder]:
-    encoders = [each for each in network.children() if isinstance(each, Encoder)]
+    encoders = [e for e in network._modules.values() if isinstance(e, Encoder)]
     return {schema.types[each._table]: each for each in encoders}
 
 
 def modules_by_type(network: nn.Module, schema: Schema) -> dict[Type, Modules]:
     found: dict[Type, Modules] = {}
+    modules: dict[Field, FieldEncoder]
     for type_, encoder in encoders_of(network, schema).items():
-        fields = {each.attribute: each for each in type_.fields}
-        modules: dict[Field, FieldEncoder] = {}
+        fields, modules = _by_attribute(type_), {}
         found[type_] = modules
         for attribute, module in encoder._modules.items():
-            if isinstance(module, Keyed):
+            if type(module) is Keyed:
                 own = _keyed_field(type_, attribute, module.path, module.scalar)
                 modules[own] = module
-            elif isinstance(module, FieldEncoder) and attribute in fields:
+            elif attribute in fields and isinstance(module, FieldEncoder):
                 modules[fields[attribute]] = module
     return found
 
@@ -110,7 +110,7 @@ def visible_part(
         (type_, each, module.lift(forest, type_), schema.find(module.path, type_))
         for type_, own in by_type.items()
         for each, module in own.items()
-        if isinstance(module, Keyed)
+        if type(module) is Keyed
     ]
     for *_, path in keyed:
         forest = hide(forest, path)
@@ -166,3 +166,8 @@ def _keyed_field(type_: Type, attribute: str, path: str, scalar: Scalar) -> Fiel
     made: Field = field(scalar, name=path, optional=True)
     made.owner, made.attribute = type_.name, attribute
     return made
+
+
+@functools.cache
+def _by_attribute(type_: Type) -> dict[str, Field]:
+    return {each.attribute: each for each in type_.fields}

@@ -1,15 +1,14 @@
 """The one traversal of a batch: from some records down, many rows at a time."""
 
 from collections.abc import Container, Iterator, Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from .arrays import Array, join
 from .columns import AnyLinks, Column, Links
 from .schema import Field, Schema, Type
 
 
-@dataclass(frozen=True)
-class Branch:
+class Branch(NamedTuple):
     """The children of a visit's rows through one field."""
 
     links: AnyLinks
@@ -19,8 +18,7 @@ class Branch:
     first: int
 
 
-@dataclass(frozen=True)
-class Visit:
+class Visit(NamedTuple):
     type: Type
     # How many times a cycle was closed on the way here; 0 outside cycles.
     level: int

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -26,6 +27,7 @@ _SENTINEL_GAP = 3
 # A whole number has a vector of its own if it was seen this often.
 _FEWEST_FOR_CODE = 8
 _MOST_CODES = 4096
+_ALL = np.zeros(0, bool)
 _SECONDS_IN = np.array([30 * 86_400, 86_400, 0.001])
 
 
@@ -43,6 +45,8 @@ def as_floats(column: Column, scalar: Scalar, origin: float = 0.0) -> Array:
     elif origin and values.dtype in (np.int64, np.uint64):
         high, low = divmod(origin, 2.0**32)
         floats = ((values >> 32) - high) * 2.0**32 + ((values & 0xFFFFFFFF) - low)
+    elif values.dtype.kind != "f":
+        floats = values - np.float64(origin)
     else:
         # Widening a signalling NaN sets the "invalid" flag.
         with np.errstate(invalid="ignore"):
@@ -139,13 +143,13 @@ class Scale:
         tables = _padded(edges), _padded(sentinels)
         return cls(kept, np.array(centres), np.array(spreads), *tables)
 
-    @property
+    @functools.cached_property
     def width(self) -> int:
         return int(kernel.RAMPS + self.edges.shape[1] - 1)
 
-    def features(self, values: Array, present: Array, contexts: Array) -> Array:
+    def features(self, values: Array, present: Array | None, contexts: Array) -> Array:
         out = np.zeros((len(values), self.width), np.float32)
-        self.write(values, present, contexts, out, 0)
+        self.write(values, _ALL if present is None else present, contexts, out, 0)
         return out
 
     def write(

@@ -1,8 +1,7 @@
 """What a value's features may depend on, besides the value itself."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Self
+from typing import NamedTuple
 
 from ..arrays import Array
 from ..kernels import numbers
@@ -10,8 +9,7 @@ from ..kernels import numbers
 NO_TIME = numbers.NO_TIME
 
 
-@dataclass(frozen=True)
-class Scope:
+class Scope(NamedTuple):
     """One entry for each row of a table. Times are nanoseconds since 1970."""
 
     record: Array
@@ -19,10 +17,11 @@ class Scope:
     context: Array
     # For each example, its cutoff or else its latest time.
     latest: Array
-    # The times in the rows' other fields.
+    # The field's own values, if they are times; and those in the rows' other fields.
+    times: Array | None = None
     siblings: Sequence[Array] = ()
 
-    def repeat(self, lengths: Array) -> Self:
+    def repeat(self, lengths: Array) -> "Scope":
         """The scope of the items in these rows' lists."""
         record, context = self.record.repeat(lengths), self.context.repeat(lengths)
-        return type(self)(record, context, self.latest)
+        return Scope(record, context, self.latest, self.times)

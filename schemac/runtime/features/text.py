@@ -15,6 +15,8 @@ from .categories import FEW_VALUES, Vocabulary
 
 _MOST_VALUES = 4096
 _FEWEST_BUCKETS = 64
+# Among so few rows, finding the repeats would take longer than it saves.
+_FEW_ROWS = 128
 _ALPHABETS_END = 0x2000
 
 
@@ -22,7 +24,7 @@ def pieces(texts: Strings) -> tuple[Array, Array]:
     """Offsets and hashes of each text's pieces. The first piece is the whole text."""
     offsets = np.zeros(len(texts) + 1, np.int64)
     hashes = np.empty(compiled(kernel.most_pieces)(texts.offsets), np.int64)
-    data, is_ascii = texts.data, np.maximum.reduce(texts.data, initial=0) < 0x80
+    data, is_ascii = texts.data, compiled(kernel.is_ascii)(texts.data)
     if not is_ascii:
         data = data.copy()
         compiled(kernel.fold_case)(texts.offsets, data, _small_letters())
@@ -73,13 +75,17 @@ class Tokenized(NamedTuple):
 
 
 def tokenize(column: Strings, vocabulary: Vocabulary) -> Tokenized:
-    distinct, codes = column.distinct()
+    is_few = len(column) <= _FEW_ROWS
+    distinct, codes = (column, np.arange(len(column))) if is_few else column.distinct()
     offsets, hashes = pieces(distinct)
     count = len(hashes) + 1
     tokens, shares = np.empty(count, np.int64), np.empty(count, np.float32)
-    wholes = np.empty(len(offsets), np.int64)
+    wholes, ends = np.empty(len(offsets), np.int64), np.empty(
+        len(offsets) + 1, np.int64
+    )
+    ends[:-1], ends[-1] = offsets, count
     known = vocabulary.keys, int(vocabulary.buckets)
     compiled(kernel.to_tokens)(offsets, hashes, *known, tokens, shares, wholes)
     if column.present is not None:
         codes = np.where(column.present, codes, len(distinct))
-    return Tokenized(codes, np.concatenate((offsets, [count])), tokens, shares, wholes)
+    return Tokenized(codes, ends, tokens, shares, wholes)

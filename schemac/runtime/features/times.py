@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -9,7 +10,8 @@ import numpy as np
 from ..arrays import Array
 from ..columns import Column, Numbers, Strings
 from ..jit import compiled
-from ..kernels.numbers import CYCLE_FEATURES, DAY, cycles
+from ..kernels import numbers as kernel
+from ..kernels.numbers import CYCLE_FEATURES, DAY
 from ..scalars import INSTANT, NANOSECONDS, Scalar
 from ..syntax import parse_number, parse_time
 from .numbers import Scale
@@ -27,37 +29,42 @@ class Clock:
     elapsed: Scale = field(default_factory=Scale)
 
     @classmethod
-    def fit(cls, times: Array, scope: Scope, bins: int) -> Clock:
-        return cls(*(Scale.fit(*g, scope.context, bins) for g in _gaps(times, scope)))
+    def fit(cls, scope: Scope, bins: int) -> Clock:
+        return cls(*(Scale.fit(*g, scope.context, bins) for g in _gaps(scope)))
 
-    @property
+    @functools.cached_property
     def width(self) -> int:
         return CYCLE_FEATURES + self.recency.width + self.elapsed.width
 
-    def features(self, times: Array, scope: Scope) -> Array:
-        recency, elapsed = _gaps(times, scope)
-        out = np.zeros((len(times), self.width), np.float32)
-        compiled(cycles)(times, out)
+    def features(self, scope: Scope) -> Array:
+        recency, elapsed = _gaps(scope)
+        out = np.zeros((len(scope.record), self.width), np.float32)
+        compiled(kernel.cycles)(scope.times, out)
         self.recency.write(*recency, scope.context, out, CYCLE_FEATURES)
         start = CYCLE_FEATURES + self.recency.width
         self.elapsed.write(*elapsed, scope.context, out, start)
         return out
 
 
-def _gaps(times: Array, scope: Scope) -> list[tuple[Array, Array]]:
+def _gaps(scope: Scope) -> list[tuple[Array, Array]]:
     """Seconds to the example's anchor and from the sibling before, and where known."""
-    before = np.full(len(times), NO_TIME)
+    times = scope.times
+    assert times is not None
+    before = np.full(len(times), NO_TIME) if scope.siblings else times[:0]
     for sibling in scope.siblings:
         np.maximum(before, np.where(sibling <= times, sibling, NO_TIME), out=before)
-    return [
-        (_seconds_between(times, scope.latest[scope.record]), times != NO_TIME),
-        (_seconds_between(before, times), before != NO_TIME),
-    ]
+    seconds, known = np.empty((2, len(times))), np.empty((2, len(times)), bool)
+    compiled(kernel.gaps)(times, scope.record, scope.latest, before, seconds, known)
+    return [(seconds[0], known[0]), (seconds[1], known[1])]
 
 
 def epoch_instants(column: Column, step: int) -> Array:
     """For numbers that were found to be times, among which zero or less means unset."""
     assert isinstance(column, Numbers)
+    if column.values.dtype == np.int64 and column.present is None:
+        times = np.empty(len(column.values), np.int64)
+        compiled(kernel.from_epoch)(column.values, step, _FARTHEST - DAY, times)
+        return times
     is_set = column.mask() & (column.values > 0)
     return without_placeholders(np.where(is_set, _scaled(column.values, step), NO_TIME))
 
@@ -119,9 +126,3 @@ def _parse(value: bytes, unit: str | None) -> int:
         step = NANOSECONDS[unit] if unit else int(_likely_steps(np.array(number)))
         time = int(number * step)
     return int(NO_TIME) if time is None else max(-_FARTHEST, min(time, _FARTHEST))
-
-
-def _seconds_between(earlier: Array, later: Array) -> Array:
-    """Subtracted as integers, which are halved, as five centuries would overflow."""
-    seconds: Array = ((later >> 1) - (earlier >> 1)) * 2e-9
-    return seconds

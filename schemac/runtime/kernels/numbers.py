@@ -35,7 +35,7 @@ def expand(
 
     The statistics have a row for each `known` context and one for the others, padded
     with NaN. A sentinel is flagged like NaN, with a score that says which it is. `out`
-    is zero from the column `start` on.
+    is zero from the column `start` on. With `present` empty, all the values are.
     """
     for i in range(len(values)):
         value, scale, row = values[i], place_of(known, contexts[i]), out[i, start:]
@@ -43,7 +43,7 @@ def expand(
         for place in range(sentinels.shape[1]):
             if value == sentinels[scale, place]:
                 sentinel = place + 1
-        if not present[i]:
+        if len(present) and not present[i]:
             row[ABSENT] = 1
         elif sentinel or math.isnan(value):
             row[NOT_A_NUMBER] = 1
@@ -72,3 +72,32 @@ def cycles(times: Array, out: Array) -> None:
             angle = np.float32(2 * math.pi * phases[j])
             out[i, j], out[i, 3 + j] = math.sin(angle), math.cos(angle)
         out[i, 6 + time // DAY % 7] = 1
+
+
+@kernel
+def gaps(
+    times: Array, records: Array, latest: Array, before: Array, out: Array, known: Array
+) -> None:
+    """Seconds to each time's anchor and from the time `before`, and which are known.
+
+    They are subtracted as integers, which are halved, as five centuries would overflow.
+    """
+    for i in range(len(times)):
+        time, earlier = times[i], before[i] if len(before) else NO_TIME
+        out[0, i] = ((latest[records[i]] >> 1) - (time >> 1)) * 2e-9
+        out[1, i] = ((time >> 1) - (earlier >> 1)) * 2e-9
+        known[0, i], known[1, i] = time != NO_TIME, earlier != NO_TIME
+
+
+@kernel
+def raise_latest(latest: Array, records: Array, times: Array) -> None:
+    for i in range(len(times)):
+        latest[records[i]] = max(latest[records[i]], times[i])
+
+
+@kernel
+def from_epoch(values: Array, step: int, last: int, out: Array) -> None:
+    """Whole numbers of `step` nanoseconds, if they are above 0 and at most `last`."""
+    most = last // step
+    for i in range(len(values)):
+        out[i] = values[i] * step if 0 < values[i] <= most else NO_TIME

@@ -178,6 +178,14 @@ def cut(offsets: Array, data: Array, ends: Array, out: Array) -> None:
 
 
 @kernel
+def is_ascii(data: Array) -> bool:
+    bits = 0
+    for i in range(len(data)):
+        bits |= data[at(i)]
+    return bits < 0x80
+
+
+@kernel
 def most_pieces(offsets: Array) -> int:
     total = 0
     for i in range(len(offsets) - 1):

@@ -19,7 +19,7 @@ from ..features.categories import all_symbols, keys_of
 from ..scalars import Scalar
 from ..schema import Schema
 from ..values import json_value, python_values
-from .heads import Head, Labels, by_class, logistic_losses, logits
+from .heads import Head, Labels, by_class, logistic_losses, logits, sigmoid
 
 _MOST_CLASSES = 50_000
 
@@ -112,9 +112,11 @@ class MultiClass(Classifier):
         self.require_classes()
         return F.cross_entropy(output, labels, reduction="none")
 
-    def estimates(self, output: Tensor) -> Array:
+    def estimates(self, output: Array) -> Array:
         self.require_classes()
-        return output.double().softmax(1).numpy()
+        odds: Array = np.exp(output - output.max(1, keepdims=True))
+        odds /= odds.sum(1, keepdims=True)
+        return odds
 
     def baseline(self) -> Array:
         shares: Array = self.stats.shares / self.stats.shares.sum()
@@ -153,9 +155,9 @@ class MultiLabel(Classifier):
         losses = logistic_losses(output, labels[:, :-1])
         return losses.sum(1) / math.sqrt(len(self.classes))
 
-    def estimates(self, output: Tensor) -> Array:
+    def estimates(self, output: Array) -> Array:
         self.require_classes()
-        return output.double().sigmoid().numpy()
+        return sigmoid(output)
 
     def baseline(self) -> Array:
         return self.stats.shares

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, TypeVar
 
 import numpy as np
 import torch
@@ -26,6 +26,8 @@ from ..syntax import parse_test
 from ..targets import Target
 from .calibrated import Calibrated
 from .config import Config
+
+Values = TypeVar("Values", Tensor, Array)
 
 
 class Labels(NamedTuple):
@@ -84,7 +86,11 @@ class Head(Calibrated, ABC):
         return labels
 
     def forward(self, embedding: Tensor) -> Tensor:
-        return F.linear(embedding, self.weight, self.bias)
+        return self.shaped(F.linear(embedding, self.weight, self.bias))
+
+    def shaped(self, scores: Values) -> Values:
+        """The output, from the linear layer's."""
+        return scores
 
     @abstractmethod
     def calibrate(self, examples: Examples) -> None: ...
@@ -97,7 +103,7 @@ class Head(Calibrated, ABC):
         """One loss for each record."""
 
     @abstractmethod
-    def estimates(self, output: Tensor) -> Array:
+    def estimates(self, output: Array) -> Array:
         """Probabilities, or values in the target's unit."""
 
     @abstractmethod
@@ -139,8 +145,8 @@ class Binary(Head):
     # The share of positives.
     stats: Array = np.array([0.5])
 
-    def forward(self, embedding: Tensor) -> Tensor:
-        return super().forward(embedding)[:, 0]
+    def shaped(self, scores: Values) -> Values:
+        return scores[:, 0]
 
     def calibrate(self, examples: Examples) -> None:
         labels = self.labels(examples).values
@@ -158,8 +164,8 @@ class Binary(Head):
     def losses(self, output: Tensor, labels: Tensor) -> Tensor:
         return logistic_losses(output, labels)
 
-    def estimates(self, output: Tensor) -> Array:
-        return torch.stack([-output, output], dim=1).double().sigmoid().numpy()
+    def estimates(self, output: Array) -> Array:
+        return sigmoid(output[:, None] * (-1, 1))
 
     def baseline(self) -> Array:
         return np.concatenate([1 - self.stats, self.stats])
@@ -184,11 +190,12 @@ class Regression(Head):
     # The labels' mean and standard deviation.
     stats: Array = np.array([0.0, 1.0])
 
-    def forward(self, embedding: Tensor) -> Tensor:
+    def shaped(self, scores: Values) -> Values:
         mean, spread = self.stats.tolist()
-        scores = super().forward(embedding)[:, 0]
         # Single precision would lose a small spread around a large mean.
-        values: Tensor = (scores.double() if self._wide else scores) * spread + mean
+        if isinstance(scores, Tensor) and self._wide:
+            scores = scores.double()
+        values: Values = scores[:, 0] * spread + mean
         return values
 
     @property
@@ -212,8 +219,8 @@ class Regression(Head):
         errors = (output - labels.to(output.dtype)) / float(self.stats[1])
         return errors.float().square() / 2
 
-    def estimates(self, output: Tensor) -> Array:
-        return output.double().numpy()
+    def estimates(self, output: Array) -> Array:
+        return output
 
     def baseline(self) -> Array:
         return np.asarray(self.stats[0])
@@ -226,6 +233,11 @@ class Regression(Head):
 
     def predictions(self, estimates: Array) -> dict[str, list[Any]]:
         return {self.name: estimates.tolist()}
+
+
+def sigmoid(values: Array) -> Array:
+    shares: Array = np.exp(-np.logaddexp(0, -values))
+    return shares
 
 
 def logits(shares: Array) -> Array:

@@ -101,8 +101,8 @@ class Number(Projected):
     def calibrate(self, column: Column, scope: Scope) -> None:
         old, codes, bins = self.stats, self.codes.weight, self.config.bins
         new = replace(old, scale=Scale(), codes=Vocabulary(buckets=np.array(1)))
-        if (instants := self.instants(column)) is not None:
-            new = replace(new, clock=times.Clock.fit(instants, scope, bins))
+        if scope.times is not None:
+            new = replace(new, clock=times.Clock.fit(scope, bins))
         elif not old.is_muted:
             origin = origin_of(column)
             seen = as_floats(column, self.scalar, origin), column.mask(), scope.context
@@ -113,17 +113,18 @@ class Number(Projected):
 
     def prepare(self, column: Column, scope: Scope) -> Bundle[NumberInputs]:
         stats, contexts, codes = self.stats, None, None
-        if (instants := self.instants(column)) is not None:
-            return Bundle(NumberInputs, Dense(stats.clock.features(instants, scope)))
+        if scope.times is not None:
+            return Bundle(NumberInputs, Dense(stats.clock.features(scope)))
         values = as_floats(column, self.scalar, float(stats.origin))
         if stats.is_muted:
             values = np.zeros_like(values)
-        features = stats.scale.features(values, column.mask(), scope.context)
-        if len(self.gains):
+        present = column.present
+        features = stats.scale.features(values, present, scope.context)
+        if len(stats.scale.contexts) > 1:
             contexts = Dense(1 + positions_in(stats.scale.contexts, scope.context))
         if len(stats.codes.keys):
             rows = stats.codes.rows(codes_of(values, scope.context))
-            codes = Dense(rows * column.mask())
+            codes = Dense(rows if present is None else rows * present)
         return Bundle(NumberInputs, Dense(features), contexts, codes)
 
     def forward(self, inputs: NumberInputs) -> Part:
@@ -156,10 +157,10 @@ class Time(Projected):
         )
 
     def calibrate(self, column: Column, scope: Scope) -> None:
-        self.adopt(times.Clock.fit(self.instants(column), scope, self.config.bins))
+        self.adopt(times.Clock.fit(scope, self.config.bins))
 
     def prepare(self, column: Column, scope: Scope) -> Dense:
-        return Dense(self.stats.features(self.instants(column), scope))
+        return Dense(self.stats.features(scope))
 
     def forward(self, features: Tensor) -> Term:
         return Term(features, self.weight)
