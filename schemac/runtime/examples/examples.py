@@ -48,6 +48,8 @@ class Examples:
 
     @staticmethod
     def join(parts: Sequence[Examples]) -> Examples:
+        if len(parts) == 1:
+            return parts[0]
         facts = {
             name: np.concatenate([part.facts[name] for part in parts])
             for name in parts[0].facts

@@ -60,6 +60,7 @@ class Stage:
             self._table = labels.open_table(options.labels, key, columns, self._cutoff)
         elif options.label:
             raise UsageError("--label needs a table: --labels FILE")
+        self.keeps_all = not self._tests
         self.needs_all = grouping is not None or self._table is not None
 
     def shape(self, records: Examples) -> Examples:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from . import wire
-from .decorators import kernel
+from .decorators import inlined, kernel
 from .wire import Array, at, open_row, read_32, read_64, read_varint, signed, unzigzag
 
 # A step is (operation, slot, a, b). Slot 0 discards the value.
@@ -37,12 +37,67 @@ MISMATCH = 23  # the reader has no place for the value that follows
 STOP = 24
 
 
+@inlined
+def run_plain_steps(
+    data: Array,
+    position: int,
+    end: int,
+    steps: Array,
+    step: int,
+    lookup: Array,
+    tape: Array,
+    row: int,
+) -> tuple[int, int]:
+    """Run the commonest steps in a loop small enough to stay in registers.
+
+    Returns the position and the first step that needs `decode`, as any fault does.
+    """
+    while position + wire.LOOKAHEAD < len(data):
+        operation, word = steps[at(step), 0], read_64(data, position)
+        following = step + 1
+        if operation <= INT:
+            value, size = wire.varint_in(word)
+            if not size or (operation == INT and value >> 32):
+                break
+            value, after = unzigzag(value), position + size
+        elif operation <= BYTES:
+            length, size = wire.size_in(word)
+            after = position + size + (length >> 1)
+            if not size or length & 1 or after > end:
+                break
+            if not wire.is_plainly_ascii(data, position + size, after):
+                break
+            value = (position + size) << 32 | length >> 1
+        elif operation <= UNION:
+            index, after = (word & 0xFF) >> 1, position + 1
+            if word & 0x81 or index >= steps[at(step), 3]:
+                break
+            value = lookup[at(steps[at(step), 2] + index)]
+            if value < 0:
+                break
+            following = value if operation == UNION else following
+        elif FLOAT <= operation <= DOUBLE:
+            value, after = word, position + (4 if operation == FLOAT else 8)
+        elif operation == BOOLEAN and not word & 0xFE:
+            value, after = word & 1, position + 1
+        elif operation == SET:
+            value, after = steps[at(step), 2], position
+        else:
+            break
+        if after > end:
+            break
+        if steps[at(step), 1]:
+            tape[at(row + steps[at(step), 1])] = value
+        position, step = after, following
+    return position, step
+
+
 @kernel
 def decode(
     data: Array,
     starts: Array,
     ends: Array,
-    sizes: Array,
+    firsts: Array,
     steps: Array,
     lookup: Array,
     widths: Array,
@@ -56,7 +111,7 @@ def decode(
     stack: Array,
     state: Array,
 ) -> int:
-    """Read `sizes[i]` records from segment `i`.
+    """Read the records from `firsts[i]` to `firsts[i + 1]` from segment `i`.
 
     The encoded defaults follow the last segment in `data`. In segment `lenient`, a
     record that is well framed but holds a bad value gets a root of -1 and reading
@@ -66,17 +121,37 @@ def decode(
     status = wire.DONE
     for segment in range(state[wire.SEGMENT], len(starts)):
         position, end = starts[segment], ends[segment]
-        last, weightless = record + sizes[segment], state[wire.WEIGHTLESS]
+        last, weightless = firsts[segment + 1], state[wire.WEIGHTLESS]
         depth, step, mark = 0, 0, position
         while record < last and status == wire.DONE:
             row, number, left, items, following = 0, 0, 0, 0, 0
             spoiled = False
             while True:
-                step, mark, value = following, position, 0
-                following += 1
+                position, step = run_plain_steps(
+                    data, position, end, steps, following, lookup, tape, row
+                )
+                mark, value, following = position, 0, step + 1
                 s = at(step)
                 operation, slot, a = steps[s, 0], steps[s, 1], steps[s, 2]
                 flaw = wire.DONE
+
+                if operation == RETURN:
+                    frame = at(depth - 1)
+                    call, number = stack[frame, 0], stack[frame, 2]
+                    if left and stack[frame, 4] >= 0 and top <= room:
+                        # The list's next record takes over the frame.
+                        left -= 1
+                        listed, table = stack[frame, 4], steps[at(call), 3]
+                        tape[at(top + wire.OWNER_SLOT)] = number
+                        number = tape[at(top + wire.ITEM_SLOT)] = counts[at(table)]
+                        row = open_row(tape, top, listed, widths[at(listed)])
+                        top = open_row(tape, row, table, widths[at(table)])
+                        counts[at(listed)] += 1
+                        counts[at(table)] = number + 1
+                        following = steps[at(call), 2]
+                    else:
+                        depth, row, following = depth - 1, stack[frame, 1], call + 1
+                    continue
 
                 if operation <= BLOCK:
                     value, position = read_varint(data, position, end)
@@ -180,11 +255,6 @@ def decode(
                         tape[at(top + wire.OWNER_SLOT)] = number
                         top = open_row(tape, top, a, widths[at(a)])
                         counts[at(a)] += 1
-                elif operation == RETURN:
-                    depth -= 1
-                    frame = at(depth)
-                    following = stack[frame, 0] + 1
-                    row, number = stack[frame, 1], stack[frame, 2]
                 elif operation == JUMP:
                     following = a
                 elif operation == SET:
@@ -209,6 +279,9 @@ def decode(
                         position, end = len(data) + a, len(data) + steps[s, 3]
                     elif operation == CALL:
                         following, table = a, steps[s, 3]
+                        # The table of items, if this call is all that each one does.
+                        is_item = step > 0 and steps[step - 1, 0] == ITEM
+                        stack[frame, 4] = steps[step - 1, 2] if is_item else -1
                         if table >= 0:
                             if top > room:
                                 status = wire.TAPE_FULL

@@ -1,9 +1,9 @@
-"""Finding the records in a Protobuf file."""
+"""Finding the records in a Protobuf file, and the blocks in an Avro file."""
 
 import numpy as np
 
 from .decorators import kernel
-from .wire import Array, at, read_32, read_64, read_varint
+from .wire import Array, at, read_32, read_64, read_varint, unzigzag
 
 
 def _crc32c_table() -> Array:
@@ -51,6 +51,34 @@ def split(data: Array, tfrecord: bool, longest: int, spans: Array) -> tuple[int,
         spans[count, 0], spans[count, 1] = start, end
         count, position = count + 1, end + trailer
     return count, position
+
+
+@kernel
+def split_blocks(data: Array, sync: Array, longest: int, blocks: Array) -> int:
+    """Find the whole, sound blocks at the front of an uncompressed Avro container.
+
+    The rows of `blocks` take their starts, their ends and their counts of records,
+    which must each take a byte or more. Returns how many blocks there are.
+    """
+    position = 0
+    for block in range(blocks.shape[1]):
+        count, middle = read_varint(data, position, len(data))
+        if middle < 0:
+            return block
+        size, start = read_varint(data, middle, len(data))
+        # A number of ten bytes may have lost its top bits.
+        if start < 0 or start - position > 10:
+            return block
+        count, size = unzigzag(count), unzigzag(size)
+        if not 0 < count <= size <= min(longest, len(data) - start - len(sync)):
+            return block
+        position = start + size
+        blocks[0, block], blocks[1, block], blocks[2, block] = start, position, count
+        for byte in sync:
+            if data[at(position)] != byte:
+                return block
+            position += 1
+    return len(blocks[0])
 
 
 @kernel

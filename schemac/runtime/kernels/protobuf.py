@@ -2,7 +2,7 @@
 
 from . import wire
 from .decorators import inlined, kernel
-from .wire import Array, at, open_row, read_32, read_64, read_varint, unzigzag
+from .wire import Array, at, open_row, read_32, read_64, read_varint, signed, unzigzag
 
 # Wire types.
 VARINT, I64, LEN, START_GROUP, END_GROUP, I32 = range(6)
@@ -28,9 +28,12 @@ FIRST = 7  # CLOSED_ENUM: its first member. INLINE: its width. ENTRY: its value'
 LAST = 8
 STEP_SIZE = 9
 
-# A singular field of these kinds, with a tag of one byte and no presence, also has a
-# shortcut: `shortcuts[message << 8 | tag]` is `slot << 4 | kind`.
-PLAIN_KINDS = (INTEGER, BITS32, BITS64, BYTES, STRING)
+# Common fields also have a shortcut, for tags below `shortcuts[message + 1] - first`,
+# where `first` is `shortcuts[message]`. `shortcuts[first + tag]` packs these together:
+KIND_BITS, SLOT_BITS = 4, 20  # the kind; then the slot, the case slot and the case
+# Or for a list of messages: MESSAGE, the table of items, the child, and the step.
+PLAIN_KINDS = (INTEGER, BOOLEAN, BITS32, BITS64, BYTES, STRING)
+_SLOT_MASK = (1 << SLOT_BITS) - 1
 
 # Has no fields, so that an unknown group is skipped like any other unknown field.
 NO_MESSAGE = 1 << 30
@@ -74,34 +77,60 @@ def read_plain_fields(
     message: int,
     tape: Array,
     row: int,
-) -> tuple[int, int]:
+) -> tuple[int, int, int]:
     """Read the commonest fields in a loop small enough to stay in registers.
 
-    Returns the position of the first that needs `decode`, and how many came before.
+    Returns the position of the first that needs `decode`, how many came before, and
+    its shortcut if it starts a list's message.
     """
-    count = 0
-    # Near the data's end, reading a word at a time would overrun it.
-    while position < end and position + 16 < len(data):
-        shortcut = shortcuts[at(message << 8 | data[at(position)])]
+    count, first = 0, shortcuts[at(message)]
+    tags = shortcuts[at(message + 1)] - first
+    stop = min(end, len(data) - wire.LOOKAHEAD)
+    while position < stop:
+        tag, start = signed(data[at(position)]), position + 1
+        if tag >= 0x80:
+            high = signed(data[at(start)])
+            if high >= 0x80:
+                break
+            tag, start = tag & 0x7F | high << 7, start + 1
+        if tag >= tags:
+            break
+        shortcut, value = shortcuts[at(first + tag)], read_64(data, start)
+        kind, wire_type = shortcut & 15, tag & 7
         if not shortcut:
             break
-        kind, value = shortcut & 15, read_64(data, position + 1)
-        if kind == BITS32:
-            after = position + 5
-        elif kind == BITS64:
-            after = position + 9
-        elif kind == INTEGER:
-            value, after = read_varint(data, position + 1, end)
-        else:
-            length = value & 0xFF
-            value, after = (position + 2) << 32 | length, position + 2 + length
-            if length >= 0x80 or not wire.is_plainly_ascii(data, position + 2, after):
+        if wire_type == VARINT:
+            value, size = wire.varint_in(value)
+            if not size:
                 break
-        if not 0 <= after <= end:
+            after = start + size
+            if kind == BOOLEAN:
+                value = min(value, 1)
+        elif wire_type != LEN:
+            after = start + (4 if wire_type == I32 else 8)
+        elif kind == MESSAGE:
+            return position, count, shortcut
+        else:
+            length, size = wire.size_in(value)
+            value, after = (start + size) << 32 | length, start + size + length
+            if not size or after > end:
+                break
+            if kind == STRING and not wire.is_plainly_ascii(data, start + size, after):
+                break
+        if after > end:
             break
-        tape[at(row + (shortcut >> 4))] = value
+        tape[at(row + (shortcut >> KIND_BITS & _SLOT_MASK))] = value
+        case = shortcut >> KIND_BITS + SLOT_BITS
+        if case:
+            tape[at(row + (case & _SLOT_MASK))] = case >> SLOT_BITS
         position, count = after, count + 1
-    return position, count
+    return position, count, 0
+
+
+@inlined
+def push(stack: Array, depth: int, *frame: int) -> None:
+    for column in range(wire.FRAME_SIZE):
+        stack[at(depth), column] = frame[column]
 
 
 @kernel
@@ -141,10 +170,42 @@ def decode(
 
         while status == wire.DONE:
             if message != NO_MESSAGE:
-                position, count = read_plain_fields(
+                position, count, shortcut = read_plain_fields(
                     data, position, end, shortcuts, message, tape, row
                 )
                 known += count
+                # A list's messages need no frame as long as their fields are plain.
+                while shortcut and depth < len(stack):
+                    head = read_32(data, position)
+                    tag_size = 2 if head & 0x80 else 1
+                    word = read_64(data, position + tag_size)
+                    length, size = wire.size_in(word)
+                    start = position + tag_size + size
+                    stop = start + length
+                    if not size or stop > end or top > room or items >= max_items:
+                        break
+                    table = shortcut >> KIND_BITS & _SLOT_MASK
+                    child = shortcut >> KIND_BITS + SLOT_BITS & _SLOT_MASK
+                    tape[at(top + wire.OWNER_SLOT)] = number
+                    tape[at(top + wire.ITEM_SLOT)] = counts[at(child)]
+                    inner = open_row(tape, top, table, widths[at(table)])
+                    top = open_row(tape, inner, child, widths[at(child)])
+                    counts[at(table)] += 1
+                    counts[at(child)] += 1
+                    position, count, nested = read_plain_fields(
+                        data, start, stop, shortcuts, child, tape, inner
+                    )
+                    items, known = items + 1, known + 1 + count
+                    if position < stop:
+                        step = shortcut >> KIND_BITS + 2 * SLOT_BITS
+                        push(stack, depth, step, message, row, number, end, group, entry)
+                        message, row, number = child, inner, counts[at(child)] - 1
+                        depth, end, group, entry = depth + 1, stop, 0, 0
+                        shortcut = nested
+                    elif position >= min(end, len(data) - wire.LOOKAHEAD):
+                        break
+                    elif (read_32(data, position) ^ head) & (1 << 8 * tag_size) - 1:
+                        break
             step, mark, tag = -1, position, 0
             if position < end:
                 tag, position = read_varint(data, position, end)
@@ -271,10 +332,7 @@ def decode(
             if depth == len(stack):
                 status = wire.TOO_DEEP
                 break
-            frame = at(depth)
-            stack[frame, 0], stack[frame, 1], stack[frame, 2] = step, message, row
-            stack[frame, 3], stack[frame, 4] = number, end
-            stack[frame, 5], stack[frame, 6] = group, entry
+            push(stack, depth, step, message, row, number, end, group, entry)
             depth += 1
             end, entry = stop, 0
             group = tag >> 3 if wire_type == START_GROUP else 0

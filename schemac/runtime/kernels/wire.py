@@ -56,6 +56,13 @@ FRAME_SIZE = 7
 OWNER_SLOT = 1
 ITEM_SLOT = 2
 
+# The quick loops read up to this far beyond a position, so they stop short of the end.
+LOOKAHEAD = 32
+_LOW_BITS = 0x0101010101010101
+_HIGH_BITS = ~0x7F7F7F7F7F7F7F7F
+# For each length up to 16, the high bits of that many bytes, in two words.
+_TAILS = (np.tri(17, 16, -1, np.uint8) << 7).view("<i8").ravel()
+
 
 @inlined
 def at(index: int) -> Any:
@@ -102,6 +109,30 @@ def read_64(data: Array, position: int) -> int:
 
 
 @inlined
+def varint_in(word: int) -> tuple[int, int]:
+    """The varint at the start of eight bytes, and its size; 0 if it runs past them.
+
+    Sizes vary at random, so there is one branch here and not one for each byte.
+    """
+    if word & 0x8080 != 0x8080:
+        more = word >> 7 & 1
+        return word & 0x7F | word >> 1 & 0x3F80 & -more, 1 + more
+    stops = ~word & _HIGH_BITS
+    mask = stops ^ (stops - 1)
+    size = (mask & _LOW_BITS) * _LOW_BITS >> 56
+    word &= mask
+    word = word & 0x007F007F007F007F | (word & 0x7F007F007F007F00) >> 1
+    word = word & 0x00003FFF00003FFF | (word & 0x3FFF00003FFF0000) >> 2
+    return word & 0x0FFFFFFF | word >> 32 << 28, size if stops else 0
+
+
+@inlined
+def size_in(word: int) -> tuple[int, int]:
+    """`varint_in` for a length, which mostly takes one byte."""
+    return varint_in(word) if word & 0x80 else (word & 0x7F, 1)
+
+
+@inlined
 def unzigzag(value: int) -> int:
     return ((value >> 1) & 0x7FFFFFFFFFFFFFFF) ^ -(value & 1)
 
@@ -137,15 +168,18 @@ def is_utf8(data: Array, position: int, end: int) -> bool:
 
 @inlined
 def is_plainly_ascii(data: Array, position: int, end: int) -> bool:
-    """A quick test, a word at a time. Near the data's end it always says no."""
-    if end + 8 > len(data):
+    """A quick test, two words at a time. Near the data's end it always says no."""
+    if end + 16 > len(data):
         return False
     bits = 0
-    while end - position >= 8:
-        bits |= read_64(data, position)
-        position += 8
-    bits |= read_64(data, position) & ((1 << 8 * (end - position)) - 1)
-    return bits & ~0x7F7F7F7F7F7F7F7F == 0
+    while end - position > 16:
+        bits |= read_64(data, position) | read_64(data, position + 8)
+        if bits & _HIGH_BITS:
+            return False
+        position += 16
+    tail = 2 * (end - position)
+    bits = read_64(data, position) & _TAILS[at(tail)]
+    return not bits | read_64(data, position + 8) & _TAILS[at(tail + 1)]
 
 
 @kernel
@@ -157,36 +191,3 @@ def rewind(tape: Array, widths: Array, counts: Array, top: int, reached: int) ->
         address += widths[tape[address]]
     for address in range(top, reached):
         tape[address] = 0
-
-
-@kernel
-def transpose(
-    tape: Array,
-    top: int,
-    widths: Array,
-    firsts: Array,
-    sizes: Array,
-    cursors: Array,
-    out8: Array,
-    out32: Array,
-    out64: Array,
-) -> None:
-    """Deal the tape's slots out into columns.
-
-    The three outputs view one buffer. Slot `i` of table `t` is column `firsts[t] + i`,
-    with items of `sizes[column]` bytes, written from `cursors[column]` on.
-    """
-    address = 0
-    while address < top:
-        table = at(tape[at(address)])
-        for slot in range(1, widths[table]):
-            column = at(firsts[table] + slot)
-            value, cursor = tape[at(address + slot)], at(cursors[column])
-            if sizes[column] == 4:
-                out32[cursor] = value
-            elif sizes[column] == 8:
-                out64[cursor] = value
-            else:
-                out8[cursor] = value
-            cursors[column] += 1
-        address += widths[table]

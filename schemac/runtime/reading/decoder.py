@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import functools
+import itertools
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -14,10 +16,12 @@ from ..errors import DataError
 from ..forest import Forest
 from ..jit import compiled
 from ..kernels import wire
+from .dealer import Dealer, Lot, Measured
 from .options import Limits, over_limit
-from .tape import Layout
+from .tape import Layout, Memory
 from .tombstone import Tombstone
 
+T = TypeVar("T")
 # Large enough to hide Python's overhead, small enough for the tape to stay in cache.
 CHUNK_BYTES = 1 << 20
 
@@ -60,15 +64,15 @@ class Segment(NamedTuple):
     line: int | None = None
 
 
-@dataclass(frozen=True)
-class Chunk:
+class Chunk(NamedTuple):
     """Segments that one decoder reads in one call."""
 
-    data: bytes
+    data: bytes | memoryview
     decoder: Decoder
     starts: Array
     ends: Array
-    records: Array
+    # The offsets of each segment's records.
+    firsts: Array
     # Where `data` starts in its source; or else, each segment says where it came from.
     offset: int = 0
     segments: Sequence[Segment] = ()
@@ -88,19 +92,19 @@ class Chunk:
             error.offset = origin.offset + within
 
 
-def pack(segments: Iterable[Segment | Fault]) -> Iterator[Chunk | Fault]:
+def pack(segments: Iterable[Segment | Chunk | Fault]) -> Iterator[Chunk | Fault]:
     """Gather segments into chunks. An error that ends them becomes the last fault."""
     held: list[Segment] = []
     size = 0
     for segment in until_error(segments):
         if held and (
-            isinstance(segment, Fault)
+            not isinstance(segment, Segment)
             or segment.decoder is not held[0].decoder
             or size >= CHUNK_BYTES
         ):
             yield chunk_of(held)
             held, size = [], 0
-        if isinstance(segment, Fault):
+        if not isinstance(segment, Segment):
             yield segment
         else:
             held.append(segment)
@@ -109,7 +113,7 @@ def pack(segments: Iterable[Segment | Fault]) -> Iterator[Chunk | Fault]:
         yield chunk_of(held)
 
 
-def until_error(segments: Iterable[Segment | Fault]) -> Iterator[Segment | Fault]:
+def until_error(segments: Iterable[T]) -> Iterator[T | Fault]:
     try:
         yield from segments
     except DataError as error:
@@ -119,26 +123,28 @@ def until_error(segments: Iterable[Segment | Fault]) -> Iterator[Segment | Fault
 
 
 def chunk_of(segments: Sequence[Segment]) -> Chunk:
-    offsets = offsets_of(np.array([len(each.data) for each in segments], np.int64))
-    records = np.array([each.records for each in segments], np.int64)
-    data = b"".join([each.data for each in segments])
+    pieces = [each.data for each in segments]
+    offsets = np.array([0, *itertools.accumulate(map(len, pieces))])
+    firsts = np.array([0, *itertools.accumulate([each.records for each in segments])])
     decoder = segments[0].decoder
-    return Chunk(data, decoder, offsets[:-1], offsets[1:], records, segments=segments)
+    return Chunk(
+        b"".join(pieces), decoder, offsets[:-1], offsets[1:], firsts, 0, segments
+    )
 
 
 @dataclass
 class Run:
-    """A kernel's memory, and what it has found."""
+    """What a kernel has found."""
 
     data: Array
-    tape: Array
     counts: Array
     state: Array
     roots: Array
-    stack: Array
     # The segment in which bad values spoil only their own record.
     lenient: int = -1
     faults: list[Fault] = field(default_factory=list)
+    # The good records, if they were asked for and no fault stands in the way.
+    tape: Measured | None = None
 
 
 class Decoder(ABC):
@@ -151,45 +157,72 @@ class Decoder(ABC):
     has_null_roots = False
 
     @abstractmethod
-    def resume(self, chunk: Chunk, run: Run, limits: Limits) -> int:
+    def resume(self, chunk: Chunk, run: Run, memory: Memory, limits: Limits) -> int:
         """Run the kernel until the chunk ends or it has to stop, and say why."""
 
-    @abstractmethod
-    def open_steps(self, run: Run) -> Iterable[int]:
-        """The steps whose labels form the path to where the kernel stopped."""
+    def open_steps(self, frames: Array) -> Iterable[int]:
+        """Of the steps that opened frames, those whose labels form a path."""
+        return frames
 
     def reason(self, status: int, step: int) -> str:
         return _REASONS[status]
 
+    @functools.cached_property
+    def _dealer(self) -> Dealer:
+        return Dealer(self.layout)
+
     def empty(self) -> Forest:
         none = np.zeros(0, np.int64)
-        return self.finish(self.run(Chunk(b"", self, none, none, none), Limits()))
+        chunk = Chunk(b"", self, none, none, offsets_of(none))
+        tape = self.run(chunk, Limits(), keep=True).tape
+        assert tape is not None
+        return Lot(tape).forest()
 
-    def run(self, chunk: Chunk, limits: Limits, skip: bool = False) -> Run:
+    def run(
+        self, chunk: Chunk, limits: Limits, skip: bool = False, keep: bool = False
+    ) -> Run:
         """Decode a chunk up to its first fault, or with `skip`, around them all."""
-        data = np.frombuffer(chunk.data + self.appendix, np.uint8)
-        tape, counts, state = self.layout.new_tape(len(data) // 2 + 256)
-        firsts = offsets_of(chunk.records)
-        roots = np.full(firsts[-1], -1)
-        stack = np.empty((limits.depth, wire.FRAME_SIZE), np.int64)
-        run = Run(data, tape, counts, state, roots, stack)
+        whole = b"".join([chunk.data, self.appendix]) if self.appendix else chunk.data
+        data, layout = np.frombuffer(whole, np.uint8), self.layout
+        memory = Memory.borrow(layout, len(data) // 2 + 256, limits.depth)
+        roots = np.empty(chunk.firsts[-1], np.int64)
+        roots.fill(-1)
+        run = Run(data, layout.first_counts.copy(), layout.first_state.copy(), roots)
 
+        self._read(chunk, run, memory, limits, skip)
+        keep = keep and (skip or not run.faults)
+        if self.has_null_roots:
+            _add_tombstones(run, skip)
+        memory.top = int(run.state[wire.TOP])
+        if keep:
+            good = roots[roots >= 0] if run.faults else roots
+            run.tape = self._dealer.measure(data, memory, run.counts, good)
+        else:
+            memory.give_back()
+        return run
+
+    def _read(
+        self, chunk: Chunk, run: Run, memory: Memory, limits: Limits, skip: bool
+    ) -> None:
+        state, roots, firsts = run.state, run.roots, chunk.firsts
         first_errors: dict[int, DataError] = {}
-        while (status := self.resume(chunk, run, limits)) != wire.DONE:
+        while (status := self.resume(chunk, run, memory, limits)) != wire.DONE:
             segment, top = int(state[wire.SEGMENT]), state[wire.TOP]
-            reached = state[wire.REACHED]
-            compiled(wire.rewind)(run.tape, self.layout.widths, counts, top, reached)
+            compiled(wire.rewind)(
+                memory.tape, self.layout.widths, run.counts, top, state[wire.REACHED]
+            )
             if status == wire.TAPE_FULL:
-                run.tape = _grown(run.tape, top)
+                memory.grow(top)
             elif not skip:
-                error = self._error(status, chunk, run, limits)
+                error = self._error(status, chunk, state, memory.stack, limits)
                 run.faults.append(Fault(error, 1, int(state[wire.RECORD])))
                 break
             elif segment in first_errors:
                 roots[firsts[segment] : firsts[segment + 1]] = -1
                 state[wire.SEGMENT] = segment = segment + 1
             else:
-                first_errors[segment] = self._error(status, chunk, run, limits)
+                error = self._error(status, chunk, state, memory.stack, limits)
+                first_errors[segment] = error
                 # A block is read again, to save the records around a bad value.
                 run.lenient = segment
             state[wire.RECORD] = firsts[segment]
@@ -201,15 +234,10 @@ class Decoder(ABC):
                 run.faults.append(Fault(error, end - start, first + start))
         if first_errors and chunk.check_skipping:
             chunk.check_skipping(roots == -1)
-        if self.has_null_roots:
-            _add_tombstones(run, skip)
-        return run
 
-    def finish(self, run: Run) -> Forest:
-        top, roots = run.state[wire.TOP], run.roots[run.roots >= 0]
-        return self.layout.assemble(run.data, run.tape, top, run.counts, roots)
-
-    def _error(self, status: int, chunk: Chunk, run: Run, limits: Limits) -> DataError:
+    def _error(
+        self, status: int, chunk: Chunk, state: Array, stack: Array, limits: Limits
+    ) -> DataError:
         if status == wire.TOO_DEEP:
             reason = over_limit(limits, "depth", "the depth of nesting")
         elif status == wire.TOO_MANY:
@@ -217,14 +245,15 @@ class Decoder(ABC):
         elif status == wire.TOO_MANY_EMPTY:
             reason = too_many_empty(limits)
         else:
-            reason = self.reason(status, int(run.state[wire.STEP]))
-        names = [self.labels[step] for step in self.open_steps(run) if step >= 0]
+            reason = self.reason(status, int(state[wire.STEP]))
+        steps = [*self.open_steps(stack[: state[wire.DEPTH], 0]), state[wire.STEP]]
+        names = [self.labels[step] for step in steps if step >= 0]
         names = [name for name in names if name]
         if len(names) > 24:
             names[12:-12] = [f"({len(names) - 24} more)"]
         kind = OverLimit if status in _LIMITS else DataError
         error = kind(reason, path=".".join(names))
-        segment, position = run.state[[wire.SEGMENT, wire.POSITION]].tolist()
+        segment, position = state[[wire.SEGMENT, wire.POSITION]].tolist()
         chunk.locate(error, segment, position)
         return error
 
@@ -242,9 +271,3 @@ def _add_tombstones(run: Run, skip: bool) -> None:
     for start, end in edges.reshape(-1, 2).tolist():
         run.faults.append(Fault(Tombstone(), end - start, start))
     run.faults.sort(key=lambda fault: fault.index_in_chunk)
-
-
-def _grown(tape: Array, top: int) -> Array:
-    grown = np.zeros(3 * len(tape), np.int64)
-    grown[:top] = tape[:top]
-    return grown

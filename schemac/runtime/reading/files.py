@@ -19,7 +19,7 @@ if sys.version_info >= (3, 14):
 else:
     from backports import zstd
 
-__all__ = ["Source", "find_files", "open_source", "refuse_other_compression", "zstd"]
+__all__ = ["Source", "find_files", "open_source", "refuse_other_compression", "size_of", "zstd"]
 
 STANDARD_INPUT = "-"
 _PIECE = 1 << 20
@@ -58,6 +58,14 @@ def _files_in(path: str) -> Iterator[str]:
             yield from _files_in(os.path.join(path, name))
 
 
+def size_of(file: str | IO[bytes]) -> int:
+    """A guess at a file's size; 0 where there is none."""
+    try:
+        return os.path.getsize(file) if isinstance(file, str) else 0
+    except OSError:
+        return 0
+
+
 class Source:
     """Bytes that can be looked at before they are consumed.
 
@@ -75,15 +83,17 @@ class Source:
         self._failure: DataError | None = None
 
     def peek(self, size: int) -> bytes:
-        held = len(self._buffer) - self._start
-        if held < size and not self._ended:
-            pieces = [self._buffer[self._start :]]
-            while held < size and not self._ended:
-                pieces.append(self._next_piece(self.position + held))
-                held += len(pieces[-1])
-                self._ended = not pieces[-1]
-            self._buffer, self._start = b"".join(pieces), 0
+        self._fill(size)
         return self._buffer[self._start : self._start + size]
+
+    def view(self, size: int) -> memoryview:
+        """`peek`, without a copy."""
+        self._fill(size)
+        return self.held()[:size]
+
+    def held(self) -> memoryview:
+        """The bytes that have been read ahead."""
+        return memoryview(self._buffer)[self._start :]
 
     def skip(self, size: int) -> None:
         self._start += size
@@ -125,6 +135,16 @@ class Source:
                 "number of records, so they are not skipped"
             )
         return error
+
+    def _fill(self, size: int) -> None:
+        held = len(self._buffer) - self._start
+        if held < size and not self._ended:
+            pieces: list[bytes | memoryview] = [self.held()] if held > 0 else []
+            while held < size and not self._ended:
+                pieces.append(self._next_piece(self.position + held))
+                held += len(pieces[-1])
+                self._ended = not pieces[-1]
+            self._buffer, self._start = b"".join(pieces), 0
 
     def _next_piece(self, offset: int) -> bytes:
         try:

@@ -12,19 +12,18 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import fields
 from pathlib import Path
-from typing import Any, BinaryIO, ClassVar, Generic, NamedTuple, TypeVar
+from typing import Any, BinaryIO, ClassVar, Generic, TypeVar
 
 import numpy as np
 
-from ..arrays import Array
 from ..batch import BaseBatch, Skipped
 from ..errors import DataError, UsageError, counted, did_you_mean, warn
 from ..examples.examples import Examples
 from ..examples.stage import ExampleOptions, Stage
-from ..forest import Forest
 from ..threads import in_order
-from .decoder import Chunk, Decoder, Fault, Segment, pack
-from .files import Source, find_files, open_source
+from .decoder import Chunk, Decoder, Fault, Run, Segment, pack
+from .files import Source, find_files, open_source, size_of
+from .lots import Numbered, apart, gathered
 from .notes import Notes
 from .options import Limits, ReadOptions, over_limit
 from .tombstone import Tombstone
@@ -32,6 +31,7 @@ from .tombstone import Tombstone
 B = TypeVar("B", bound=BaseBatch)
 Pieces = Iterable[Chunk | Fault]
 Part = Examples | Skipped
+_EXAMPLE_OPTIONS = {each.name for each in fields(ExampleOptions)}
 BYTES = (bytes, bytearray, memoryview)
 
 
@@ -96,8 +96,15 @@ class Reader(ABC, Generic[B]):
         data = self._load(source, reading, stage)
         return self._batches([*data.skipped, data._examples], batch_size)
 
+    @functools.cached_property
+    def _defaults(self) -> tuple[ReadOptions, Stage]:
+        """These can be shared, as a stage with no tests has nothing to count."""
+        return ReadOptions(), Stage(self.schema, ExampleOptions())
+
     def _options(self, given: Mapping[str, Any]) -> tuple[ReadOptions, Stage]:
-        names = {each.name for each in fields(ExampleOptions)}
+        if not given:
+            return self._defaults
+        names = _EXAMPLE_OPTIONS
         options = ReadOptions(**{k: v for k, v in given.items() if k not in names})
         if options.format not in (None, *self.formats):
             hint = did_you_mean(str(options.format), self.formats)
@@ -107,18 +114,18 @@ class Reader(ABC, Generic[B]):
         return options, Stage(self.schema, ExampleOptions(**shaping))
 
     def _load(self, source: Any, options: ReadOptions, stage: Stage) -> B:
-        parts = list(self._shaped(source, options, stage))
+        parts = list(self._shaped(source, options, stage, stage.keeps_all))
         examples = Examples.join([p for p in parts if isinstance(p, Examples)])
         skipped = [each for each in parts if isinstance(each, Skipped)]
         del parts
         return self.batch(stage.finish(examples), skipped)
 
     def _shaped(
-        self, source: Any, options: ReadOptions, stage: Stage
+        self, source: Any, options: ReadOptions, stage: Stage, gather: bool = False
     ) -> Iterator[Part]:
         """Examples, at least one lot of them, and skipped records before their lots."""
         is_empty = True
-        for part in self._parts(source, options):
+        for part in self._parts(source, options, gather):
             is_empty &= isinstance(part, Skipped)
             yield part if isinstance(part, Skipped) else stage.shape(part)
         if is_empty:
@@ -150,17 +157,32 @@ class Reader(ABC, Generic[B]):
                 Examples.join(held or [latest.take(np.arange(0))]), pending
             )
 
-    def _parts(self, source: Any, options: ReadOptions) -> Iterator[Part]:
-        """The records, each as an example, and those that were skipped."""
+    def _parts(
+        self, source: Any, options: ReadOptions, gather: bool = False
+    ) -> Iterator[Part]:
+        """The records, each as an example, and those that were skipped.
+
+        With `gather`, they come in as few lots as can be, and not a chunk at a time.
+        """
+        size, inputs = self._inputs(source, options)
+        tapes = self._tapes(inputs, options)
+        return gathered(tapes, size) if gather else apart(tapes)
+
+    def _tapes(
+        self, inputs: Iterable[tuple[Pieces, Notes]], options: ReadOptions
+    ) -> Iterator[Numbered | Skipped]:
         index = tombstones = 0
-        for pieces, notes in self._inputs(source, options):
+        for pieces, notes in inputs:
             first, faults = index, []
             # Skipping weighs a fault against those before it, so it cannot run ahead.
             each: Any = map if options.on_error == "skip" else in_order
-            for decoded in each(functools.partial(_decode, options=options), pieces):
-                forest, found, is_good, records, state = decoded
-                if state is not None:
-                    notes.count(state)
+            for run in each(functools.partial(_decode, options=options), pieces):
+                if isinstance(run, Fault):
+                    tape, found, records = None, [run], run.records
+                else:
+                    tape, found, records = run.tape, run.faults, len(run.roots)
+                if tape:
+                    notes.count(run.state)
                 for fault in found:
                     start = index + fault.index_in_chunk
                     error = copy.copy(fault.error)
@@ -173,8 +195,9 @@ class Reader(ABC, Generic[B]):
                     else:
                         faults.append(skipped)
                     yield skipped
-                if forest:
-                    yield Examples(forest, {"record": index + np.flatnonzero(is_good)})
+                if tape and len(tape.roots):
+                    good = np.arange(index, index + records)
+                    yield tape, good[run.roots >= 0] if found else good
                 index += records
             notes.report_unknown()
             if faults:
@@ -186,9 +209,8 @@ class Reader(ABC, Generic[B]):
 
     def _inputs(
         self, source: Any, options: ReadOptions
-    ) -> Iterator[tuple[Pieces, Notes]]:
-        given: set[str] = set()
-        root = self.schema.root.name
+    ) -> tuple[int, Iterable[tuple[Pieces, Notes]]]:
+        """The bytes in the files, as far as they are known, and each input's pieces."""
         if isinstance(source, BYTES):
             source = io.BytesIO(source)
         alone = _is_file(source) or isinstance(source, Mapping)
@@ -196,14 +218,19 @@ class Reader(ABC, Generic[B]):
         head = list(itertools.islice(items, 1))
         items = itertools.chain(head, items)
         if not (head and _is_file(head[0])):
-            notes = Notes("input", root, options, given)
-            yield self.read_records(items, notes), notes
-            return
-
+            notes = Notes("input", self.schema.root.name, options, set())
+            return 0, [(self.read_records(items, notes), notes)]
         # Every name is checked before the first file is read.
-        for file in [file for item in items for file in _files(item)]:
+        files = [file for item in items for file in _files(item)]
+        return sum(map(size_of, files)), self._opened(files, options)
+
+    def _opened(
+        self, files: Sequence[Any], options: ReadOptions
+    ) -> Iterator[tuple[Pieces, Notes]]:
+        given: set[str] = set()
+        for file in files:
             with open_source(file, options.limits) as opened:
-                notes = Notes(opened.name, root, options, given)
+                notes = Notes(opened.name, self.schema.root.name, options, given)
                 try:
                     pieces = self.read_file(opened, notes)
                 except DataError as error:
@@ -245,26 +272,11 @@ def whole_file(source: Source, limits: Limits) -> Iterator[tuple[None, bytes]]:
     yield None, source.read_all(limits)
 
 
-class _Decoded(NamedTuple):
-    forest: Forest | None
-    faults: Sequence[Fault]
-    is_good: Array
-    # How many records of the input it covers.
-    records: int
-    # The kernel's counts, if it ran to the end.
-    state: Array | None = None
-
-
-def _decode(piece: Chunk | Fault, options: ReadOptions) -> _Decoded:
+def _decode(piece: Chunk | Fault, options: ReadOptions) -> Run | Fault:
     if isinstance(piece, Fault):
-        return _Decoded(None, [piece], np.zeros(0, bool), piece.records)
+        return piece
     skip = options.on_error == "skip"
-    run = piece.decoder.run(piece, options.limits, skip)
-    is_good = run.roots >= 0
-    if not skip and any(not isinstance(each.error, Tombstone) for each in run.faults):
-        return _Decoded(None, run.faults, is_good, len(is_good))
-    forest = piece.decoder.finish(run)
-    return _Decoded(forest, run.faults, is_good, len(is_good), run.state)
+    return piece.decoder.run(piece, options.limits, skip, keep=True)
 
 
 def _is_file(item: Any) -> bool:

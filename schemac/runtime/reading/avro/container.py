@@ -8,10 +8,14 @@ from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import cramjam
+import numpy as np
 
+from ...arrays import offsets_of
 from ...errors import DataError
+from ...jit import compiled
+from ...kernels import frames
 from ...kernels.wire import EMPTY_ITEMS_PER_BYTE
-from ..decoder import Fault, Segment, too_many_empty
+from ..decoder import CHUNK_BYTES, Chunk, Fault, Segment, too_many_empty
 from ..files import Source, zstd
 from ..notes import Notes
 from ..options import over_limit
@@ -81,7 +85,7 @@ class Container:
         self.source.skip(self.header.size)
         self._first_block = self.source.position
 
-    def blocks(self) -> Iterator[Segment | Fault]:
+    def blocks(self) -> Iterator[Segment | Chunk | Fault]:
         while head := self.source.peek(len(MAGIC)):
             # No block starts like this, as its count would be negative.
             if head == MAGIC:
@@ -90,9 +94,13 @@ class Container:
             offset, frame = self.source.position, None
             try:
                 frame = self._frame(0)
-                yield self._segment(
-                    frame.records, self._take(frame), offset + frame.start
-                )
+                block = self._peek(frame)
+                if chunk := self._sound_blocks():
+                    self.source.skip(len(chunk.data))
+                    yield chunk
+                else:
+                    self.source.skip(frame.end)
+                    yield self._segment(frame.records, block, offset + frame.start)
             except DataError as error:
                 if error.source is not None:
                     raise
@@ -120,8 +128,26 @@ class Container:
     def _is_oversize(self, frame: _Frame) -> bool:
         return frame.size > self.limits.record_bytes
 
-    def _take(self, frame: _Frame) -> bytes:
-        """Consume a block, if its frame is sound."""
+    def _sound_blocks(self) -> Chunk | None:
+        """The blocks that were read ahead, as far as they can be decoded in place."""
+        if self.header.codec != "null" or self.decoder.weightless:
+            return None
+        data = self.source.held()[: 2 * CHUNK_BYTES]
+        blocks = np.empty((3, len(data) // SYNC_SIZE), np.int64)
+        count = compiled(frames.split_blocks)(
+            np.frombuffer(data, np.uint8),
+            np.frombuffer(self.header.sync, np.uint8),
+            self.limits.record_bytes,
+            blocks,
+        )
+        if not count:
+            return None
+        starts, ends, records = blocks[:, :count].copy()
+        data, firsts = data[: ends[-1] + SYNC_SIZE], offsets_of(records)
+        return Chunk(data, self.decoder, starts, ends, firsts, self.source.position)
+
+    def _peek(self, frame: _Frame) -> bytes:
+        """A block's content, if its frame is sound."""
         if self._is_oversize(frame):
             what = f"the block's size, {frame.size:,} bytes,"
             raise DataError(over_limit(self.limits, "record_bytes", what))
@@ -133,7 +159,6 @@ class Container:
             )
         if not block.endswith(self.header.sync):
             raise DataError("the block does not end with the file's sync marker")
-        self.source.skip(frame.end)
         return block[frame.start : -SYNC_SIZE]
 
     def _segment(self, count: int, data: bytes, start: int) -> Segment | Fault:

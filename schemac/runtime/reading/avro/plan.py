@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
+from ...arrays import Array
 from ...avro_schema import AvroField, AvroType, parse
 from ...errors import DataError
 from ...jit import compiled
@@ -13,7 +14,7 @@ from ...scalars import NANOSECONDS
 from ...schema import Field, Schema, Type
 from ..decoder import Chunk, Decoder, Run
 from ..options import Limits
-from ..tape import ITEM_PRESENT_SLOT, Layout
+from ..tape import ITEM_PRESENT_SLOT, Layout, Memory
 from .encoder import encode_default
 from .resolution import is_nullable, is_weightless, match_fields, pick_branch, same_name
 
@@ -59,31 +60,29 @@ class AvroDecoder(Decoder):
         self._steps = np.array(program.steps, np.int64)
         self._lookup = np.array(program.lookup, np.int64)
 
-    def resume(self, chunk: Chunk, run: Run, limits: Limits) -> int:
+    def resume(self, chunk: Chunk, run: Run, memory: Memory, limits: Limits) -> int:
         status: int = compiled(kernel.decode)(
             run.data,
             chunk.starts,
             chunk.ends,
-            chunk.records,
+            chunk.firsts,
             self._steps,
             self._lookup,
             self.layout.widths,
             limits.items,
             limits.empty_items,
             run.lenient,
-            run.tape,
-            len(run.tape) - self.layout.margin,
+            memory.tape,
+            len(memory.tape) - self.layout.margin,
             run.counts,
             run.roots,
-            run.stack,
+            memory.stack,
             run.state,
         )
         return status
 
-    def open_steps(self, run: Run) -> Iterable[int]:
-        frames = run.stack[: run.state[wire.DEPTH], 0]
-        calls = frames[self._steps[frames, 0] == kernel.CALL]
-        return [*calls, run.state[wire.STEP]]
+    def open_steps(self, frames: Array) -> Iterable[int]:
+        return [step for step in frames if self._steps[step, 0] == kernel.CALL]
 
     def reason(self, status: int, step: int) -> str:
         if status == wire.UNRESOLVED:

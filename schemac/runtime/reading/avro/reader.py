@@ -216,7 +216,8 @@ class AvroReader(Reader[B]):
         if opening is not None and opening[:1] in ("{", "[", ""):
             return "json"
         data = source.peek(notes.options.limits.record_bytes)
-        if name := self._detect_framing([data], notes):
+        name = self._detect_framing([data], notes)
+        if name and (name != "raw" or self._parses([data], notes)):
             return name
         if holds_json_lines(source) or _JSON_SCALAR.match(opening or ""):
             return "json"
@@ -235,7 +236,7 @@ class AvroReader(Reader[B]):
         raise DataError(reason)
 
     def _detect_framing(self, samples: list[bytes], notes: Notes) -> str | None:
-        """How lone records are framed; None if nothing reads them."""
+        """How lone records are framed; None if they seem framed, but read in no way."""
         if not samples:
             return "raw"
 
@@ -247,7 +248,7 @@ class AvroReader(Reader[B]):
             return "single-object"
         framed = mostly(confluent.is_framed)
         if not framed and not mostly(lambda each: each.startswith(_SINGLE_OBJECT)):
-            return "raw" if len(samples) > 1 or self._parses(samples, notes) else None
+            return "raw"
         if notes.options.writer_schema is not None:
             return "confluent" if framed else "single-object"
         raw = self._parses(samples, notes)

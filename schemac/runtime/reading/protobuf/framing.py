@@ -1,6 +1,5 @@
 """The ways that a binary file holds many Protobuf records."""
 
-import dataclasses
 import functools
 import itertools
 import re
@@ -34,21 +33,22 @@ def framed(
     # A TFRecord's length has a checksum; any other may be what is damaged.
     lengths = None if tfrecord else LengthCheck(decoder, notes)
     try:
-        while data := source.peek(size):
-            spans, consumed = split(data, tfrecord, limits, CHUNK_BYTES // 16)
+        while view := source.view(size):
+            spans, consumed = split(view, tfrecord, limits, CHUNK_BYTES // 16)
             if len(spans):
-                chunk = chunk_at(data[:consumed], decoder, spans, source.position)
+                chunk = chunk_at(view[:consumed], decoder, spans, source.position)
                 if lengths:
                     check = functools.partial(
-                        lengths.check, data, chunk.offset, chunk.ends
+                        lengths.check, view, chunk.offset, chunk.ends
                     )
-                    chunk = dataclasses.replace(chunk, check_skipping=check)
+                    chunk = chunk._replace(check_skipping=check)
                 yield chunk
                 source.skip(consumed)
                 size, records = CHUNK_BYTES, records + len(spans)
                 filled = np.flatnonzero(spans[:, 1] - spans[:, 0])
                 empty = len(spans) + (-1 - int(filled[-1]) if len(filled) else empty)
                 continue
+            data = bytes(view)
             needed = _frame_size(source, data, tfrecord, limits)
             if needed > size:
                 size = needed

@@ -49,9 +49,9 @@ class LengthCheck:
                     return True
         return False
 
-    def check(self, data: bytes, offset: int, ends: Array, bad: Array) -> None:
+    def check(self, view: memoryview, offset: int, ends: Array, bad: Array) -> None:
         """Refuse to skip the `bad` frames if they are not really records."""
-        edges = np.concatenate([[0], ends])
+        data, edges = bytes(view), np.concatenate([[0], ends])
         changes = np.flatnonzero(np.diff(bad, prepend=False, append=False))
         stretches = changes.reshape(-1, 2).tolist()
         stretches.sort(key=lambda each: edges[each[0]] - edges[each[1]])

@@ -1,18 +1,15 @@
 """The table of steps that directs the Protobuf kernel, made from a loader's fields."""
 
-from collections.abc import Iterable
-
 import numpy as np
 
-from ...arrays import Array
+from ...arrays import Array, offsets_of
 from ...jit import compiled
 from ...kernels import protobuf as kernel
-from ...kernels import wire
 from ...scalars import Enumeration, Scalar
 from ...schema import Field, Schema
 from ..decoder import Chunk, Decoder, Run
 from ..options import Limits
-from ..tape import Layout
+from ..tape import Layout, Memory
 
 # By scalar name; any other is a plain varint.
 _ENCODINGS = {
@@ -50,7 +47,7 @@ class ProtobufDecoder(Decoder):
         self._shortcuts = self._find_shortcuts()
         self._member_array = np.array(self._members, np.int64)
 
-    def resume(self, chunk: Chunk, run: Run, limits: Limits) -> int:
+    def resume(self, chunk: Chunk, run: Run, memory: Memory, limits: Limits) -> int:
         status: int = compiled(kernel.decode)(
             run.data,
             chunk.starts,
@@ -61,32 +58,39 @@ class ProtobufDecoder(Decoder):
             self.layout.widths,
             self.layout.schema.root.index,
             limits.items,
-            run.tape,
-            len(run.tape) - self.layout.margin,
+            memory.tape,
+            len(memory.tape) - self.layout.margin,
             run.counts,
             run.roots,
-            run.stack,
+            memory.stack,
             run.state,
         )
         return status
 
-    def open_steps(self, run: Run) -> Iterable[int]:
-        return [*run.stack[: run.state[wire.DEPTH], 0], run.state[wire.STEP]]
-
     def _find_shortcuts(self) -> Array:
-        shortcuts = np.zeros(self._messages << 8, np.int32)
-        for step in self._steps[self._steps[:, kernel.KEY] > 0].tolist():
+        found: list[dict[int, int]] = [{} for _ in range(self._messages)]
+        for index in np.flatnonzero(self._steps[:, kernel.KEY]).tolist():
+            step = self._steps[index].tolist()
             message, tag = divmod(step[kernel.KEY], 1 << 32)
-            if (
-                step[kernel.KIND] in kernel.PLAIN_KINDS
-                and step[kernel.ITEMS] < 0
-                and not step[kernel.CASE_SLOT]
-                and tag < 0x80
-                and tag & 7 != kernel.ANY_WIRE_TYPE
-            ):
-                shortcuts[message << 8 | tag] = (
-                    step[kernel.SLOT] << 4 | step[kernel.KIND]
-                )
+            kind, is_list = step[kernel.KIND], step[kernel.ITEMS] >= 0
+            if tag & 7 in (kernel.START_GROUP, kernel.ANY_WIRE_TYPE) or tag >> 14:
+                continue
+            if kind == kernel.MESSAGE and is_list:
+                parts = step[kernel.ITEMS], step[kernel.CHILD], index
+            elif kind in kernel.PLAIN_KINDS and not is_list:
+                case = step[kernel.CASE] if step[kernel.CASE_SLOT] else 0
+                parts = step[kernel.SLOT], step[kernel.CASE_SLOT], case
+            else:
+                continue
+            if max(parts) < 1 << kernel.SLOT_BITS - 1:
+                packed = sum(p << i * kernel.SLOT_BITS for i, p in enumerate(parts))
+                found[message][tag] = packed << kernel.KIND_BITS | kind
+        sizes = [max(each, default=0) + 1 for each in found]
+        firsts = offsets_of(np.array(sizes)) + len(sizes) + 1
+        shortcuts = np.zeros(firsts[-1], np.int64)
+        shortcuts[: len(firsts)] = firsts
+        for first, by_tag in zip(firsts.tolist(), found, strict=False):
+            shortcuts[[first + tag for tag in by_tag]] = list(by_tag.values())
         return shortcuts
 
     def _add_field(self, field: Field) -> int:

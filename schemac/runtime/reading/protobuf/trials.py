@@ -79,9 +79,11 @@ def split(
     return spans[:count], end
 
 
-def chunk_at(data: bytes, decoder: Decoder, spans: Array, offset: int = 0) -> Chunk:
+def chunk_at(
+    data: bytes | memoryview, decoder: Decoder, spans: Array, offset: int = 0
+) -> Chunk:
     starts, ends = spans[:, 0].copy(), spans[:, 1].copy()
-    return Chunk(data, decoder, starts, ends, np.ones(len(spans), np.int64), offset)
+    return Chunk(data, decoder, starts, ends, np.arange(len(spans) + 1), offset)
 
 
 def binary_trials(source: Source, decoder: Decoder, limits: Limits) -> list[Trial]:
