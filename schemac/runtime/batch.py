@@ -19,6 +19,7 @@ from .schema import Schema, Table
 
 T = TypeVar("T", bound=Table)
 Index = int | slice | Sequence[int] | Array | torch.Tensor
+_CPU = torch.device("cpu")
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,7 @@ class BaseBatch:
     ) -> None:
         self._examples = examples
         self.skipped = tuple(skipped)
-        self.device = device or torch.device("cpu")
+        self.device = device or _CPU
 
     def __len__(self) -> int:
         return len(self._examples)

@@ -36,13 +36,22 @@ END_DEFAULT = 22
 MISMATCH = 23  # the reader has no place for the value that follows
 STOP = 24
 
+_PART = (1 << 23) - 1
+
+
+def shortcuts_of(steps: Array) -> Array:
+    """Each step in one word, for `run_plain_steps`; STOP for one that does not fit."""
+    operation, slot, a, b = steps.T
+    packed = operation | np.clip(b, 0, 0xFF) << 8 | a << 16 | slot << 40
+    return np.where((a | slot) & ~_PART, STOP, packed)
+
 
 @inlined
 def run_plain_steps(
     data: Array,
     position: int,
     end: int,
-    steps: Array,
+    shortcuts: Array,
     step: int,
     lookup: Array,
     tape: Array,
@@ -52,9 +61,10 @@ def run_plain_steps(
 
     Returns the position and the first step that needs `decode`, as any fault does.
     """
-    while position + wire.LOOKAHEAD < len(data):
-        operation, word = steps[at(step), 0], read_64(data, position)
-        following = step + 1
+    stop = min(end, len(data) - wire.LOOKAHEAD)
+    while position < stop:
+        shortcut, word = shortcuts[at(step)], read_64(data, position)
+        operation = shortcut & 0xFF
         if operation <= INT:
             value, size = wire.varint_in(word)
             if not size or (operation == INT and value >> 32):
@@ -70,25 +80,29 @@ def run_plain_steps(
             value = (position + size) << 32 | length >> 1
         elif operation <= UNION:
             index, after = (word & 0xFF) >> 1, position + 1
-            if word & 0x81 or index >= steps[at(step), 3]:
+            if word & 0x81 or index >= shortcut >> 8 & 0xFF:
                 break
-            value = lookup[at(steps[at(step), 2] + index)]
+            value = lookup[at((shortcut >> 16 & _PART) + index)]
             if value < 0:
                 break
-            following = value if operation == UNION else following
-        elif FLOAT <= operation <= DOUBLE:
-            value, after = word, position + (4 if operation == FLOAT else 8)
+            if operation == UNION:
+                position, step = after, value
+                continue
+        elif operation == FLOAT:
+            value, after = word, position + 4
+        elif operation == DOUBLE:
+            value, after = word, position + 8
         elif operation == BOOLEAN and not word & 0xFE:
             value, after = word & 1, position + 1
         elif operation == SET:
-            value, after = steps[at(step), 2], position
+            value, after = shortcut >> 16 & _PART, position
         else:
             break
         if after > end:
             break
-        if steps[at(step), 1]:
-            tape[at(row + steps[at(step), 1])] = value
-        position, step = after, following
+        if shortcut >> 40:
+            tape[at(row + (shortcut >> 40))] = value
+        position, step = after, step + 1
     return position, step
 
 
@@ -99,14 +113,15 @@ def decode(
     ends: Array,
     firsts: Array,
     steps: Array,
+    shortcuts: Array,
     lookup: Array,
-    widths: Array,
     max_items: int,
     max_empty: int,
     lenient: int,
     tape: Array,
-    room: int,
+    regions: Array,
     counts: Array,
+    saved: Array,
     roots: Array,
     stack: Array,
     state: Array,
@@ -115,20 +130,21 @@ def decode(
 
     The encoded defaults follow the last segment in `data`. In segment `lenient`, a
     record that is well framed but holds a bad value gets a root of -1 and reading
-    goes on. The program leaves each root's row number in the tape's first row.
+    goes on. The program leaves each root's row number in slot 1 of row 0.
     """
-    top, record = state[wire.TOP], state[wire.RECORD]
+    record = state[wire.RECORD]
     status = wire.DONE
     for segment in range(state[wire.SEGMENT], len(starts)):
         position, end = starts[segment], ends[segment]
         last, weightless = firsts[segment + 1], state[wire.WEIGHTLESS]
         depth, step, mark = 0, 0, position
+        wire.save(counts, saved)
         while record < last and status == wire.DONE:
-            row, number, left, items, following = 0, 0, 0, 0, 0
+            row = number = left = items = following = signed(0)
             spoiled = False
             while True:
                 position, step = run_plain_steps(
-                    data, position, end, steps, following, lookup, tape, row
+                    data, position, end, shortcuts, following, lookup, tape, row
                 )
                 mark, value, following = position, 0, step + 1
                 s = at(step)
@@ -138,20 +154,36 @@ def decode(
                 if operation == RETURN:
                     frame = at(depth - 1)
                     call, number = stack[frame, 0], stack[frame, 2]
-                    if left and stack[frame, 4] >= 0 and top <= room:
+                    if left and stack[frame, 4] >= 0:
                         # The list's next record takes over the frame.
                         left -= 1
-                        listed, table = stack[frame, 4], steps[at(call), 3]
-                        tape[at(top + wire.OWNER_SLOT)] = number
-                        number = tape[at(top + wire.ITEM_SLOT)] = counts[at(table)]
-                        row = open_row(tape, top, listed, widths[at(listed)])
-                        top = open_row(tape, row, table, widths[at(table)])
-                        counts[at(listed)] += 1
-                        counts[at(table)] = number + 1
+                        item, _ = open_row(tape, regions, counts, stack[frame, 4])
+                        tape[at(item + wire.OWNER_SLOT)] = number
+                        row, number = open_row(
+                            tape, regions, counts, steps[at(call), 3]
+                        )
+                        tape[at(item + wire.ITEM_SLOT)] = number
                         following = steps[at(call), 2]
+                    elif (
+                        stack[frame, 4] >= 0
+                        and position < end
+                        and not data[at(position)]
+                    ):
+                        # The list ends here too.
+                        position, depth = position + 1, depth - 2
+                        row, left = stack[at(depth), 1], stack[at(depth), 3]
+                        following = steps[at(call - 2), 2]
                     else:
                         depth, row, following = depth - 1, stack[frame, 1], call + 1
                     continue
+
+                if operation == LIST and depth < len(stack):
+                    frame = at(depth)
+                    stack[frame, 0], stack[frame, 1], stack[frame, 3] = step, row, left
+                    depth += 1
+                    # Its first block is read in the same turn.
+                    step, following, s = step + 1, step + 2, at(step + 1)
+                    operation, a = BLOCK, steps[s, 2]
 
                 if operation <= BLOCK:
                     value, position = read_varint(data, position, end)
@@ -248,13 +280,8 @@ def decode(
                         continue
                     left -= 1
                     if a >= 0:
-                        if top > room:
-                            status = wire.TAPE_FULL
-                            break
-                        row = top
-                        tape[at(top + wire.OWNER_SLOT)] = number
-                        top = open_row(tape, top, a, widths[at(a)])
-                        counts[at(a)] += 1
+                        row, _ = open_row(tape, regions, counts, a)
+                        tape[at(row + wire.OWNER_SLOT)] = number
                 elif operation == JUMP:
                     following = a
                 elif operation == SET:
@@ -283,14 +310,9 @@ def decode(
                         is_item = step > 0 and steps[step - 1, 0] == ITEM
                         stack[frame, 4] = steps[step - 1, 2] if is_item else -1
                         if table >= 0:
-                            if top > room:
-                                status = wire.TAPE_FULL
-                                break
-                            number = counts[at(table)]
-                            tape[at(row + slot)] = number
-                            row = top
-                            top = open_row(tape, top, table, widths[at(table)])
-                            counts[at(table)] += 1
+                            slot += row
+                            row, number = open_row(tape, regions, counts, table)
+                            tape[at(slot)] = number
                     continue
 
                 if flaw != wire.DONE:
@@ -309,8 +331,8 @@ def decode(
             status, mark, record = wire.LEFTOVER, position, max(record - 1, 0)
         if status != wire.DONE:
             state[wire.SEGMENT], state[wire.RECORD] = segment, record
-            state[wire.POSITION], state[wire.REACHED] = mark, top
+            state[wire.POSITION] = mark
             state[wire.DEPTH], state[wire.STEP] = depth, step
             break
-        state[wire.TOP], state[wire.WEIGHTLESS] = top, weightless
+        state[wire.WEIGHTLESS] = weightless
     return status

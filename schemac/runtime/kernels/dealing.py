@@ -5,6 +5,7 @@ appends to the arrays. All follow a plan with one row for each array. The tape i
 decoding kernel's, so its contents are trusted.
 """
 
+from . import wire
 from .decorators import inlined, kernel
 from .strings import VALUE, digest
 from .wire import ITEM_SLOT, OWNER_SLOT, Array, at, read_64, signed
@@ -27,8 +28,8 @@ MAP_OFFSETS = 8  # leaves out the entries that the decoder pointed at row -1
 KIND = 0
 SHIFT = 1  # an item takes `1 << shift` bytes
 TABLE = 2
-SLOT = 3  # for a map, that of its entries' keys; negated if they are strings
-# A row has a value when this slot holds `case`. Slot 0 always holds the row's table.
+SLOT = 3
+# A row has a value when this slot holds `case`; always, if it is 0.
 CASE_SLOT = 4
 CASE = 5
 OTHER = 6  # the table that links point into, or that owns a list
@@ -41,7 +42,7 @@ START, END, LIMIT = range(3)
 STRIDE = 16
 _LOW_HALF = 0xFFFFFFFF
 # Keys are compared in pairs, so a larger map is left to the caller.
-_MOST_KEYS = 32
+MOST_KEYS = 32
 
 
 @inlined
@@ -51,128 +52,128 @@ def step_of(plan: Array, array: int) -> tuple[int, int, int, int, int, int]:
 
 
 @inlined
+def rows_of(regions: Array, counts: Array, table: int) -> tuple[int, int, int]:
+    """A table's first row, its rows' width, and how many there are."""
+    place = wire.REGION_SIZE * table
+    return (
+        regions[at(place + wire.BASE)],
+        regions[at(place + wire.WIDTH)],
+        counts[at(table)],
+    )
+
+
+@inlined
+def is_set(tape: Array, row: int, case_slot: int, case: int) -> bool:
+    return case_slot == 0 or bool(tape[at(row + case_slot)] == case)
+
+
+@inlined
 def value_at(tape: Array, row: int, slot: int, case_slot: int, case: int) -> int:
     """A slot's value, or zero if another branch of its choice was set after it."""
     value: int = tape[at(row + slot)]
-    return value if not case_slot or tape[at(row + case_slot)] == case else 0
+    return value if is_set(tape, row, case_slot, case) else 0
 
 
 @inlined
 def sort_items(
-    tape: Array, index: Array, first: int, last: int, owners: int, free: int
-) -> None:
-    """A counting sort of the rows from `first` to `last`, in the room from `free` on."""
-    unsorted = free + owners + 1 - first
-    for place in range(free, free + owners + 1):
-        index[at(place)] = 0
-    index[at(free)] = first
-    for i in range(first, last):
-        index[at(unsorted + i)] = index[at(i)]
-        index[at(free + tape[at(index[at(i)] + OWNER_SLOT)] + 1)] += 1
-    for place in range(free, free + owners):
-        index[at(place + 1)] += index[at(place)]
-    for i in range(first, last):
-        row = index[at(unsorted + i)]
-        cursor = at(free + tape[at(row + OWNER_SLOT)])
-        index[at(index[cursor])] = row
-        index[cursor] += 1
+    tape: Array,
+    first: int,
+    width: int,
+    count: int,
+    owners: int,
+    is_map: bool,
+    room: Array,
+) -> int:
+    """A counting sort by owner, without dropped entries. Returns how many are kept."""
+    for owner in range(owners + 1):
+        room[at(owner)] = 0
+    unsorted, kept = owners, 0
+    for i in range(count):
+        row = first + i * width
+        if not (is_map and tape[at(row + ITEM_SLOT)] < 0):
+            room[at(tape[at(row + OWNER_SLOT)] + 1)] += 1
+            for slot in range(1, width + 1):
+                room[at(unsorted + kept * width + slot)] = tape[at(row + slot)]
+            kept += 1
+    for owner in range(owners):
+        room[at(owner + 1)] += room[at(owner)]
+    for i in range(kept):
+        source = unsorted + i * width
+        cursor = at(room[at(source + OWNER_SLOT)])
+        row = first + room[cursor] * width
+        room[cursor] += 1
+        for slot in range(1, width + 1):
+            tape[at(row + slot)] = room[at(source + slot)]
+    wire.clear(tape, first + kept * width, first + count * width)
+    return kept
 
 
-@inlined
+@kernel
 def may_repeat_keys(
     data: Array,
     tape: Array,
-    index: Array,
-    first: int,
-    last: int,
+    regions: Array,
+    counts: Array,
+    items: int,
     entries: int,
     slot: int,
-    free: int,
+    room: Array,
 ) -> bool:
-    """False only if each owner's keys are distinct."""
-    seen, owner = free, -1
-    for i in range(first, last):
-        row = index[at(i)]
+    """False only if each owner's keys are distinct. A string's `slot` is negated."""
+    first, width, count = rows_of(regions, counts, items)
+    seen, owner = 0, -1
+    for i in range(count):
+        row = first + i * width
         if tape[at(row + OWNER_SLOT)] != owner:
-            seen, owner = free, tape[at(row + OWNER_SLOT)]
-        if seen - free == _MOST_KEYS:
+            seen, owner = 0, tape[at(row + OWNER_SLOT)]
+        if seen == MOST_KEYS:
             return True
-        key = tape[at(index[at(entries + tape[at(row + ITEM_SLOT)])] + abs(slot))]
+        entry = wire.row_at(regions, entries, tape[at(row + ITEM_SLOT)])
+        key = tape[at(entry + abs(slot))]
         start, key = key >> 32, key & _LOW_HALF
         if slot < 0:
             key = digest(data, start, start + key, signed(VALUE))
-        for other in range(free, seen):
-            if index[at(other)] == key:
+        for other in range(seen):
+            if room[at(other)] == key:
                 return True
-        index[at(seen)] = key
+        room[at(seen)] = key
         seen += 1
     return False
 
 
 @kernel
 def measure(
-    data: Array,
-    tape: Array,
-    top: int,
-    widths: Array,
-    counts: Array,
-    plan: Array,
-    index: Array,
-    lengths: Array,
-) -> tuple[int, bool]:
-    """Fill `lengths`, and return the number of links and whether a key may repeat.
-
-    `index` takes where each table's rows are listed in it, and then their addresses.
-    It needs a word for each table, and three for each row.
-    """
-    free = len(counts)
-    for table in range(len(counts)):
-        index[at(table)] = free
-        free += counts[at(table)]
-    address = 0
-    while address < top:
-        cursor = at(tape[at(address)])
-        index[at(index[cursor])] = address
-        index[cursor] += 1
-        address += widths[cursor]
-    for table in range(len(counts)):
-        index[at(table)] -= counts[at(table)]
-
-    links, may_repeat = 0, False
+    tape: Array, regions: Array, counts: Array, plan: Array, room: Array, lengths: Array
+) -> int:
+    """Fill `lengths`, put the lists in order, and return the number of links."""
+    links = 0
     for array in range(len(plan)):
         kind, table, slot, case_slot, case, other = step_of(plan, array)
-        first, length = index[at(table)], counts[at(table)]
-        last = first + length
-        if kind == PAIRS:
-            length *= 2
-        elif kind == STRING_BYTES:
+        first, width, count = rows_of(regions, counts, table)
+        length = 2 * count if kind == PAIRS else count
+        if kind == STRING_BYTES:
             length = 0
-            for i in range(first, last):
-                value = value_at(tape, index[at(i)], slot, case_slot, case)
+            for i in range(count):
+                value = value_at(tape, first + i * width, slot, case_slot, case)
                 length += value & _LOW_HALF
         elif kind == LINKS:
-            for i in range(first, last if case_slot else first):
-                length -= tape[at(index[at(i)] + case_slot)] != case
+            for i in range(count if case_slot else 0):
+                length -= tape[at(first + i * width + case_slot)] != case
             links += length
         elif kind >= LIST_OFFSETS:
-            kept, previous, is_sorted = first, 0, True
-            for i in range(first, last):
-                row = index[at(kept)] = index[at(i)]
-                owner = tape[at(row + OWNER_SLOT)]
-                is_sorted &= previous <= owner
-                previous = owner
-                if kind == LIST_OFFSETS or tape[at(row + ITEM_SLOT)] >= 0:
-                    kept += 1
-            counts[at(table)], length = kept - first, counts[at(other)]
-            if not is_sorted:
-                sort_items(tape, index, first, kept, length, free)
-            if kind == MAP_OFFSETS and not may_repeat:
-                entries = index[at(plan[at(array + 1), OTHER])]
-                may_repeat = may_repeat_keys(
-                    data, tape, index, first, kept, entries, slot, free
+            length, is_map = counts[at(other)], kind == MAP_OFFSETS
+            previous = signs = 0
+            for i in range(count):
+                owner = tape[at(first + i * width + OWNER_SLOT)]
+                signs, previous = signs | owner - previous, owner
+                if is_map:
+                    signs |= tape[at(first + i * width + ITEM_SLOT)]
+            if signs < 0:
+                counts[at(table)] = sort_items(
+                    tape, first, width, count, length, is_map, room
                 )
         lengths[at(array)] = length
-    return links, may_repeat
+    return links
 
 
 @kernel
@@ -217,9 +218,9 @@ def copy(data: Array, source: int, out: Array, target: int, stop: int) -> None:
 def deal(
     data: Array,
     tape: Array,
+    regions: Array,
     counts: Array,
     plan: Array,
-    index: Array,
     lengths: Array,
     bounds: Array,
     sizes: Array,
@@ -237,58 +238,58 @@ def deal(
 
     for array in range(len(plan)):
         kind, table, slot, case_slot, case, other = step_of(plan, array)
-        first, start = index[at(table)], bounds[END, at(array)]
-        rows = range(first, first + counts[at(table)])
+        first, width, count = rows_of(regions, counts, table)
+        start, shift = bounds[END, at(array)], plan[at(array), SHIFT]
         end = bounds[END, at(array)] = start + lengths[at(array)]
-        shift, gap = plan[at(array), SHIFT], start - first
         total = 0
         if kind >= STRING_OFFSETS:
             out64[at(bounds[START, at(array)])] = 0
             total = out64[at(start - 1)]
 
         if kind == PRESENCE:
-            for i in rows:
-                out8[at(gap + i)] = tape[at(index[at(i)] + case_slot)] == case
+            for i in range(count):
+                out8[at(start + i)] = tape[at(first + i * width + case_slot)] == case
         elif kind == VALUES:
-            for i in rows:
-                value = value_at(tape, index[at(i)], slot, case_slot, case)
+            for i in range(count):
+                value = value_at(tape, first + i * width, slot, case_slot, case)
                 if shift == 3:
-                    out64[at(gap + i)] = value
+                    out64[at(start + i)] = value
                 elif shift == 2:
-                    out32[at(gap + i)] = value
+                    out32[at(start + i)] = value
                 else:
-                    out8[at(gap + i)] = value
+                    out8[at(start + i)] = value
         elif kind == PAIRS:
-            for i in rows:
-                row = index[at(i)]
+            for i in range(count):
+                row = first + i * width
                 nanos = value_at(tape, row, slot + 1, case_slot, case)
-                out64[at(start)] = value_at(tape, row, slot, case_slot, case)
-                out64[at(start + 1)] = nanos << 32 >> 32
-                start += 2
+                out64[at(start + 2 * i)] = value_at(tape, row, slot, case_slot, case)
+                out64[at(start + 2 * i + 1)] = nanos << 32 >> 32
         elif kind == LINKS:
             base = sizes[at(other)]
-            for i in rows:
-                out64[at(start)] = base + tape[at(index[at(i)] + slot)]
-                start += not case_slot or tape[at(index[at(i)] + case_slot)] == case
+            for i in range(count):
+                out64[at(start)] = base + tape[at(first + i * width + slot)]
+                start += is_set(tape, first + i * width, case_slot, case)
         elif kind == LINK_OFFSETS:
-            for i in rows:
-                total += tape[at(index[at(i)] + case_slot)] == case
-                out64[at(gap + i)] = total
+            for i in range(count):
+                total += is_set(tape, first + i * width, case_slot, case)
+                out64[at(start + i)] = total
         elif kind == STRING_BYTES:
             # The offsets are the array before, and are filled in the same pass.
-            gap = bounds[END, at(array - 1)] - lengths[at(array - 1)] - first
-            origin = bounds[START, at(array)]
-            for i in rows:
-                value = value_at(tape, index[at(i)], slot, case_slot, case)
+            offset, origin = (
+                bounds[END, at(array - 1)] - count,
+                bounds[START, at(array)],
+            )
+            for i in range(count):
+                value = value_at(tape, first + i * width, slot, case_slot, case)
                 end = start + (value & _LOW_HALF)
                 copy(data, value >> 32, out8, start, end)
-                out64[at(gap + i)], start = end - origin, end
+                out64[at(offset + i)], start = end - origin, end
         elif kind != STRING_OFFSETS:
             for owner in range(start, end):
                 out64[at(owner)] = 0
-            for i in rows:
-                owner = start + tape[at(index[at(i)] + OWNER_SLOT)]
-                out64[at(owner)] = total + i + 1 - first
+            for i in range(count):
+                owner = start + tape[at(first + i * width + OWNER_SLOT)]
+                out64[at(owner)] = total + i + 1
             for owner in range(start, end):
                 total = out64[at(owner)] = max(total, out64[at(owner)])
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from .decorators import kernel
-from .wire import Array, at, read_32, read_64, read_varint, unzigzag
+from .wire import Array, at, read_32, read_64, read_varint, signed, unzigzag
 
 
 def _crc32c_table() -> Array:
@@ -32,7 +32,7 @@ def split(data: Array, tfrecord: bool, longest: int, spans: Array) -> tuple[int,
 
     Returns how many there are, and the position of the first byte after their frames.
     """
-    count, position = 0, 0
+    count, position = 0, signed(0)
     while count < len(spans):
         if not tfrecord:
             length, start = read_varint(data, position, len(data))
@@ -60,7 +60,7 @@ def split_blocks(data: Array, sync: Array, longest: int, blocks: Array) -> int:
     The rows of `blocks` take their starts, their ends and their counts of records,
     which must each take a byte or more. Returns how many blocks there are.
     """
-    position = 0
+    position = signed(0)
     for block in range(blocks.shape[1]):
         count, middle = read_varint(data, position, len(data))
         if middle < 0:

@@ -28,10 +28,10 @@ FIRST = 7  # CLOSED_ENUM: its first member. INLINE: its width. ENTRY: its value'
 LAST = 8
 STEP_SIZE = 9
 
-# Common fields also have a shortcut, for tags below `shortcuts[message + 1] - first`,
-# where `first` is `shortcuts[message]`. `shortcuts[first + tag]` packs these together:
-KIND_BITS, SLOT_BITS = 4, 20  # the kind; then the slot, the case slot and the case
-# Or for a list of messages: MESSAGE, the table of items, the child, and the step.
+# Common fields also have a shortcut, at `shortcuts[shortcuts[message] + tag]`. It packs
+# a kind and three parts: for a singular field of a plain kind, its slot, case slot and
+# case; for a list of messages, its table of items, its child and its step.
+KIND_BITS, SLOT_BITS = 4, 20
 PLAIN_KINDS = (INTEGER, BOOLEAN, BITS32, BITS64, BYTES, STRING)
 _SLOT_MASK = (1 << SLOT_BITS) - 1
 
@@ -141,32 +141,27 @@ def decode(
     steps: Array,
     shortcuts: Array,
     members: Array,
-    widths: Array,
     root: int,
     max_items: int,
     tape: Array,
-    room: int,
+    regions: Array,
     counts: Array,
+    saved: Array,
     roots: Array,
     stack: Array,
     state: Array,
 ) -> int:
     """Read one message from each segment."""
-    top = state[wire.TOP]
     status = wire.DONE
     for segment in range(state[wire.SEGMENT], len(starts)):
         position, end = starts[segment], ends[segment]
-        message, row, number, group = root, top, counts[root], 0
+        wire.save(counts, saved)
+        row, number = open_row(tape, regions, counts, root)
+        roots[segment], message, group = number, root, signed(0)
         # Within a map entry: where its list item points at it.
-        entry = 0
-        depth, step, items, known, unknown, clashes = 0, -1, 0, 0, 0, 0
+        entry = signed(0)
+        depth, step, items, known, unknown, clashes = signed(0), signed(-1), 0, 0, 0, 0
         mark = position
-        if top > room:
-            status = wire.TAPE_FULL
-        else:
-            top = open_row(tape, top, root, widths[root])
-            roots[segment] = number
-            counts[root] += 1
 
         while status == wire.DONE:
             if message != NO_MESSAGE:
@@ -182,29 +177,31 @@ def decode(
                     length, size = wire.size_in(word)
                     start = position + tag_size + size
                     stop = start + length
-                    if not size or stop > end or top > room or items >= max_items:
+                    if not size or stop > end or items >= max_items:
                         break
                     table = shortcut >> KIND_BITS & _SLOT_MASK
                     child = shortcut >> KIND_BITS + SLOT_BITS & _SLOT_MASK
-                    tape[at(top + wire.OWNER_SLOT)] = number
-                    tape[at(top + wire.ITEM_SLOT)] = counts[at(child)]
-                    inner = open_row(tape, top, table, widths[at(table)])
-                    top = open_row(tape, inner, child, widths[at(child)])
-                    counts[at(table)] += 1
-                    counts[at(child)] += 1
+                    item, _ = open_row(tape, regions, counts, table)
+                    inner, inner_number = open_row(tape, regions, counts, child)
+                    tape[at(item + wire.OWNER_SLOT)] = number
+                    tape[at(item + wire.ITEM_SLOT)] = inner_number
                     position, count, nested = read_plain_fields(
                         data, start, stop, shortcuts, child, tape, inner
                     )
                     items, known = items + 1, known + 1 + count
                     if position < stop:
                         step = shortcut >> KIND_BITS + 2 * SLOT_BITS
-                        push(stack, depth, step, message, row, number, end, group, entry)
-                        message, row, number = child, inner, counts[at(child)] - 1
+                        push(
+                            stack, depth, step, message, row, number, end, group, entry
+                        )
+                        message, row, number = child, inner, inner_number
                         depth, end, group, entry = depth + 1, stop, 0, 0
                         shortcut = nested
-                    elif position >= min(end, len(data) - wire.LOOKAHEAD):
+                        continue
+                    if position >= min(end, len(data) - wire.LOOKAHEAD):
                         break
-                    elif (read_32(data, position) ^ head) & (1 << 8 * tag_size) - 1:
+                    changes = read_32(data, position) ^ head
+                    if changes & (0xFF if tag_size == 1 else 0xFFFF):
                         break
             step, mark, tag = -1, position, 0
             if position < end:
@@ -264,9 +261,6 @@ def decode(
             packed = wire_type == LEN and kind < BYTES
             slot, value, was_set = 0, 0, False
             while step >= 0 and not (packed and position == stop):
-                if top > room:
-                    status = wire.TAPE_FULL
-                    break
                 if kind < BITS32:
                     value, position = read_varint(data, position, stop)
                     if position < 0:
@@ -312,10 +306,9 @@ def decode(
                     if items > max_items:
                         status = wire.TOO_MANY
                         break
-                    slot = top + wire.ITEM_SLOT
-                    tape[at(top + wire.OWNER_SLOT)] = number
-                    top = open_row(tape, top, table, widths[at(table)])
-                    counts[at(table)] += 1
+                    item, _ = open_row(tape, regions, counts, table)
+                    tape[at(item + wire.OWNER_SLOT)] = number
+                    slot = item + wire.ITEM_SLOT
                 else:
                     slot, was_set = row + steps[s, SLOT], True
                     if steps[s, CASE_SLOT]:
@@ -347,32 +340,25 @@ def decode(
                         tape[slot + i] = 0
             elif was_set:
                 # A singular message sent twice is merged, by entering its row again.
-                number, row = tape[slot], tape[slot + 1]
+                number = tape[slot]
+                row = wire.row_at(regions, message, number)
             else:
-                number, row = counts[at(message)], top
-                top = open_row(tape, top, message, widths[at(message)])
-                counts[at(message)] += 1
+                row, number = open_row(tape, regions, counts, message)
                 tape[at(slot)] = number
-                if steps[s, ITEMS] < 0:
-                    tape[slot + 1] = row
                 if kind == ENTRY:
                     entry = slot
                     if steps[s, FIRST] >= 0:
                         # An entry that lacks its message has an empty one.
                         slot = row + steps[steps[s, FIRST], SLOT]
                         table = steps[steps[s, FIRST], CHILD]
-                        tape[slot], tape[slot + 1] = counts[table], top
-                        top = open_row(tape, top, table, widths[table])
-                        counts[table] += 1
+                        tape[slot] = open_row(tape, regions, counts, table)[1]
 
-        if status != wire.TAPE_FULL:
-            state[wire.KNOWN] += known
-            state[wire.UNKNOWN] += unknown
-            state[wire.CLASHES] += clashes
+        state[wire.KNOWN] += known
+        state[wire.UNKNOWN] += unknown
+        state[wire.CLASHES] += clashes
         if status != wire.DONE:
             state[wire.SEGMENT], state[wire.RECORD] = segment, segment
-            state[wire.POSITION], state[wire.REACHED] = mark, top
+            state[wire.POSITION] = mark
             state[wire.DEPTH], state[wire.STEP] = depth, step
             break
-        state[wire.TOP] = top
     return status

@@ -1,8 +1,8 @@
 """What the two decoding kernels share: the tape, their state, and small readers.
 
-A kernel appends rows to a tape of 64-bit words, which is zero beyond its top. A row is
-its table's index followed by that table's slots, and no step starts past `room`. Numba
-checks no bounds, so every length and index from the input is checked by hand.
+A tape is an array of 64-bit words with a region for each table, and zero where it holds
+no row. Slot `i` of a row is at `row + i`, from 1 on. Numba checks no bounds, so every
+length and index from the input is checked by hand.
 """
 
 from typing import Any
@@ -15,20 +15,19 @@ Array = np.ndarray[Any, Any]
 
 # Why a kernel stopped.
 DONE = 0
-TAPE_FULL = 1
-TRUNCATED = 2
-BAD_VARINT = 3
-BAD_TAG = 4
-BAD_GROUP = 5
-BAD_LENGTH = 6
-BAD_UTF8 = 7
-BAD_INDEX = 8
-BAD_VALUE = 9
-LEFTOVER = 10
-UNRESOLVED = 11
-TOO_DEEP = 12
-TOO_MANY = 13
-TOO_MANY_EMPTY = 14
+TRUNCATED = 1
+BAD_VARINT = 2
+BAD_TAG = 3
+BAD_GROUP = 4
+BAD_LENGTH = 5
+BAD_UTF8 = 6
+BAD_INDEX = 7
+BAD_VALUE = 8
+LEFTOVER = 9
+UNRESOLVED = 10
+TOO_DEEP = 11
+TOO_MANY = 12
+TOO_MANY_EMPTY = 13
 
 # Items that take no bytes cost memory all the same, so each byte pays for only a few.
 EMPTY_ITEMS_PER_BYTE = 16
@@ -38,16 +37,18 @@ NULL_ROOT = -2
 # The state array, from which a stopped kernel can carry on.
 SEGMENT = 0  # the segment being read
 RECORD = 1  # the record being read
-TOP = 2  # the end of the tape after the last whole segment
-REACHED = 3  # the end of the tape when the kernel stopped
-POSITION = 4
-DEPTH = 5
-STEP = 6  # the plan's step that was running
-KNOWN = 7  # fields that the schema has
-UNKNOWN = 8  # fields that it lacks
-CLASHES = 9  # of those, fields whose number it has, for another kind of value
-WEIGHTLESS = 10  # the cost of the items that took no bytes
-STATE_SIZE = 11
+POSITION = 2
+DEPTH = 3
+STEP = 4  # the plan's step that was running
+KNOWN = 5  # fields that the schema has
+UNKNOWN = 6  # fields that it lacks
+CLASHES = 7  # of those, fields whose number it has, for another kind of value
+WEIGHTLESS = 8  # the cost of the items that took no bytes
+STATE_SIZE = 9
+
+# The columns of `regions`. A region has one row more than its capacity, for `open_row`.
+BASE, WIDTH, CAPACITY = range(3)
+REGION_SIZE = 3
 
 # Both kernels keep the step that opened a frame in its first column.
 FRAME_SIZE = 7
@@ -72,7 +73,10 @@ def at(index: int) -> Any:
 
 @inlined
 def signed(value: Any) -> Any:
-    """Numba's `int` keeps a narrow or unsigned type; this widens it."""
+    """Numba's `int` keeps a narrow or unsigned type; this widens it.
+
+    It also hides a constant, for which Numba would compile a callee once more.
+    """
     return np.int64(value)
 
 
@@ -138,10 +142,40 @@ def unzigzag(value: int) -> int:
 
 
 @inlined
-def open_row(tape: Array, top: int, table: int, width: int) -> int:
-    """Start an empty row at `top` and return the tape's new end."""
-    tape[at(top)] = table
-    return top + width
+def row_at(regions: Array, table: int, number: int) -> int:
+    place = at(REGION_SIZE * table)
+    number = min(number, regions[place + at(CAPACITY)])
+    row: int = regions[place + at(BASE)] + number * regions[place + at(WIDTH)]
+    return row
+
+
+@inlined
+def open_row(tape: Array, regions: Array, counts: Array, table: int) -> tuple[int, int]:
+    """A new, empty row and its number.
+
+    Rows beyond the capacity all share one place, and are only counted. The caller then
+    knows how much room to make, and reads the chunk again.
+    """
+    number, place = counts[at(table)], at(REGION_SIZE * table)
+    counts[at(table)] = number + 1
+    base, width = regions[place + at(BASE)], regions[place + at(WIDTH)]
+    if number < regions[place + at(CAPACITY)]:
+        return base + number * width, number
+    row = base + regions[place + at(CAPACITY)] * width
+    clear(tape, row, row + width)
+    return row, number
+
+
+@inlined
+def clear(tape: Array, row: int, next_row: int) -> None:
+    for address in range(row + 1, next_row + 1):
+        tape[at(address)] = 0
+
+
+@inlined
+def save(counts: Array, saved: Array) -> None:
+    for table in range(len(counts)):
+        saved[at(table)] = counts[at(table)]
 
 
 @kernel
@@ -183,11 +217,11 @@ def is_plainly_ascii(data: Array, position: int, end: int) -> bool:
 
 
 @kernel
-def rewind(tape: Array, widths: Array, counts: Array, top: int, reached: int) -> None:
-    """Take back the rows of a segment that was not finished."""
-    address = top
-    while address < reached:
-        counts[tape[address]] -= 1
-        address += widths[tape[address]]
-    for address in range(top, reached):
-        tape[address] = 0
+def rewind(tape: Array, regions: Array, counts: Array, saved: Array) -> None:
+    """Take back the rows since `saved`."""
+    for table in range(len(counts)):
+        if counts[table] > saved[table]:
+            last = row_at(regions, table, counts[table] - 1)
+            width = regions[REGION_SIZE * table + WIDTH]
+            clear(tape, row_at(regions, table, saved[table]), last + width)
+            counts[table] = saved[table]

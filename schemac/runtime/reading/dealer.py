@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -13,7 +13,6 @@ from ..columns import AnyLinks, Column, Lists, Map, Numbers, Strings
 from ..forest import Forest
 from ..jit import compiled
 from ..kernels import dealing
-from ..scalars import Scalar
 from ..schema import Field
 from .tape import ITEM_PRESENT_SLOT, Layout, Memory
 
@@ -21,6 +20,8 @@ from .tape import ITEM_PRESENT_SLOT, Layout, Memory
 Cell = tuple[int, int, int, int]
 # Columns that fill less of their buffer are copied out of it.
 _LEAST_USE = 0.75
+# An owner, a pair, and a flag.
+_WIDEST_ITEM = 4
 
 
 class _Recipe(NamedTuple):
@@ -38,7 +39,6 @@ class Measured(NamedTuple):
     dealer: Dealer
     data: Array
     memory: Memory
-    counts: Array
     roots: Array
     # What it adds to each array.
     lengths: Array
@@ -53,13 +53,20 @@ class Measured(NamedTuple):
 class Dealer:
     """The arrays that a layout's columns are made of."""
 
-    def __init__(self, layout: Layout) -> None:
+    def __init__(self, layout: Layout, blank: Container[Field]) -> None:
+        """The strings of the `blank` fields are left empty."""
         self.layout = layout
         self._steps: list[list[int]] = []
         # Those that the kernel writes through come first.
         self.dtypes = [np.dtype(each) for each in ("uint8", "int32", "int64")]
         self.dtype_indexes: list[int] = []
+        # For each map, the arguments of `may_repeat_keys`.
+        self._keys: list[tuple[int, int, int]] = []
         fields = layout.schema.fields
+        keys = {
+            each.fields[0] for each in layout.schema.types.values() if each.is_entry
+        }
+        self._blank = {each for each in fields if each in blank} - keys
         self._recipes = [self._add_field(each) for each in fields]
         self.plan = np.array(self._steps, np.int64).reshape(-1, dealing.PLAN_SIZE)
         self._lacking = [
@@ -68,16 +75,18 @@ class Dealer:
             if layout.places[each].case_slot and not each.optional
         ]
 
-    def measure(
-        self, data: Array, memory: Memory, counts: Array, roots: Array
-    ) -> Measured:
-        if len(memory.index) < (room := len(counts) + 3 * sum(counts.tolist())):
-            memory.index = np.empty(room + room // 8, np.int64)
-        lengths, widths = np.empty(len(self.plan), np.int64), self.layout.widths
-        found = compiled(dealing.measure)(
-            data, memory.tape, memory.top, widths, counts, self.plan, memory.index, lengths
-        )
-        return Measured(self, data, memory, counts, roots, lengths, *found)
+    def measure(self, data: Array, memory: Memory, roots: Array) -> Measured:
+        tape = memory.tape, memory.regions, memory.counts
+        # Enough to sort any list: a word for each owner, and a copy of each item.
+        most_rows = max(memory.counts.tolist())
+        room = memory.room((1 + _WIDEST_ITEM) * most_rows + dealing.MOST_KEYS)
+        lengths = np.empty(len(self.plan), np.int64)
+        links = compiled(dealing.measure)(*tape, self.plan, room, lengths)
+        may_repeat = False
+        for keys in self._keys:
+            if memory.counts[keys[0]] > 1 and not may_repeat:
+                may_repeat = compiled(dealing.may_repeat_keys)(data, *tape, *keys, room)
+        return Measured(self, data, memory, roots, lengths, links, may_repeat)
 
     def columns(self, arrays: Iterator[Array]) -> list[Any]:
         columns = [_column(each, arrays) for each in self._recipes]
@@ -89,10 +98,9 @@ class Dealer:
     def _add_field(self, field: Field) -> _Recipe:
         place = self.layout.places[field]
         is_masked = place.case_slot > 0
-        case = place.case if is_masked else place.table
-        cell = place.table, place.slot, place.case_slot, case
+        cell = place.table, place.slot, place.case_slot, place.case
         if not field.repeated and field.scalar:
-            return self._add_scalars(field.scalar, cell)
+            return self._add_scalars(field, cell)
         if is_masked:
             self._add(dealing.PRESENCE, "bool", cell)
         child = field.child.index if field.child else 0
@@ -101,28 +109,33 @@ class Dealer:
             self._add(dealing.LINKS, "int64", cell, child)
             return _Recipe(field.column, is_masked)
 
-        kind, key_slot = dealing.LIST_OFFSETS, 0
+        kind = dealing.MAP_OFFSETS if field.column is Map else dealing.LIST_OFFSETS
         if field.column is Map and field.child:
             key = field.child.fields[0]
-            kind, key_slot = dealing.MAP_OFFSETS, self.layout.places[key].slot
-            key_slot *= -1 if key.column is Strings else 1
-        self._add(kind, "int64", (place.items, key_slot, 0, 0), place.table)
-        cell = place.items, place.slot, 0, place.items
+            slot = self.layout.places[key].slot * (-1 if key.column is Strings else 1)
+            self._keys.append((place.items, child, slot))
+        cell = place.items, place.slot, 0, 0
+        self._add(kind, "int64", cell, place.table)
         if not field.scalar:
             self._add(dealing.LINKS, "int64", cell, child)
             return _Recipe(field.column, is_masked)
         if field.optional_items:
             cell = place.items, place.slot, ITEM_PRESENT_SLOT, 1
-        return _Recipe(Lists, is_masked, items=self._add_scalars(field.scalar, cell))
+        return _Recipe(Lists, is_masked, items=self._add_scalars(field, cell))
 
-    def _add_scalars(self, scalar: Scalar, cell: Cell) -> _Recipe:
-        is_masked = cell[2] > 0
+    def _add_scalars(self, field: Field, cell: Cell) -> _Recipe:
+        scalar, (table, slot, case_slot, _) = field.scalar, cell
+        assert scalar is not None
+        is_masked = case_slot > 0
         if is_masked:
             self._add(dealing.PRESENCE, "bool", cell)
         if scalar.dtype:
             kind = dealing.PAIRS if scalar.paired else dealing.VALUES
             self._add(kind, scalar.dtype, cell)
             return _Recipe(Numbers, is_masked, scalar.paired)
+        if field in self._blank:
+            # No string's slot is ever negative.
+            cell = table, slot, slot, -1
         self._add(dealing.STRING_OFFSETS, "int64", cell)
         self._add(dealing.STRING_BYTES, "uint8", cell)
         return _Recipe(Strings, is_masked)
@@ -145,7 +158,7 @@ class Lot:
         words = compiled(dealing.place)(dealer.plan, first.lengths, tapes, self._bounds)
         self._views = list(map(np.empty(words, np.int64).view, dealer.dtypes))
         self._has_spare_room = tapes > 1
-        self._sizes = np.zeros(len(first.counts), np.int64)
+        self._sizes = np.zeros(len(first.memory.counts), np.int64)
         self._roots: list[Array] = []
         self._links, self._may_repeat_keys = 0, False
         self.add(first)
@@ -157,9 +170,9 @@ class Lot:
         if tape.dealer is not dealer or not compiled(dealing.deal)(
             tape.data,
             memory.tape,
-            tape.counts,
+            memory.regions,
+            memory.counts,
             dealer.plan,
-            memory.index,
             tape.lengths,
             self._bounds,
             self._sizes,
@@ -197,13 +210,20 @@ class Lot:
 
 
 def _column(recipe: _Recipe, arrays: Iterator[Array]) -> Any:
-    column, is_masked, is_paired, items = recipe
-    present = next(arrays) if is_masked else None
-    first = next(arrays)
-    if column is Numbers:
-        return Numbers(first.reshape(-1, 2) if is_paired else first, present=present)
-    second = _column(items, arrays) if items else next(arrays)
-    return column(first, second, present=present)
+    """Filled in directly, as a frozen dataclass's constructor is slow."""
+    kind, is_masked, is_paired, items = recipe
+    column = object.__new__(kind)
+    parts = column.__dict__
+    parts["present"] = next(arrays) if is_masked else None
+    if kind is Numbers:
+        parts["values"] = next(arrays).reshape(-1, 2) if is_paired else next(arrays)
+        return column
+    parts["offsets"] = next(arrays)
+    if items:
+        parts["items"] = _column(items, arrays)
+    else:
+        parts["data" if kind is Strings else "rows"] = next(arrays)
+    return column
 
 
 def _without_repeated_keys(entries: AnyLinks, keys: Column) -> AnyLinks:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import itertools
+import operator
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -14,8 +15,8 @@ import numpy as np
 from ..arrays import Array, offsets_of
 from ..errors import DataError
 from ..forest import Forest
-from ..jit import compiled
 from ..kernels import wire
+from ..schema import Field
 from .dealer import Dealer, Lot, Measured
 from .options import Limits, over_limit
 from .tape import Layout, Memory
@@ -137,7 +138,6 @@ class Run:
     """What a kernel has found."""
 
     data: Array
-    counts: Array
     state: Array
     roots: Array
     # The segment in which bad values spoil only their own record.
@@ -167,57 +167,70 @@ class Decoder(ABC):
     def reason(self, status: int, step: int) -> str:
         return _REASONS[status]
 
+    def dealer(self, blank: frozenset[Field] = frozenset()) -> Dealer:
+        if blank not in self._dealers:
+            self._dealers.setdefault(blank, Dealer(self.layout, blank))
+        return self._dealers[blank]
+
     @functools.cached_property
-    def _dealer(self) -> Dealer:
-        return Dealer(self.layout)
+    def _dealers(self) -> dict[frozenset[Field], Dealer]:
+        return {}
 
     def empty(self) -> Forest:
         none = np.zeros(0, np.int64)
         chunk = Chunk(b"", self, none, none, offsets_of(none))
-        tape = self.run(chunk, Limits(), keep=True).tape
+        tape = self.run(chunk, Limits(), dealer=self.dealer()).tape
         assert tape is not None
         return Lot(tape).forest()
 
     def run(
-        self, chunk: Chunk, limits: Limits, skip: bool = False, keep: bool = False
+        self,
+        chunk: Chunk,
+        limits: Limits,
+        skip: bool = False,
+        dealer: Dealer | None = None,
     ) -> Run:
-        """Decode a chunk up to its first fault, or with `skip`, around them all."""
-        whole = b"".join([chunk.data, self.appendix]) if self.appendix else chunk.data
-        data, layout = np.frombuffer(whole, np.uint8), self.layout
-        memory = Memory.borrow(layout, len(data) // 2 + 256, limits.depth)
-        roots = np.empty(chunk.firsts[-1], np.int64)
-        roots.fill(-1)
-        run = Run(data, layout.first_counts.copy(), layout.first_state.copy(), roots)
+        """Decode a chunk up to its first fault, or with `skip`, around them all.
 
-        self._read(chunk, run, memory, limits, skip)
-        keep = keep and (skip or not run.faults)
+        With a `dealer`, the records are kept on a tape that is measured for it.
+        """
+        whole = b"".join([chunk.data, self.appendix]) if self.appendix else chunk.data
+        data, regions = np.frombuffer(whole, np.uint8), self.layout.regions
+        while True:
+            memory = Memory.borrow(regions, limits.depth)
+            run = self._read(chunk, data, memory, limits, skip)
+            dealer = dealer if skip or not run.faults else None
+            counts = memory.counts.tolist()
+            if not dealer or all(map(operator.le, counts, regions.capacities)):
+                break
+            regions = self.layout.grown(regions, memory.counts)
+            memory.give_back()
+
         if self.has_null_roots:
             _add_tombstones(run, skip)
-        memory.top = int(run.state[wire.TOP])
-        if keep:
-            good = roots[roots >= 0] if run.faults else roots
-            run.tape = self._dealer.measure(data, memory, run.counts, good)
+        if dealer:
+            good = run.roots[run.roots >= 0] if run.faults else run.roots
+            run.tape = dealer.measure(data, memory, good)
         else:
             memory.give_back()
         return run
 
     def _read(
-        self, chunk: Chunk, run: Run, memory: Memory, limits: Limits, skip: bool
-    ) -> None:
-        state, roots, firsts = run.state, run.roots, chunk.firsts
+        self, chunk: Chunk, data: Array, memory: Memory, limits: Limits, skip: bool
+    ) -> Run:
+        state, firsts = np.zeros(wire.STATE_SIZE, np.int64), chunk.firsts
+        roots = np.empty(firsts[-1], np.int64)
+        roots.fill(-1)
+        run = Run(data, state, roots)
         first_errors: dict[int, DataError] = {}
         while (status := self.resume(chunk, run, memory, limits)) != wire.DONE:
-            segment, top = int(state[wire.SEGMENT]), state[wire.TOP]
-            compiled(wire.rewind)(
-                memory.tape, self.layout.widths, run.counts, top, state[wire.REACHED]
-            )
-            if status == wire.TAPE_FULL:
-                memory.grow(top)
-            elif not skip:
+            segment = int(state[wire.SEGMENT])
+            memory.rewind()
+            if not skip:
                 error = self._error(status, chunk, state, memory.stack, limits)
                 run.faults.append(Fault(error, 1, int(state[wire.RECORD])))
                 break
-            elif segment in first_errors:
+            if segment in first_errors:
                 roots[firsts[segment] : firsts[segment + 1]] = -1
                 state[wire.SEGMENT] = segment = segment + 1
             else:
@@ -234,6 +247,7 @@ class Decoder(ABC):
                 run.faults.append(Fault(error, end - start, first + start))
         if first_errors and chunk.check_skipping:
             chunk.check_skipping(roots == -1)
+        return run
 
     def _error(
         self, status: int, chunk: Chunk, state: Array, stack: Array, limits: Limits

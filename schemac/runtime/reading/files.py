@@ -19,7 +19,14 @@ if sys.version_info >= (3, 14):
 else:
     from backports import zstd
 
-__all__ = ["Source", "find_files", "open_source", "refuse_other_compression", "size_of", "zstd"]
+__all__ = [
+    "Source",
+    "find_files",
+    "open_source",
+    "refuse_other_compression",
+    "size_of",
+    "zstd",
+]
 
 STANDARD_INPUT = "-"
 _PIECE = 1 << 20
@@ -73,8 +80,9 @@ class Source:
     cut can be used. Whoever reaches the end calls `check`.
     """
 
-    def __init__(self, name: str, stream: Any) -> None:
+    def __init__(self, name: str, stream: Any, can_reread: bool = False) -> None:
         self.name = name
+        self._can_reread = can_reread
         self.position = 0
         self._stream = stream
         self._buffer = b""
@@ -139,6 +147,10 @@ class Source:
     def _fill(self, size: int) -> None:
         held = len(self._buffer) - self._start
         if held < size and not self._ended:
+            if self._can_reread and 0 < held < _PIECE // 8:
+                # Cheaper than joining it to the next piece.
+                self._stream.seek(-held, os.SEEK_CUR)
+                held = 0
             pieces: list[bytes | memoryview] = [self.held()] if held > 0 else []
             while held < size and not self._ended:
                 pieces.append(self._next_piece(self.position + held))
@@ -198,7 +210,7 @@ def open_source(file: str | IO[bytes], limits: Limits) -> Iterator[Source]:
         except OSError as error:
             raise DataError(str(error.strerror).lower(), file) from None
         with stream:
-            yield _unpack(Source(file, stream), limits)
+            yield _unpack(Source(file, stream, os.path.isfile(file)), limits)
 
 
 def _unpack(source: Source, limits: Limits) -> Source:

@@ -34,9 +34,10 @@ class Notes:
             self.examples[repr(name)] = did_you_mean(str(name), known)
 
     def count(self, state: Array) -> None:
-        self.known += int(state[wire.KNOWN])
-        self.unknown += int(state[wire.UNKNOWN])
-        self.clashes += int(state[wire.CLASHES])
+        counts = state.tolist()
+        self.known += counts[wire.KNOWN]
+        self.unknown += counts[wire.UNKNOWN]
+        self.clashes += counts[wire.CLASHES]
         # A newer schema adds field numbers; only another type uses them differently.
         foreign = self.clashes >= 8 and 20 * self.clashes > self.known
         if foreign and not self.options.allow_unknown_fields:

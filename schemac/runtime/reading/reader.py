@@ -12,7 +12,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import fields
 from pathlib import Path
-from typing import Any, BinaryIO, ClassVar, Generic, TypeVar
+from typing import Any, BinaryIO, ClassVar, Generic, Self, TypeVar
 
 import numpy as np
 
@@ -20,6 +20,7 @@ from ..batch import BaseBatch, Skipped
 from ..errors import DataError, UsageError, counted, did_you_mean, warn
 from ..examples.examples import Examples
 from ..examples.stage import ExampleOptions, Stage
+from ..schema import Field
 from ..threads import in_order
 from .decoder import Chunk, Decoder, Fault, Run, Segment, pack
 from .files import Source, find_files, open_source, size_of
@@ -45,6 +46,7 @@ class Reader(ABC, Generic[B]):
         self.batch = batch
         self.schema = batch.schema
         self.schema_file = schema_file
+        self._blank: frozenset[Field] = frozenset()
 
     @property
     @abstractmethod
@@ -95,6 +97,15 @@ class Reader(ABC, Generic[B]):
             return self._batches(self._shaped(source, reading, stage), batch_size)
         data = self._load(source, reading, stage)
         return self._batches([*data.skipped, data._examples], batch_size)
+
+    def _without(self, unused: Iterable[Field]) -> Self:
+        """A reader that checks these fields' text and bytes, but leaves them empty.
+
+        Their presence and their lists' lengths stay, as do other fields and map keys.
+        """
+        reader = copy.copy(self)
+        reader._blank = frozenset(unused)
+        return reader
 
     @functools.cached_property
     def _defaults(self) -> tuple[ReadOptions, Stage]:
@@ -176,7 +187,7 @@ class Reader(ABC, Generic[B]):
             first, faults = index, []
             # Skipping weighs a fault against those before it, so it cannot run ahead.
             each: Any = map if options.on_error == "skip" else in_order
-            for run in each(functools.partial(_decode, options=options), pieces):
+            for run in each(functools.partial(_decode, options, self._blank), pieces):
                 if isinstance(run, Fault):
                     tape, found, records = None, [run], run.records
                 else:
@@ -272,17 +283,19 @@ def whole_file(source: Source, limits: Limits) -> Iterator[tuple[None, bytes]]:
     yield None, source.read_all(limits)
 
 
-def _decode(piece: Chunk | Fault, options: ReadOptions) -> Run | Fault:
+def _decode(
+    options: ReadOptions, blank: frozenset[Field], piece: Chunk | Fault
+) -> Run | Fault:
     if isinstance(piece, Fault):
         return piece
-    skip = options.on_error == "skip"
-    return piece.decoder.run(piece, options.limits, skip, keep=True)
+    decoder, skip = piece.decoder, options.on_error == "skip"
+    return decoder.run(piece, options.limits, skip, decoder.dealer(blank))
 
 
 def _is_file(item: Any) -> bool:
-    return isinstance(item, str | os.PathLike) or (
-        hasattr(item, "read") and not hasattr(item, "DESCRIPTOR")
-    )
+    if isinstance(item, str) or hasattr(item, "__fspath__"):
+        return True
+    return hasattr(item, "read") and not hasattr(item, "DESCRIPTOR")
 
 
 def _files(item: Any) -> Sequence[Any]:

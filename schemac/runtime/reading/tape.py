@@ -4,17 +4,21 @@ from __future__ import annotations
 
 from collections.abc import Container
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from ..columns import One
+from ..arrays import Array, offsets_of
+from ..jit import compiled
 from ..kernels import wire
 from ..schema import Field, Schema
 
 # In a list whose items may be null: set for those that are not.
 ITEM_PRESENT_SLOT = wire.ITEM_SLOT + 1
-_MOST_SPARE_BYTES = 32 * 2**20
+_MOST_SPARE_WORDS = 4 * 2**20
 _MOST_SPARES = 10
+# Before the first region comes a row for the kernels' own use.
+_SCRATCH_WORDS = 4
 
 
 @dataclass(frozen=True)
@@ -29,6 +33,15 @@ class Place:
     items: int
 
 
+class Regions(NamedTuple):
+    """Where the tables lie on a tape."""
+
+    # As the kernels take it.
+    table: Array
+    capacities: list[int]
+    words: int
+
+
 class Layout:
     """The tape's tables: the schema's types in order, then one for each list."""
 
@@ -36,7 +49,7 @@ class Layout:
         """Fields in `lacking` may be absent although the schema requires them."""
         self.schema = schema
         self.places: dict[Field, Place] = {}
-        widths = [1] * len(schema.types)
+        widths = [0] * len(schema.types)
         for type_ in schema.types.values():
             table = type_.index
             case_slots: dict[object, int] = {}
@@ -44,69 +57,79 @@ class Layout:
                 case_slot = 0
                 if field.optional or field in lacking:
                     case_slot = case_slots.setdefault(
-                        field.choice_name or field, widths[table]
+                        field.choice_name or field, widths[table] + 1
                     )
-                    widths[table] += case_slot == widths[table]
+                    widths[table] = max(widths[table], case_slot)
                 if field.repeated:
                     slot, items = wire.ITEM_SLOT, len(widths)
-                    widths.append(slot + _slots(field) + field.optional_items)
+                    widths.append(1 + _slots(field) + field.optional_items)
                 else:
-                    slot, items = widths[table], -1
+                    slot, items = widths[table] + 1, -1
                     widths[table] += _slots(field)
                 self.places[field] = Place(table, slot, case_slot, case, items)
-        # The tape starts with one scratch row.
-        self.widths = np.array([*widths, 2])
-        # One step opens at most a list item, a map entry and the entry's value.
-        self.margin = 3 * int(self.widths.max())
+        self._widths = np.array(widths)
+        # The most that chunks have needed so far, so that few are read twice.
+        self.regions = self._regions(np.full(len(widths), 16))
 
-        self.first_counts = np.array([0] * len(widths) + [1])
-        self.first_state = np.zeros(wire.STATE_SIZE, np.int64)
-        self.first_state[wire.TOP] = self.widths[-1]
+    def grown(self, regions: Regions, counts: Array) -> Regions:
+        """Regions with room for so many rows, and some to spare."""
+        grown = self._regions(np.maximum(regions.capacities, counts + counts // 2))
+        if grown.words <= _MOST_SPARE_WORDS:
+            self.regions = grown
+        return grown
+
+    def _regions(self, capacities: Array) -> Regions:
+        bases = offsets_of((capacities + 1) * self._widths) + _SCRATCH_WORDS
+        table = np.stack([bases[:-1], self._widths, capacities], axis=1).ravel()
+        return Regions(table, capacities.tolist(), int(bases[-1]) + 1)
 
 
 def _slots(field: Field) -> int:
-    """A string takes one: its position in the input, then its length, 32 bits each.
-
-    One message takes two: its row number, and its address in case it is merged into.
-    """
-    return 2 if field.column is One or (field.scalar and field.scalar.paired) else 1
+    """A string takes one: its position in the input, then its length, 32 bits each."""
+    return 2 if field.scalar and field.scalar.paired else 1
 
 
 class Memory:
-    """What the kernels work in. It is reused, as fresh pages cost more than decoding."""
+    """What the kernels work in. It is reused, as fresh pages are costly."""
+
+    regions: Array
+    # The rows of each table: now, and before the segment that is being read.
+    counts: Array
+    saved: Array
 
     def __init__(self) -> None:
-        self.tape = np.zeros(0, np.int64)
-        # The end of what the tape holds.
-        self.top = 0
-        self.index = np.zeros(0, np.int64)
+        self.tape = self._room = np.zeros(0, np.int64)
         self.stack = np.zeros((0, wire.FRAME_SIZE), np.int64)
 
     @staticmethod
-    def borrow(layout: Layout, words: int, depth: int) -> Memory:
-        """Memory whose tape holds only the scratch row."""
+    def borrow(regions: Regions, depth: int) -> Memory:
         try:
             memory = _SPARES.pop()
         except IndexError:
             memory = Memory()
-        words += 2 * layout.margin
-        if len(memory.tape) < words:
-            # With some to spare, as the next chunk may be a little longer.
-            memory.tape = np.zeros(words + words // 8, np.int64)
+        if len(memory.tape) < regions.words:
+            memory.tape = np.zeros(regions.words, np.int64)
         if len(memory.stack) != depth:
             memory.stack = np.empty((depth, wire.FRAME_SIZE), np.int64)
-        memory.tape[0] = len(layout.widths) - 1
+        memory.regions = regions.table
+        memory.counts = np.zeros(len(regions.capacities), np.int64)
+        memory.saved = memory.counts.copy()
         return memory
 
-    def grow(self, top: int) -> None:
-        tape = np.zeros(3 * len(self.tape), np.int64)
-        tape[:top] = self.tape[:top]
-        self.tape = tape
+    def room(self, words: int) -> Array:
+        """Scratch space."""
+        if len(self._room) < words:
+            self._room = np.empty(2 * words, np.int64)
+        return self._room
+
+    def rewind(self) -> None:
+        compiled(wire.rewind)(self.tape, self.regions, self.counts, self.saved)
 
     def give_back(self) -> None:
-        size = max(self.tape.nbytes, self.index.nbytes, self.stack.nbytes)
-        if size <= _MOST_SPARE_BYTES and len(_SPARES) < _MOST_SPARES:
-            self.tape[: self.top] = 0
+        words = max(len(self.tape), len(self._room), self.stack.size)
+        if words <= _MOST_SPARE_WORDS and len(_SPARES) < _MOST_SPARES:
+            self.saved.fill(0)
+            self.rewind()
             _SPARES.append(self)
 
 

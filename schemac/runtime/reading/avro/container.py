@@ -32,6 +32,7 @@ _STREAM_CODECS: dict[str, Callable[[], Any]] = {
 CODECS = ("null", "snappy", *_STREAM_CODECS)
 _MOST_RECORDS_PER_PACKED_BYTE = 1000
 _LONGEST_FRAME_HEADER = 20
+_MOST_BLOCKS = 4096
 _DAMAGE = (
     OSError,
     EOFError,
@@ -133,7 +134,7 @@ class Container:
         if self.header.codec != "null" or self.decoder.weightless:
             return None
         data = self.source.held()[: 2 * CHUNK_BYTES]
-        blocks = np.empty((3, len(data) // SYNC_SIZE), np.int64)
+        blocks = np.empty((3, _MOST_BLOCKS), np.int64)
         count = compiled(frames.split_blocks)(
             np.frombuffer(data, np.uint8),
             np.frombuffer(self.header.sync, np.uint8),

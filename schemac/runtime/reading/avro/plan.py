@@ -58,6 +58,7 @@ class AvroDecoder(Decoder):
         self.weightless = is_weightless(writer, {})
         self._reasons = program.reasons
         self._steps = np.array(program.steps, np.int64)
+        self._shortcuts = kernel.shortcuts_of(self._steps)
         self._lookup = np.array(program.lookup, np.int64)
 
     def resume(self, chunk: Chunk, run: Run, memory: Memory, limits: Limits) -> int:
@@ -67,14 +68,15 @@ class AvroDecoder(Decoder):
             chunk.ends,
             chunk.firsts,
             self._steps,
+            self._shortcuts,
             self._lookup,
-            self.layout.widths,
             limits.items,
             limits.empty_items,
             run.lenient,
             memory.tape,
-            len(memory.tape) - self.layout.margin,
-            run.counts,
+            memory.regions,
+            memory.counts,
+            memory.saved,
             run.roots,
             memory.stack,
             run.state,

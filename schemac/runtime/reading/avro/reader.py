@@ -32,6 +32,7 @@ from .resolution import is_nullable
 
 _SINGLE_OBJECT = b"\xc3\x01"
 _SINGLE_OBJECT_HEADER = 10
+_FRAME_STARTS = (_SINGLE_OBJECT, b"\0")
 _JSON_SCALAR = re.compile(r'"|(-?\d[\d.eE+-]*|null|true|false)(\s|$)')
 _TRIAL_RECORDS = 16
 _NOTATION_RECORDS = 1000
@@ -66,6 +67,10 @@ class AvroReader(Reader[B]):
     def _fingerprint(self) -> bytes:
         canonical = to_parsing_canonical_form(dump(self.type, defaults=False))
         return bytes.fromhex(fingerprint(canonical, "CRC-64-AVRO"))
+
+    @functools.cached_property
+    def _has_decimals(self) -> bool:
+        return any(each.scalar and each.scalar.precision for each in self.schema.fields)
 
     @functools.cached_property
     def _resolved(self) -> Callable[[str | bytes], AvroDecoder]:
@@ -106,7 +111,8 @@ class AvroReader(Reader[B]):
         samples = [bytes(each) for each in head if isinstance(each, BYTES) and each]
         name = notes.options.format or self._detect_framing(samples, notes)
         name = name or ("confluent" if self._framed_limit(samples, notes) else "raw")
-        framer, notation = self._framer(name, notes), self._notation(head, notes)
+        plain = [each for each in head if not isinstance(each, BYTES)]
+        framer, notation = self._framer(name, notes), self._notation(plain, notes)
 
         def frame(record: Any) -> Segment:
             if not isinstance(record, BYTES):
@@ -115,7 +121,7 @@ class AvroReader(Reader[B]):
                 raise Tombstone
             return framer(bytes(record))
 
-        numbered = ((None, each) for each in itertools.chain(head, records))
+        numbered = zip(itertools.repeat(None), itertools.chain(head, records))
         return each_record(numbered, frame, notes.options)
 
     def write(self, records: Iterable[Any], stream: BinaryIO, as_json: bool) -> None:
@@ -145,8 +151,14 @@ class AvroReader(Reader[B]):
     def _framer(self, name: str, notes: Notes) -> Callable[[bytes], Segment]:
         """What turns one framed record into a segment."""
 
-        @functools.cache
+        decoders: dict[int, AvroDecoder] = {}
+
         def decoder_for(identifier: int) -> AvroDecoder:
+            if identifier not in decoders:
+                decoders[identifier] = find_decoder(identifier)
+            return decoders[identifier]
+
+        def find_decoder(identifier: int) -> AvroDecoder:
             schema = confluent.writer_schema(identifier, notes)
             if schema is not None:
                 return self._decoder_for(schema, notes)
@@ -174,7 +186,7 @@ class AvroReader(Reader[B]):
                             offset=2,
                         )
                     decoder = decoder_for(identifier)
-            return Segment(data[start:], decoder, offset=start)
+            return Segment(data[start:], decoder, 1, start)
 
         return frame
 
@@ -183,7 +195,7 @@ class AvroReader(Reader[B]):
         if notes.options.format in _NOTATIONS:
             return _NOTATIONS[notes.options.format]
         seen: set[Notation] = set()
-        if any(each.scalar and each.scalar.precision for each in self.schema.fields):
+        if self._has_decimals:
             for record in records:
                 encoder = Encoder()
                 with contextlib.suppress(DataError, RecursionError):
@@ -237,7 +249,7 @@ class AvroReader(Reader[B]):
 
     def _detect_framing(self, samples: list[bytes], notes: Notes) -> str | None:
         """How lone records are framed; None if they seem framed, but read in no way."""
-        if not samples:
+        if not any(each.startswith(_FRAME_STARTS) for each in samples):
             return "raw"
 
         def mostly(test: Callable[[bytes], bool]) -> bool:

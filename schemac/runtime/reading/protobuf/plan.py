@@ -55,12 +55,12 @@ class ProtobufDecoder(Decoder):
             self._steps,
             self._shortcuts,
             self._member_array,
-            self.layout.widths,
             self.layout.schema.root.index,
             limits.items,
             memory.tape,
-            len(memory.tape) - self.layout.margin,
-            run.counts,
+            memory.regions,
+            memory.counts,
+            memory.saved,
             run.roots,
             memory.stack,
             run.state,
@@ -73,7 +73,8 @@ class ProtobufDecoder(Decoder):
             step = self._steps[index].tolist()
             message, tag = divmod(step[kernel.KEY], 1 << 32)
             kind, is_list = step[kernel.KIND], step[kernel.ITEMS] >= 0
-            if tag & 7 in (kernel.START_GROUP, kernel.ANY_WIRE_TYPE) or tag >> 14:
+            is_short = tag < 1 << 14
+            if tag & 7 in (kernel.START_GROUP, kernel.ANY_WIRE_TYPE) or not is_short:
                 continue
             if kind == kernel.MESSAGE and is_list:
                 parts = step[kernel.ITEMS], step[kernel.CHILD], index
@@ -82,7 +83,7 @@ class ProtobufDecoder(Decoder):
                 parts = step[kernel.SLOT], step[kernel.CASE_SLOT], case
             else:
                 continue
-            if max(parts) < 1 << kernel.SLOT_BITS - 1:
+            if max(parts) < 1 << (kernel.SLOT_BITS - 1):
                 packed = sum(p << i * kernel.SLOT_BITS for i, p in enumerate(parts))
                 found[message][tag] = packed << kernel.KIND_BITS | kind
         sizes = [max(each, default=0) + 1 for each in found]

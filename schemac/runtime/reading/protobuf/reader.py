@@ -1,6 +1,7 @@
 """Protobuf records, from every kind of file and from memory."""
 
 import functools
+import itertools
 import json
 from collections.abc import Iterable, Iterator
 from typing import Any, BinaryIO
@@ -57,22 +58,24 @@ class ProtobufReader(Reader[B]):
         )
 
     def read_records(self, records: Iterator[Any], notes: Notes) -> Pieces:
-        unframer = functools.cache(lambda: self._unframer(notes))
-        chosen = notes.options.format
+        chosen, unframer = notes.options.format, None
 
         def frame(record: Any) -> Segment:
+            nonlocal unframer
             if isinstance(record, BYTES):
                 data = bytes(record)
                 if not data and chosen == "confluent":
                     raise Tombstone
                 # No message starts with a zero, as no field has that number.
                 framed = chosen == "confluent" if chosen else confluent.is_framed(data)
-                return self._bytes(data, unframer() if framed else None)
+                if framed:
+                    unframer = unframer or self._unframer(notes)
+                return self._bytes(data, unframer if framed else None)
             if isinstance(record, Message):
                 return Segment(serialize(record, self.schema.root.name), self.decoder)
             return self._from_dict(record, notes)
 
-        return each_record(((None, each) for each in records), frame, notes.options)
+        return each_record(zip(itertools.repeat(None), records), frame, notes.options)
 
     def write(self, records: Iterable[Any], stream: BinaryIO, as_json: bool) -> None:
         for record in records:
@@ -93,7 +96,7 @@ class ProtobufReader(Reader[B]):
 
     def _bytes(self, data: bytes, unframer: Unframer | None) -> Segment:
         start = unframer.start_of_message(data) if unframer else 0
-        return Segment(data[start:], self.decoder, offset=start)
+        return Segment(data[start:], self.decoder, 1, start)
 
     def _from_dict(self, record: Any, notes: Notes) -> Segment:
         if record is None and self.schema.root.name != "google.protobuf.Value":
