@@ -15,11 +15,14 @@ _MOST_THREADS = 8
 
 
 def in_order(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
-    """`map`, working a few items ahead. Errors come in the same order as with `map`."""
+    """`map`, working a few items ahead. Errors come in the same order as with `map`.
+
+    The caller's thread is one of the threads: it works on an item rather than wait.
+    """
     threads, items = min(torch.get_num_threads(), _MOST_THREADS), iter(items)
     # Small inputs never start a thread.
     yield from map(function, itertools.islice(items, 1 if threads > 1 else None))
-    pending: deque[Future[R]] = deque()
+    pending: deque[tuple[T, Future[R]]] = deque()
     pool = None
     try:
         while True:
@@ -28,14 +31,29 @@ def in_order(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
             except StopIteration:
                 break
             except Exception:
-                yield from (each.result() for each in pending)
+                yield from (future.result() for _, future in pending)
                 raise
-            pool = pool or ThreadPoolExecutor(threads)
-            pending.append(pool.submit(function, item))
-            if len(pending) > threads + 1:
-                yield pending.popleft().result()
+            pool = pool or ThreadPoolExecutor(threads - 1)
+            pending.append((item, pool.submit(function, item)))
+            if len(pending) > threads + 2:
+                yield _take_first(function, pending)
         while pending:
-            yield pending.popleft().result()
+            yield _take_first(function, pending)
     finally:
         if pool:
             pool.shutdown(cancel_futures=True)
+
+
+def _take_first(function: Callable[[T], R], pending: deque[tuple[T, Future[R]]]) -> R:
+    for index in range(len(pending)):
+        if pending[0][1].done():
+            break
+        item, future = pending[index]
+        if future.cancel():
+            future = Future()
+            pending[index] = item, future
+            try:
+                future.set_result(function(item))
+            except Exception as error:  # noqa: BLE001
+                future.set_exception(error)
+    return pending.popleft()[1].result()

@@ -25,7 +25,8 @@ def gathered(
     tapes: Iterable[Numbered | Skipped], size: int
 ) -> Iterator[Examples | Skipped]:
     """The first lot is made to hold `size` bytes, if they are like the first tape's."""
-    lot, positions, seen = None, [], 0
+    positions: list[Array] = []
+    lot, seen = None, 0
     for each in tapes:
         if isinstance(each, Skipped):
             yield each

@@ -16,7 +16,7 @@ from ..schema import Field, Schema
 # In a list whose items may be null: set for those that are not.
 ITEM_PRESENT_SLOT = wire.ITEM_SLOT + 1
 _MOST_SPARE_WORDS = 4 * 2**20
-_MOST_SPARES = 10
+_MOST_SPARES = 12
 # Before the first region comes a row for the kernels' own use.
 _SCRATCH_WORDS = 4
 
@@ -107,6 +107,9 @@ class Memory:
             memory = _SPARES.pop()
         except IndexError:
             memory = Memory()
+        else:
+            memory.saved.fill(0)
+            memory.rewind()
         if len(memory.tape) < regions.words:
             memory.tape = np.zeros(regions.words, np.int64)
         if len(memory.stack) != depth:
@@ -128,8 +131,6 @@ class Memory:
     def give_back(self) -> None:
         words = max(len(self.tape), len(self._room), self.stack.size)
         if words <= _MOST_SPARE_WORDS and len(_SPARES) < _MOST_SPARES:
-            self.saved.fill(0)
-            self.rewind()
             _SPARES.append(self)
 
 
