@@ -20,8 +20,10 @@ def in_order(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
     The caller's thread is one of the threads: it works on an item rather than wait.
     """
     threads, items = min(torch.get_num_threads(), _MOST_THREADS), iter(items)
-    # Small inputs never start a thread.
-    yield from map(function, itertools.islice(items, 1 if threads > 1 else None))
+    if threads == 1:
+        yield from map(function, items)
+        return
+    first = list(itertools.islice(items, 1))
     pending: deque[tuple[T, Future[R]]] = deque()
     pool = None
     try:
@@ -31,12 +33,18 @@ def in_order(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
             except StopIteration:
                 break
             except Exception:
-                yield from (future.result() for _, future in pending)
+                yield from map(function, first)
+                while pending:
+                    yield _take_first(function, pending)
                 raise
-            pool = pool or ThreadPoolExecutor(threads - 1)
+            if not pool:
+                # Only a second item starts a thread. The first is left to the caller's.
+                pool = ThreadPoolExecutor(threads - 1)
+                pending.append((first.pop(), Future()))
             pending.append((item, pool.submit(function, item)))
             if len(pending) > threads + 2:
                 yield _take_first(function, pending)
+        yield from map(function, first)
         while pending:
             yield _take_first(function, pending)
     finally:
