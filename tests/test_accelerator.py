@@ -26,7 +26,9 @@ def never_record(work, records):
 def like_a_gpu(monkeypatch):
     def arrange(package, recorder=record_by_tracing):
         monkeypatch.setattr(runtime(package, "nn.fused"), "applies", lambda _: False)
-        monkeypatch.setitem(runtime(package, "stepping").RECORDERS, "cpu", recorder)
+        monkeypatch.setitem(
+            runtime(package, "fitting.stepping").RECORDERS, "cpu", recorder
+        )
 
     return arrange
 
@@ -46,7 +48,7 @@ def gradients(model, step, records):
 
 
 def steppers(package, model, data):
-    stepper = runtime(package, "stepping").Stepper
+    stepper = runtime(package, "fitting.stepping").Stepper
     ordinary, recorded = (stepper(model.network, model._objective(data)) for _ in "ab")
     recorded.record(np.arange(len(data)), 8)
     return ordinary, recorded
@@ -97,7 +99,7 @@ def test_a_step_reads_nothing_back_from_its_device(package, monkeypatch):
     monkeypatch.setattr(
         runtime(package, "nn.calibrated").Calibrated, "is_fitting", True
     )
-    recorders = runtime(package, "stepping").RECORDERS
+    recorders = runtime(package, "fitting.stepping").RECORDERS
     monkeypatch.setitem(recorders, "meta", lambda work, first: ran.append(work(first)))
 
     ordinary, _ = steppers(package, model, data.to("meta"))
@@ -112,7 +114,9 @@ def test_a_minibatch_with_a_huge_bag_does_not_fit(like_a_gpu):
     records[7]["interests"] = ["x"] * 5000
     data = user.load(records)
     model = user.Model().calibrate(data)
-    stepper = runtime(user, "stepping").Stepper(model.network, model._objective(data))
+    stepper = runtime(user, "fitting.stepping").Stepper(
+        model.network, model._objective(data)
+    )
 
     stepper.record(np.arange(8, 1000), 50)
 

@@ -109,17 +109,3 @@ def test_columns_are_plain_arrays_with_little_to_spare(
         id(a): a for a in (each if each.base is None else each.base for each in found)
     }
     assert sum(a.nbytes for a in owners.values()) < 1.4 * sum(a.nbytes for a in found)
-
-
-def test_unused_strings_are_checked_but_left_empty(build):
-    package, payloads = build.files(shop.PROTO), customers(20)
-    reader = package.load.__self__
-    unused = [each for each in reader.schema.fields if each.name in ("country", "tags")]
-    expected = package.load(payloads).to_records()
-    for record in expected:
-        record.update(country="", tags=[""] * len(record["tags"]))
-
-    assert reader._without(unused).load(payloads).to_records() == expected
-    assert package.load(payloads).to_records() != expected
-    with pytest.raises(package.DataError, match="country.*UTF-8"):
-        reader._without(unused).load([b"\n\1\xff"])

@@ -52,7 +52,7 @@ def test_dense_updates_are_adamw():
     torch.manual_seed(0)
     ours = torch.nn.Parameter(torch.randn(4, 5))
     theirs = torch.nn.Parameter(ours.detach().clone())
-    adam = module("optimising")._Adam([ours], 2, 0.05)
+    adam = module("fitting.optimising")._Adam([ours], 2, 0.05)
     oracle = torch.optim.AdamW([theirs], 0.1, weight_decay=0.05)
     for step in range(1, 20):
         for weight in (ours, theirs):
@@ -70,7 +70,7 @@ def test_sparse_updates_are_adam_without_momentum():
     dense = torch.nn.Parameter(torch.randn(12, 5))
     sparse = torch.nn.Parameter(dense.detach().clone())
     oracle = torch.optim.Adam([dense], 0.1, (0.0, 0.999), eps=1e-9)
-    state = module("optimising")._SparseState(sparse)
+    state = module("fitting.optimising")._SparseState(sparse)
     for step in range(1, 40):
         rows, signs = torch.randint(12, (4,)), torch.rand(4, 5) + 0.1
         for table in (dense, sparse):

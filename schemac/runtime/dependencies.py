@@ -1,8 +1,12 @@
 """What to say when a library that generated code needs is not installed."""
 
+import importlib
 import shlex
 import sys
 from pathlib import Path
+from typing import Any
+
+from .errors import UsageError
 
 
 def explain_missing(error: ModuleNotFoundError) -> BaseException:
@@ -16,3 +20,13 @@ def explain_missing(error: ModuleNotFoundError) -> BaseException:
         print(f"error: {message}", file=sys.stderr)
         return SystemExit(2)
     return ModuleNotFoundError(message, name=error.name)
+
+
+def optional(module: str, purpose: str, install: str = "") -> Any:
+    """Import what only some users need. `install` is its name for pip, if another."""
+    try:
+        return importlib.import_module(module)
+    except ModuleNotFoundError:
+        install = install or module.partition(".")[0]
+        message = f"{purpose} needs {install.replace(' ', ' and ')}. Run: pip install {install}"
+        raise UsageError(message) from None

@@ -11,17 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from . import (
-    assembly,
-    guards,
-    inference,
-    preparing,
-    remarks,
-    schedule,
-    scoring,
-    training,
-    visible,
-)
+from . import assembly, inference, preparing, remarks, scoring, visible
 from .arrays import Array
 from .batch import BaseBatch
 from .checkpoints import additions, storing
@@ -29,16 +19,17 @@ from .checkpoints.describing import Parts
 from .errors import UsageError, note
 from .examples import validation
 from .examples.examples import Examples
+from .fitting import guards, loop, schedule
+from .fitting.loop import Epoch, Member
+from .fitting.objective import Objective
 from .nn.calibrated import Calibrated
 from .nn.config import Config
 from .nn.heads import Head
 from .nn.tasks import COLUMN_TASKS, TASKS, Inferred
-from .objective import Objective
 from .preparing import Prepared
 from .schema import Schema
 from .settled import Settled
 from .targets import Target
-from .training import Epoch, Member
 
 _NO_HEADS = nn.ModuleList()
 
@@ -122,7 +113,7 @@ class BaseModel(Calibrated):
             epochs=epochs, batch_size=batch_size, learning_rate=learning_rate
         )
         examples, rng = self._examples(data), np.random.default_rng(seed % 2**64)
-        with training.seeded(seed, next(self.parameters()).device):
+        with loop.seeded(seed, next(self.parameters()).device):
             self._calibrate_heads(examples, again=False)
             heads = self._heads()
             for each, what in ((data, "training"), (valid, "validation")):
@@ -156,7 +147,7 @@ class BaseModel(Calibrated):
             size = min(len(each.training) for each in members)
             plan = schedule.Schedule.choose(size, epochs, batch_size, learning_rate)
             with additions.frozen(self._parts(), self._settled.waiting):
-                return training.train(
+                return loop.train(
                     self, members, objective, held_out, plan, rng, progress
                 )
 

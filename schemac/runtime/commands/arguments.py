@@ -60,19 +60,40 @@ def build_parser(
     predict = command("predict", "write one row of predictions for each example")
     _add_data(predict, formats)
     predict.add_argument("-m", "--model", required=True)
-    _add_output(predict, "JSON Lines, or CSV for a .csv name; a .gz name compresses")
-    predict.add_argument(
-        "--keep",
-        action="append",
-        default=[],
-        metavar="FIELD",
-        help="copy a field, such as an id, into each row",
+    _add_rows(predict)
+
+    embed = command("embed", "write one vector for each example")
+    _add_data(embed, formats)
+    embed.add_argument("-m", "--model", required=True)
+    _add_rows(embed)
+
+    export = command("export", "write the network as ONNX or a torch.export program")
+    export.add_argument("-m", "--model", required=True)
+    export.add_argument(
+        "-o", "--output", required=True, metavar="FILE", help="a .onnx or .pt2 name"
+    )
+    export.add_argument(
+        "--max-depth",
+        type=_positive,
+        metavar="N",
+        help="for a recursive schema: the levels that the exported network takes",
     )
 
     migrate = command("migrate", "fit a checkpoint to a schema that it no longer suits")
     migrate.add_argument("-m", "--model", required=True, help="it is left as it is")
     migrate.add_argument("-o", "--output", required=True, metavar="MODEL")
     return parser
+
+
+def _add_rows(parser: argparse.ArgumentParser) -> None:
+    _add_output(parser, "JSON Lines, or by its name CSV or Parquet; .gz compresses")
+    parser.add_argument(
+        "--keep",
+        action="append",
+        default=[],
+        metavar="FIELD",
+        help="copy a field, such as an id, into each row",
+    )
 
 
 def _add_network(parser: argparse.ArgumentParser) -> None:

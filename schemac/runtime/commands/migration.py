@@ -1,10 +1,21 @@
-"""What `migrate` says of its work."""
+"""`migrate`, and what it says of its work."""
 
 import shlex
 
+from ..checkpoints import storing
 from ..checkpoints.description import short
 from ..checkpoints.matching import Match, Verdict
 from ..errors import counted
+from .context import Context, say
+
+
+def migrate(context: Context) -> None:
+    source, path = context.arguments.model, context.arguments.output
+    model, found = storing.load(source, context.model, migrate=True)
+    context.check_checkpoint([source])
+    model.save(path)
+    print(report(found))
+    say(f"Wrote {path}.{advice(found, path)}")
 
 
 def report(found: Match) -> str:

@@ -1,7 +1,6 @@
 """Reading the wanted columns of a CSV or Parquet file, as spreadsheets save them."""
 
 import csv
-import importlib
 import io
 import itertools
 import math
@@ -9,9 +8,9 @@ import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from typing import Any
 
-from ..errors import DataError, UsageError, did_you_mean, shown, warn
+from ..dependencies import optional
+from ..errors import DataError, did_you_mean, shown, warn
 from ..reading.encodings import encoding_of
 from ..reading.files import open_source
 from ..reading.options import Limits
@@ -148,13 +147,8 @@ def _plain(heading: str) -> str:
 def _read_parquet(
     name: str, data: bytes, wanted: Mapping[str, Sequence[str]]
 ) -> LabelTable:
-    try:
-        arrow: Any = importlib.import_module("pyarrow")
-        parquet: Any = importlib.import_module("pyarrow.parquet")
-    except ModuleNotFoundError:
-        raise UsageError(
-            "reading Parquet needs pyarrow. Run: pip install pyarrow"
-        ) from None
+    arrow = optional("pyarrow", "reading Parquet")
+    parquet = optional("pyarrow.parquet", "reading Parquet")
     try:
         file = parquet.ParquetFile(arrow.BufferReader(data))
         header = file.schema_arrow.names

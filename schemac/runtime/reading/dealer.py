@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -53,8 +53,7 @@ class Measured(NamedTuple):
 class Dealer:
     """The arrays that a layout's columns are made of."""
 
-    def __init__(self, layout: Layout, blank: Container[Field]) -> None:
-        """The strings of the `blank` fields are left empty."""
+    def __init__(self, layout: Layout) -> None:
         self.layout = layout
         self._steps: list[list[int]] = []
         # Those that the kernel writes through come first.
@@ -63,10 +62,6 @@ class Dealer:
         # For each map, the arguments of `may_repeat_keys`.
         self._keys: list[tuple[int, int, int]] = []
         fields = layout.schema.fields
-        keys = {
-            each.fields[0] for each in layout.schema.types.values() if each.is_entry
-        }
-        self._blank = {each for each in fields if each in blank} - keys
         self._recipes = [self._add_field(each) for each in fields]
         self.plan = np.array(self._steps, np.int64).reshape(-1, dealing.PLAN_SIZE)
         self._lacking = [
@@ -133,9 +128,6 @@ class Dealer:
             kind = dealing.PAIRS if scalar.paired else dealing.VALUES
             self._add(kind, scalar.dtype, cell)
             return _Recipe(Numbers, is_masked, scalar.paired)
-        if field in self._blank:
-            # No string's slot is ever negative.
-            cell = table, slot, slot, -1
         self._add(dealing.STRING_OFFSETS, "int64", cell)
         self._add(dealing.STRING_BYTES, "uint8", cell)
         return _Recipe(Strings, is_masked)

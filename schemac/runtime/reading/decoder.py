@@ -16,7 +16,6 @@ from ..arrays import Array, offsets_of
 from ..errors import DataError
 from ..forest import Forest
 from ..kernels import wire
-from ..schema import Field
 from .dealer import Dealer, Lot, Measured
 from .options import Limits, over_limit
 from .tape import Layout, Memory
@@ -79,6 +78,19 @@ class Chunk(NamedTuple):
     segments: Sequence[Segment] = ()
     # Told which records are bad before they are skipped; raises if they must not be.
     check_skipping: Callable[[Array], None] | None = None
+
+    @property
+    def records(self) -> int:
+        return int(self.firsts[-1])
+
+    def between(self, first: int, last: int) -> Chunk:
+        """Some of the segments."""
+        return self._replace(
+            starts=self.starts[first:last],
+            ends=self.ends[first:last],
+            firsts=self.firsts[first : last + 1] - self.firsts[first],
+            segments=self.segments[first:last],
+        )
 
     def locate(self, error: DataError, segment: int, position: int) -> None:
         if not self.segments:
@@ -167,19 +179,14 @@ class Decoder(ABC):
     def reason(self, status: int, step: int) -> str:
         return _REASONS[status]
 
-    def dealer(self, blank: frozenset[Field] = frozenset()) -> Dealer:
-        if blank not in self._dealers:
-            self._dealers.setdefault(blank, Dealer(self.layout, blank))
-        return self._dealers[blank]
-
     @functools.cached_property
-    def _dealers(self) -> dict[frozenset[Field], Dealer]:
-        return {}
+    def dealer(self) -> Dealer:
+        return Dealer(self.layout)
 
     def empty(self) -> Forest:
         none = np.zeros(0, np.int64)
         chunk = Chunk(b"", self, none, none, offsets_of(none))
-        tape = self.run(chunk, Limits(), dealer=self.dealer()).tape
+        tape = self.run(chunk, Limits(), dealer=self.dealer).tape
         assert tape is not None
         return Lot(tape).forest()
 

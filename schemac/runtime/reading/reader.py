@@ -7,12 +7,13 @@ import functools
 import io
 import itertools
 import os
+import sys
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import fields
 from pathlib import Path
-from typing import Any, BinaryIO, ClassVar, Generic, Self, TypeVar
+from typing import Any, BinaryIO, ClassVar, Generic, TypeVar
 
 import numpy as np
 
@@ -20,13 +21,13 @@ from ..batch import BaseBatch, Skipped
 from ..errors import DataError, UsageError, counted, did_you_mean, warn
 from ..examples.examples import Examples
 from ..examples.stage import ExampleOptions, Stage
-from ..schema import Field
 from ..threads import in_order
 from .decoder import Chunk, Decoder, Fault, Run, Segment, pack
 from .files import Source, find_files, open_source, size_of
 from .lots import Numbered, apart, gathered
 from .notes import Notes
 from .options import Limits, ReadOptions, over_limit
+from .shards import WHOLE, Passed, Shard
 from .tombstone import Tombstone
 
 B = TypeVar("B", bound=BaseBatch)
@@ -46,7 +47,10 @@ class Reader(ABC, Generic[B]):
         self.batch = batch
         self.schema = batch.schema
         self.schema_file = schema_file
-        self._blank: frozenset[Field] = frozenset()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # For another process, which imports the loader and finds its own there.
+        return _reader_of, (self.batch,)
 
     @property
     @abstractmethod
@@ -97,15 +101,6 @@ class Reader(ABC, Generic[B]):
             return self._batches(self._shaped(source, reading, stage), batch_size)
         data = self._load(source, reading, stage)
         return self._batches([*data.skipped, data._examples], batch_size)
-
-    def _without(self, unused: Iterable[Field]) -> Self:
-        """A reader that checks these fields' text and bytes, but leaves them empty.
-
-        Their presence and their lists' lengths stay, as do other fields and map keys.
-        """
-        reader = copy.copy(self)
-        reader._blank = frozenset(unused)
-        return reader
 
     @functools.cached_property
     def _defaults(self) -> tuple[ReadOptions, Stage]:
@@ -169,25 +164,34 @@ class Reader(ABC, Generic[B]):
             )
 
     def _parts(
-        self, source: Any, options: ReadOptions, gather: bool = False
+        self,
+        source: Any,
+        options: ReadOptions,
+        gather: bool = False,
+        shard: Shard = WHOLE,
     ) -> Iterator[Part]:
         """The records, each as an example, and those that were skipped.
 
         With `gather`, they come in as few lots as can be, and not a chunk at a time.
         """
         size, inputs = self._inputs(source, options)
-        tapes = self._tapes(inputs, options)
+        tapes = self._tapes(inputs, options, shard)
         return gathered(tapes, size) if gather else apart(tapes)
 
     def _tapes(
-        self, inputs: Iterable[tuple[Pieces, Notes]], options: ReadOptions
+        self, inputs: Iterable[tuple[Pieces, Notes]], options: ReadOptions, shard: Shard
     ) -> Iterator[Numbered | Skipped]:
         index = tombstones = 0
         for pieces, notes in inputs:
             first, faults = index, []
             # Skipping weighs a fault against those before it, so it cannot run ahead.
-            each: Any = map if options.on_error == "skip" else in_order
-            for run in each(functools.partial(_decode, options, self._blank), pieces):
+            skips = options.on_error == "skip"
+            each: Any = map if skips else in_order
+            own = pieces if shard.of == 1 else shard.pieces(pieces, whole=skips)
+            for run in each(functools.partial(_decode, options), own):
+                if isinstance(run, Passed):
+                    index += run.records
+                    continue
                 if isinstance(run, Fault):
                     tape, found, records = None, [run], run.records
                 else:
@@ -284,12 +288,16 @@ def whole_file(source: Source, limits: Limits) -> Iterator[tuple[None, bytes]]:
 
 
 def _decode(
-    options: ReadOptions, blank: frozenset[Field], piece: Chunk | Fault
-) -> Run | Fault:
-    if isinstance(piece, Fault):
+    options: ReadOptions, piece: Chunk | Fault | Passed
+) -> Run | Fault | Passed:
+    if not isinstance(piece, Chunk):
         return piece
     decoder, skip = piece.decoder, options.on_error == "skip"
-    return decoder.run(piece, options.limits, skip, decoder.dealer(blank))
+    return decoder.run(piece, options.limits, skip, decoder.dealer)
+
+
+def _reader_of(batch: type[BaseBatch]) -> Any:
+    return sys.modules[batch.__module__].reader
 
 
 def _is_file(item: Any) -> bool:

@@ -11,11 +11,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .arrays import Array
-from .examples.examples import Examples
-from .nn.heads import Head
-from .nn.prepared import on
-from .preparing import Prepared
+from ..arrays import Array
+from ..examples.examples import Examples
+from ..nn.heads import Head
+from ..nn.prepared import on
+from ..preparing import Prepared
 
 # The range of the factor by which validation may scale a head's logits.
 _FLATTEST, _SHARPEST = 0.02, 4.0

@@ -11,11 +11,11 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from .arrays import Array
-from .errors import note
+from ..arrays import Array
+from ..errors import note
+from ..preparing import nothing_for
 from .objective import Objective
 from .padding import Padded, Unpaddable
-from .preparing import nothing_for
 
 # From padded records to the loss, and then each parameter's gradient.
 Work = Callable[[Tensor], Sequence[Tensor | None]]

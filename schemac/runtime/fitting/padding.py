@@ -14,11 +14,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .arrays import Array, lengths_of, take_ranges
-from .columns import Links
-from .kernels import indices
-from .nn.inputs import Inputs, Rows
-from .nn.prepared import (
+from ..arrays import Array, lengths_of, take_ranges
+from ..columns import Links
+from ..kernels import indices
+from ..nn.inputs import Inputs, Rows
+from ..nn.prepared import (
     Bundle,
     Dense,
     Groups,
@@ -28,8 +28,8 @@ from .nn.prepared import (
     Tokens,
     on,
 )
-from .preparing import Prepared, ancestry
-from .schema import Field, Type
+from ..preparing import Prepared, ancestry
+from ..schema import Field, Type
 
 # The capacities hold this share of the sampled minibatches' sizes, and then some.
 _QUANTILE, _HEADROOM = 0.99, 1.05

@@ -1,0 +1,131 @@
+"""What every command has at hand: the package, the arguments, and ways to use them."""
+
+import os
+import shlex
+import sys
+from argparse import Namespace
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from ..batch import BaseBatch
+from ..errors import UsageError
+from ..model import BaseModel
+from ..reading.files import STANDARD_INPUT, find_files
+from ..reading.options import Limits
+from ..reading.reader import Reader
+from ..reading.text import decode_text
+
+_BATCH = 4096
+
+
+@dataclass(frozen=True)
+class Context:
+    reader: Reader[Any]
+    model: Any
+    compile_command: str
+    arguments: Namespace
+
+    def trained_model(self) -> BaseModel:
+        model: BaseModel = self.model.load(self.arguments.model)
+        return model.to(self.device())
+
+    def load(self, sources: Sequence[str], model: BaseModel) -> BaseBatch:
+        data: BaseBatch = self.reader.load(sources, **self.read_options(model))
+        return data.to(self.device())
+
+    def stream(self, model: BaseModel) -> Iterator[BaseBatch]:
+        """The command's DATA, in order."""
+        options = self.read_options(model)
+        return self.reader.stream(self.arguments.data, _BATCH, **options)
+
+    def read_options(self, model: BaseModel) -> dict[str, Any]:
+        arguments = self.arguments
+        folder = arguments.writer_schemas
+        names = ("where", "labels", "key", "label", "cutoff")
+        given = {n: v for n in names if (v := getattr(arguments, n)) is not None}
+        if "labels" in given:
+            # A table is read as it was in training, unless the flags say otherwise.
+            unlabelled: dict[str, Any] = (
+                {"label": []} if arguments.command in ("predict", "embed") else {}
+            )
+            given = model._settled.table | unlabelled | given
+        return given | {
+            "format": arguments.format,
+            "on_error": arguments.on_error,
+            "limits": Limits(**dict(arguments.limit)),
+            "writer_schema": _schemas_in(Path(folder)) if folder else None,
+            "allow_unknown_fields": arguments.allow_unknown_fields,
+        }
+
+    def device(self) -> torch.device:
+        name = self.arguments.device
+        if name == "auto":
+            name = "cuda" if torch.cuda.is_available() else "cpu"
+        try:
+            torch.zeros(1, device=name).cpu()
+        except (RuntimeError, AssertionError, ImportError) as error:
+            reason = str(error).partition("\n")[0][:200]
+            raise UsageError(f"cannot use the device '{name}': {reason}") from None
+        return torch.device(name)
+
+    def check_checkpoint(self, inputs: Sequence[str | None]) -> None:
+        if self.arguments.output == "-":
+            raise UsageError("a checkpoint needs a file: -o model.safetensors")
+        self.check_output(inputs)
+
+    def check_output(self, inputs: Sequence[str | None]) -> None:
+        """Find out now, rather than after the work, that the output will not do."""
+        if self.arguments.output == "-":
+            return
+        path = Path(self.arguments.output)
+        if path.is_dir():
+            raise UsageError(f"{path}: this is a folder; name a file")
+        files = [file for each in inputs if each for file in find_files(each)]
+        files = [file for file in files if file != STANDARD_INPUT]
+        if path.is_file() and any(path.samefile(file) for file in files):
+            raise UsageError(f"{path}: the output would replace one of the inputs")
+        folder = next(each for each in path.absolute().parents if each.exists())
+        if not path.exists() and not (folder.is_dir() and os.access(folder, os.W_OK)):
+            raise UsageError(f"{path}: cannot write in {folder}")
+
+    def require_target(self, model: BaseModel) -> None:
+        if len(model.heads) or self.arguments.labels:
+            return
+        schema = self.reader.schema
+        item = schema.item.field.child if schema.item else None
+        # Flags and enums first, and of those the last, as labels tend to be added last.
+        ranks = {"flag": 0, "enum": 1, "number": 2, "text": 3}
+        fields = [
+            (ranks[each.scalar.meaning], -each.index, each.label)
+            for each in (item or schema.root).fields
+            if each.scalar and each.scalar.meaning in ranks and not each.repeated
+        ]
+        names = [label for *_, label in sorted(fields)[:8]]
+        likely = f" Likely targets: {', '.join(names)}." if names else ""
+        target = shlex.quote(names[0]) if names else "FIELD"
+        folder = shlex.quote(os.path.relpath(self.reader.schema_file.parents[1]))
+        raise UsageError(
+            f"this package has no target.{likely} To set one, compile it again, with "
+            f"the schema's own path and any -I:\n"
+            f"  {self.compile_command} -o {folder} --target {target}\n"
+            "Or take the labels from a table: --labels FILE --key FIELD --label COLUMN"
+        )
+
+
+def _schemas_in(folder: Path) -> Callable[[int], str | None]:
+    if not folder.is_dir():
+        raise UsageError(f"{folder}: no such folder")
+
+    def find(identifier: int) -> str | None:
+        files = sorted(folder.glob(f"{identifier}.*"))
+        return decode_text(files[0].read_bytes()) if files else None
+
+    return find
+
+
+def say(message: str) -> None:
+    print(message, file=sys.stderr)

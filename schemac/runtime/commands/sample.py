@@ -1,0 +1,29 @@
+"""`sample`: made-up records."""
+
+import sys
+
+from ..errors import UsageError, counted
+from ..testing import sample_records
+from . import output
+from .context import Context, say
+
+# Names that promise a format which `sample` does not write.
+_NOT_SAMPLED = (
+    *(".csv", ".tsv", ".parquet", ".txtpb", ".textproto", ".pbtxt", ".pb", ".avro"),
+    *(".tfrecord", ".tfrecords", ".zst", ".zstd", ".bz2", ".xz", ".zip"),
+)
+
+
+def sample(context: Context) -> None:
+    path, count = context.arguments.output, context.arguments.count
+    if output.has_suffix(path, *{*_NOT_SAMPLED} - {context.reader.suffix}):
+        raise UsageError(
+            f"{path}: sample writes {context.reader.suffix} or .jsonl files, and gzip"
+        )
+    records = sample_records(context.model(), count, context.arguments.seed)
+    to_terminal = path == "-" and sys.stdout.isatty()
+    as_json = to_terminal or output.has_suffix(path, ".jsonl", ".ndjson", ".json")
+    with output.open_output(path) as stream:
+        context.reader.write(records, stream, as_json)
+    if path != "-":
+        say(f"Wrote {counted(count, 'record')} to {path}.")

@@ -1,0 +1,1 @@
+"""Training: the checks before it, its schedule, its steps and its loop."""

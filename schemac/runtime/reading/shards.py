@@ -1,0 +1,63 @@
+"""Dividing input among several readers, so that each record goes to exactly one."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple, Protocol, TypeVar
+
+from .decoder import Chunk
+
+# Whole files are dealt out if no reader then has more than this times the mean.
+_MOST_IMBALANCE = 1.2
+
+
+class Piece(Protocol):
+    @property
+    def records(self) -> int: ...
+
+
+P = TypeVar("P", bound=Piece)
+
+
+class Passed(NamedTuple):
+    """Records that are another reader's."""
+
+    records: int
+
+
+class Shard(NamedTuple):
+    number: int = 0
+    of: int = 1
+
+    def files(self, sizes: Sequence[int]) -> list[tuple[int, "Shard"]]:
+        """The files to read, by position, each with the share of it to keep."""
+        loads, own = [0] * self.of, []
+        for index in sorted(range(len(sizes)), key=lambda each: -sizes[each]):
+            lightest = loads.index(min(loads))
+            loads[lightest] += sizes[index]
+            own += [index] * (lightest == self.number)
+        if 0 < max(loads) * self.of <= _MOST_IMBALANCE * sum(loads):
+            return [(index, WHOLE) for index in sorted(own)]
+        # Turned for each file, lest one reader get all the files of one piece.
+        turned = (
+            Shard((self.number + i) % self.of, self.of) for i in range(len(sizes))
+        )
+        return list(enumerate(turned))
+
+    def pieces(self, pieces: Iterable[P], whole: bool) -> Iterator[P | Chunk | Passed]:
+        """Every reader frames the whole file, and decodes its own part of each chunk.
+
+        With `whole`, chunks are taken in turns instead, like all other pieces.
+        """
+        for index, piece in enumerate(pieces):
+            turn = (self.number + index) % self.of
+            if whole or not isinstance(piece, Chunk):
+                yield Passed(piece.records) if turn else piece
+                continue
+            count = len(piece.starts)
+            first, last = count * turn // self.of, count * (turn + 1) // self.of
+            yield Passed(int(piece.firsts[first]))
+            if first < last:
+                yield piece.between(first, last)
+            yield Passed(piece.records - int(piece.firsts[last]))
+
+
+WHOLE = Shard()
