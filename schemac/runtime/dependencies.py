@@ -28,5 +28,6 @@ def optional(module: str, purpose: str, install: str = "") -> Any:
         return importlib.import_module(module)
     except ModuleNotFoundError:
         install = install or module.partition(".")[0]
-        message = f"{purpose} needs {install.replace(' ', ' and ')}. Run: pip install {install}"
+        names = install.replace(" ", " and ")
+        message = f"{purpose} needs {names}. Run: pip install {install}"
         raise UsageError(message) from None

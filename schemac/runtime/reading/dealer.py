@@ -119,7 +119,7 @@ class Dealer:
         return _Recipe(Lists, is_masked, items=self._add_scalars(field, cell))
 
     def _add_scalars(self, field: Field, cell: Cell) -> _Recipe:
-        scalar, (table, slot, case_slot, _) = field.scalar, cell
+        scalar, (_, _, case_slot, _) = field.scalar, cell
         assert scalar is not None
         is_masked = case_slot > 0
         if is_masked:
