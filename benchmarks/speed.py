@@ -90,7 +90,7 @@ class Contest:
         compare("load, fastavro", from_avro, self._avro_dicts, 3)
         for language, ours in (("Protobuf", from_proto), ("Avro", from_avro)):
             name = f"load {language} on two threads, our one"
-            compare(name, functools.partial(_on_two_threads, ours), ours, 9)
+            compare(name, functools.partial(_on_two_threads, ours), ours, 21)
 
     def train(self) -> None:
         """Three passes over the records. Ours include preparing and validating."""
@@ -109,35 +109,39 @@ class Contest:
             compare(f"three epochs in batches of {size}", ours, theirs, 3)
 
     def accuracy(self) -> None:
-        """Each side's shortest schedule that reaches the goal, in whole epochs."""
+        """Each side's shortest schedule that reaches the goal, in whole epochs.
+
+        Two epochs end near the goal, so the times are means over three seeds.
+        """
         if self.name != "shop":
             return
         fresh = shapes.write(self.name, self.folder, 5_000, seed=1).delimited
         records = self._dicts(fresh)
         truth = np.array([each[TARGET] for each in records])
 
-        def ours(epochs: int) -> Callable[[], Any]:
+        def ours(epochs: int, seed: int) -> Callable[[], Any]:
             data = self.package.load(self.shape.delimited)
             model = self.package.Model()
-            model.fit(data, epochs=epochs, progress=False)
+            model.fit(data, epochs=epochs, seed=seed, progress=False)
             return lambda: [r[TARGET] for r in model.predict(self.package.load(fresh))]
 
-        def theirs(epochs: int) -> Callable[[], Any]:
+        def theirs(epochs: int, seed: int) -> Callable[[], Any]:
             peer = plain.Classifier(self._dicts(), TARGET)
             peer.learn(epochs * len(peer.labels) // 128, 128)
             return lambda: np.array(peer.predict(records)) > 0.5
 
-        def time_to_goal(fit: Callable[[int], Callable[[], Any]]) -> float:
+        def time_to_goal(fit: Callable[[int, int], Any], seed: int) -> float:
             for epochs in range(1, 11):
-                torch.manual_seed(0)
+                torch.manual_seed(seed)
                 start = time.perf_counter()
-                predict = fit(epochs)
+                predict = fit(epochs, seed)
                 taken = time.perf_counter() - start
                 if np.mean(truth == predict()) >= _GOAL:
                     return taken
             return float("inf")
 
-        report(f"file to {_GOAL} accuracy", time_to_goal(ours), time_to_goal(theirs))
+        times = [[time_to_goal(fit, seed) for fit in (ours, theirs)] for seed in range(3)]
+        report(f"file to {_GOAL} accuracy", *np.mean(times, axis=0))
 
     def score(self) -> None:
         load, path = self.package.load, self.shape.delimited
