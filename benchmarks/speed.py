@@ -140,7 +140,9 @@ class Contest:
                     return taken
             return float("inf")
 
-        times = [[time_to_goal(fit, seed) for fit in (ours, theirs)] for seed in range(3)]
+        times = [
+            [time_to_goal(fit, seed) for fit in (ours, theirs)] for seed in range(3)
+        ]
         report(f"file to {_GOAL} accuracy", *np.mean(times, axis=0))
 
     def score(self) -> None:

@@ -65,6 +65,7 @@ def _package_files(package: Package) -> dict[str, str]:
     contexts = {
         "__init__.py": {},
         "__main__.py": {},
+        "dataset.py": {},
         "loader.py": loader_context(package)
         | {"header": stamps.loader_header(package, data_name, data)},
         "model.py": model_context(package),

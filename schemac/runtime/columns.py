@@ -45,6 +45,10 @@ class Column(ABC):
         column = replace(self, present=self.mask()).with_empty_row()
         return column.take(np.where(rows < 0, len(self), rows))
 
+    @property
+    def nbytes(self) -> int:
+        return sum(each.nbytes for each in vars(self).values() if each is not None)
+
     def mask(self) -> Array:
         return np.ones(len(self), bool) if self.present is None else self.present
 

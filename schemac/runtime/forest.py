@@ -41,6 +41,10 @@ class Forest:
             return self.schema.types[self.schema.grouping.table]
         return self.schema.root
 
+    @property
+    def nbytes(self) -> int:
+        return self.roots.nbytes + sum(each.nbytes for each in self.columns)
+
     def walk(
         self, records: Array | None = None, follow: Container[Field] | None = None
     ) -> Iterator[Visit]:

@@ -17,20 +17,29 @@ from .batch import BaseBatch
 from .checkpoints import additions, storing
 from .checkpoints.describing import Parts
 from .errors import UsageError, note
-from .examples import validation
 from .examples.examples import Examples
-from .fitting import guards, loop, schedule
-from .fitting.loop import Epoch, Member
+from .fitting import guards, schedule
+from .fitting.judging import Epoch
+from .fitting.loop import Loop
 from .fitting.objective import Objective
+from .fitting.options import FitOptions
+from .fitting.plans import Plan, Planning
+from .fitting.randomness import seeded
+from .fitting.ranks import Ranks
 from .nn.calibrated import Calibrated
 from .nn.config import Config
 from .nn.heads import Head
 from .nn.tasks import COLUMN_TASKS, TASKS, Inferred
 from .preparing import Prepared
+from .scale import streaming
+from .scale.dataset import BaseDataset
+from .scale.distributed import current_ranks
+from .scale.survey import Survey, in_memory
 from .schema import Schema
 from .settled import Settled
 from .targets import Target
 
+Data = BaseBatch | BaseDataset[Any]
 _NO_HEADS = nn.ModuleList()
 
 
@@ -75,14 +84,14 @@ class BaseModel(Calibrated):
         embedding = objective.prepared.embed(self._networks(), None)
         return objective.loss(embedding, np.arange(len(data)))
 
-    def calibrate(self, data: BaseBatch, *, only_new: bool = False) -> Self:
+    def calibrate(self, data: Data, *, only_new: bool = False) -> Self:
         """Learn number scales, vocabularies and class lists from the data.
 
         Each column of its label table gets a head. This may replace parameters, so it
         comes before making an optimiser. `only_new` leaves alone all that a checkpoint
         brought, and calibrates what the schema has gained since.
         """
-        examples = self._examples(data)
+        examples = self._examples(self._in_memory(data, Ranks())[0])
         if not len(examples):
             raise UsageError("there are no examples to calibrate on")
         self._calibrate_encoders(examples, again=not only_new)
@@ -91,8 +100,8 @@ class BaseModel(Calibrated):
 
     def fit(
         self,
-        data: BaseBatch,
-        valid: BaseBatch | None = None,
+        data: Data,
+        valid: Data | None = None,
         *,
         epochs: int | None = None,
         batch_size: int | None = None,
@@ -105,51 +114,10 @@ class BaseModel(Calibrated):
 
         Without `valid`, a tenth of `data` is held out: at random, or the latest by the
         field `split_by_time`. Settings that are not given follow the size of the data.
-        First calibrates whatever has not been.
+        First calibrates whatever has not been. In a process group, all ranks call this.
         """
-        if valid is not None and split_by_time is not None:
-            raise UsageError("give either validation data or a time to split by")
-        schedule.require_positive(
-            epochs=epochs, batch_size=batch_size, learning_rate=learning_rate
-        )
-        examples, rng = self._examples(data), np.random.default_rng(seed % 2**64)
-        with loop.seeded(seed, next(self.parameters()).device):
-            self._calibrate_heads(examples, again=False)
-            heads = self._heads()
-            for each, what in ((data, "training"), (valid, "validation")):
-                if each is not None:
-                    guards.require_labels(
-                        heads, self._examples(each), f"the {what} data"
-                    )
-                    guards.require_learnable(
-                        heads, self._examples(each), f"the {what} data"
-                    )
-            guards.refuse_constant(heads, examples)
-            self._calibrate_encoders(examples, again=False)
-            guards.warn_of_leaks(heads, examples, self._visible)
-
-            objective = self._objective(data)
-            held_out = objective if valid is None else self._objective(valid)
-            labelled = objective.labelled()
-            if not self._settled.is_fitted:
-                self._add_twins(labelled, objective.prepared)
-            count = self._settled.members
-            if valid is None:
-                splits = validation.split(
-                    examples, labelled, objective.strata(), count, rng, split_by_time
-                )
-            else:
-                splits = [(labelled, held_out.labelled())] * count
-            members = [
-                Member(network, *parts)
-                for network, parts in zip(self._networks(), splits, strict=True)
-            ]
-            size = min(len(each.training) for each in members)
-            plan = schedule.Schedule.choose(size, epochs, batch_size, learning_rate)
-            with additions.frozen(self._parts(), self._settled.waiting):
-                return loop.train(
-                    self, members, objective, held_out, plan, rng, progress
-                )
+        settings = epochs, batch_size, learning_rate, seed, split_by_time, progress
+        return self._fit(data, valid, FitOptions(*settings))
 
     def predict(self, data: BaseBatch) -> list[dict[str, Any]]:
         """One row for each example: each target's value and class probabilities."""
@@ -199,20 +167,63 @@ class BaseModel(Calibrated):
     def _twin(self) -> nn.Module:
         return assembly.twin(self.network, self._schema, self.config, self._custom)
 
-    def _add_twins(self, examples: Array, prepared: Prepared) -> None:
-        count = self.config.members
-        if count is None:
-            # A network that the user has changed is not for us to dilute.
-            is_frozen = not all(each.requires_grad for each in self.parameters())
-            is_changed = (
-                bool(self._custom)
-                or is_frozen
-                or (
-                    self._twin().state_dict().keys() != self.network.state_dict().keys()
-                )
-            )
-            count = 1 if is_changed else schedule.members_for(examples, prepared.work)
-        self.adopt(replace(self._settled, is_fitted=True, members=count).stored())
+    def _fit(self, data: Data, valid: Data | None, options: FitOptions) -> list[Epoch]:
+        if valid is not None and options.split_by_time is not None:
+            raise UsageError("give either validation data or a time to split by")
+        ranks, rng = current_ranks(), np.random.default_rng(options.seed % 2**64)
+        with seeded(options.seed, next(self.parameters()).device):
+            plan = self._plan(data, valid, options.split_by_time, rng, ranks)
+            with additions.frozen(self._parts(), self._settled.waiting):
+                return Loop(self, self._networks(), plan, options, rng, ranks).run()
+
+    def _plan(
+        self,
+        data: Data,
+        valid: Data | None,
+        by_time: str | None,
+        rng: np.random.Generator,
+        ranks: Ranks,
+    ) -> Plan:
+        data, survey = self._in_memory(data, ranks)
+        valid = None if valid is None else self._in_memory(valid, ranks)[0]
+        examples = self._examples(data)
+        self._calibrate_heads(examples, again=False)
+        held_out = None if valid is None else self._examples(valid)
+        guards.require_something_to_learn(self._heads(), examples, held_out)
+        self._calibrate_encoders(examples, again=False)
+        if ranks.is_first:
+            guards.warn_of_leaks(self._heads(), examples, self._visible)
+
+        ranks.unify(self)
+        objective = None if survey else self._objective(data)
+        if not self._settled.is_fitted:
+            count = self.config.members or self._members_for(objective)
+            self.adopt(replace(self._settled, is_fitted=True, members=count).stored())
+            ranks.unify(self)
+        judged = None if valid is None else self._objective(valid)
+        planning = Planning(self._settled.members, judged, by_time, rng, ranks)
+        if objective:
+            return planning.in_memory(examples, objective)
+        assert survey is not None
+        return streaming.plan(
+            planning, survey, lambda e: self._objective(self._batch(e))
+        )
+
+    def _in_memory(self, data: Data, ranks: Ranks) -> tuple[BaseBatch, Survey | None]:
+        if isinstance(data, BaseDataset) and data._reader.batch is not self._batch:
+            raise TypeError("expected a dataset from this package")
+        return in_memory(data, self._heads(), ranks)
+
+    def _members_for(self, objective: Objective | None) -> int:
+        # A network that the user has changed is not for us to dilute.
+        if (
+            objective is None
+            or self._custom
+            or not all(each.requires_grad for each in self.parameters())
+            or self._twin().state_dict().keys() != self.network.state_dict().keys()
+        ):
+            return 1
+        return schedule.members_for(objective.labelled(), objective.prepared.work)
 
     def _networks(self) -> list[nn.Module]:
         return [self.network, *self.twins]

@@ -65,3 +65,12 @@ def _take_first(function: Callable[[T], R], pending: deque[tuple[T, Future[R]]])
             except Exception as error:  # noqa: BLE001
                 future.set_exception(error)
     return pending.popleft()[1].result()
+
+
+def ahead(items: Iterator[T]) -> Iterator[T]:
+    """The same items, each made in another thread while the one before is in use."""
+    with ThreadPoolExecutor(1) as pool:
+        future = pool.submit(list, itertools.islice(items, 1))
+        while box := future.result():
+            future = pool.submit(list, itertools.islice(items, 1))
+            yield box.pop()

@@ -38,13 +38,21 @@ class Storable(Protocol):
 M = TypeVar("M", bound=Storable)
 
 
-def save(path: str | os.PathLike[str], model: Storable) -> None:
+def save(
+    path: str | os.PathLike[str],
+    model: Storable,
+    more_header: Mapping[str, Any] | None = None,
+    more_tensors: Mapping[str, Tensor] | None = None,
+) -> None:
+    """Loading ignores whatever more there is."""
     parts = model._parts()
     prefixes = {module: "/".join(name) for module, name in owners(parts).items()}
     names = stored_names(parts, prefixes)
     tensors = {str(names[key]): value for key, value in model.state_dict().items()}
     header = {"config": asdict(model.config), "schema": describe(parts).to_json()}
-    file.write(path, header, tensors)
+    file.write(
+        path, header | {**(more_header or {})}, tensors | {**(more_tensors or {})}
+    )
 
 
 def load(

@@ -50,6 +50,7 @@ def build_parser(
     train.add_argument("--learning-rate", type=float, metavar="RATE")
     train.add_argument("--seed", type=_count, default=0, metavar="N")
     train.add_argument("-q", "--quiet", action="store_true", help="show no progress")
+    _add_long_runs(train)
     _add_network(train)
 
     evaluate = command("evaluate", "score a model on labelled examples")
@@ -93,6 +94,29 @@ def _add_rows(parser: argparse.ArgumentParser) -> None:
         default=[],
         metavar="FIELD",
         help="copy a field, such as an id, into each row",
+    )
+
+
+def _add_long_runs(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("long runs").add_argument
+    add(
+        "--buffer",
+        type=_positive,
+        default=64,
+        metavar="MEGABYTES",
+        help="data that would take four times this is streamed through it; default: 64",
+    )
+    add(
+        "--resume",
+        action="store_true",
+        help="carry on from MODEL.resume, where the same command saved its state",
+    )
+    add(
+        "--save-every",
+        type=_count,
+        default=30,
+        metavar="SECONDS",
+        help="how often the state is saved; default: 30",
     )
 
 

@@ -1,9 +1,21 @@
-"""`train`."""
+"""`train`: in memory or streamed, in one process or in several."""
+
+import logging
+import os
+from collections.abc import Sequence
 
 import torch
 
-from ..errors import counted
-from ..model import BaseModel
+from ..batch import BaseBatch
+from ..errors import LOG, UsageError, counted, note, warn
+from ..fitting.judging import Epoch
+from ..fitting.loop import Interrupted
+from ..fitting.options import FitOptions
+from ..fitting.resuming import StateFile
+from ..model import BaseModel, Data
+from ..reading.files import STANDARD_INPUT, find_files
+from ..scale import distributed
+from ..scale.dataset import BaseDataset
 from .arguments import config_of
 from .context import Context, say
 
@@ -14,24 +26,85 @@ def train(context: Context) -> None:
     config, start = config_of(arguments), arguments.init
     model: BaseModel = context.model.load(start) if start else context.model(config)
     context.require_target(model)
-    inputs = [*arguments.data, *(arguments.valid or []), start, arguments.labels]
-    context.check_checkpoint(inputs)
-    data = context.load(arguments.data, model)
-    history = model.to(context.device()).fit(
-        data,
-        context.load(arguments.valid, model) if arguments.valid else None,
-        epochs=arguments.epochs,
-        batch_size=arguments.batch_size,
-        learning_rate=arguments.learning_rate,
-        seed=arguments.seed,
-        split_by_time=arguments.split_by_time,
-        progress=not arguments.quiet,
+    sources = [*arguments.data, *(arguments.valid or [])]
+    if distributed.is_launched() and any(map(_is_pipe, sources)):
+        raise UsageError("several processes cannot share a pipe; name files")
+    device = distributed.own_device(context.device())
+    with distributed.joined(device) as is_first:
+        if is_first:
+            context.check_checkpoint([*sources, start, arguments.labels])
+        else:
+            LOG.setLevel(logging.WARNING)
+        options = FitOptions(
+            arguments.epochs,
+            arguments.batch_size,
+            arguments.learning_rate,
+            arguments.seed,
+            arguments.split_by_time,
+            not arguments.quiet,
+            _state_file(context, is_first),
+        )
+        data = _data(context, arguments.data, model, device)
+        valid = arguments.valid and _data(context, arguments.valid, model, device)
+        try:
+            history = model.to(device)._fit(data, valid, options)
+        except Interrupted as stop:
+            if is_first:
+                _write(model, arguments.output, "Interrupted", stop.history)
+                say("To carry on, repeat the command with --resume.")
+            raise
+        if is_first:
+            count = (
+                ""
+                if isinstance(data, BaseDataset)
+                else f" on {counted(len(data), 'example')}"
+            )
+            _write(model, arguments.output, f"Trained{count}", history)
+            if options.state_file:
+                options.state_file.remove()
+
+
+def _data(
+    context: Context, sources: Sequence[str], model: BaseModel, device: torch.device
+) -> Data:
+    class Dataset(BaseDataset[BaseBatch]):
+        _reader = context.reader
+
+    options = context.read_options(model)
+    files = [file for each in sources for file in find_files(each)]
+    if any(map(_is_pipe, files)):
+        data = context.reader.load(files, **options)
+    else:
+        dataset = Dataset(files, buffer_megabytes=context.arguments.buffer, **options)
+        if (data := dataset._load_if_small()) is None:
+            return dataset
+    moved: BaseBatch = data.to(device)
+    return moved
+
+
+def _is_pipe(path: str) -> bool:
+    """Or anything else that can be read, or written, only once."""
+    return path == STANDARD_INPUT or (
+        os.path.exists(path) and not (os.path.isfile(path) or os.path.isdir(path))
     )
-    model.save(arguments.output)
+
+
+def _state_file(context: Context, is_first: bool) -> StateFile | None:
+    arguments = context.arguments
+    if _is_pipe(arguments.output):
+        return None
+    path = f"{arguments.output}.resume"
+    file = StateFile(path, arguments.save_every, arguments.resume)
+    if is_first and arguments.resume and not file.exists():
+        note(f"There is no {path} to resume from, so training starts afresh.")
+    elif is_first and not arguments.resume and file.exists():
+        warn(f"starting afresh, though {path} holds a run that --resume would finish")
+    return file
+
+
+def _write(model: BaseModel, path: str, what: str, history: Sequence[Epoch]) -> None:
+    model.save(path)
     kept = next(number for number, epoch in enumerate(history, 1) if epoch.kept)
     loss = history[kept - 1].valid_loss
-    say(
-        f"Trained on {counted(len(data), 'example')}; kept epoch {kept} of "
-        f"{len(history)}{'' if loss is None else f', validation loss {loss:.4f}'}. "
-        f"Wrote {arguments.output}."
-    )
+    detail = "" if loss is None else f", validation loss {loss:.4f}"
+    say(f"{what}; kept epoch {kept} of {len(history)}{detail}. Wrote {path}.")

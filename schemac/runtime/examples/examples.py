@@ -43,6 +43,10 @@ class Examples:
     def take(self, positions: Array) -> Examples:
         return replace(self.view(positions), forest=self.forest.take(positions))
 
+    def select(self, positions: Array) -> Examples:
+        """Items share their context, which a copy would repeat for each."""
+        return self.view(positions) if "item" in self.facts else self.take(positions)
+
     def knowing(self, facts: Mapping[Fact, Array]) -> Examples:
         return replace(self, facts={**self.facts, **facts})
 

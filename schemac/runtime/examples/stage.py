@@ -70,9 +70,7 @@ class Stage:
             passed = [passes(examples.forest, path, test) for path, test in self._tests]
             kept = np.flatnonzero(np.all(passed, axis=0))
             self._seen, self._kept = self._seen + len(examples), self._kept + len(kept)
-            # Items share their context, which a copy would repeat for each.
-            examples = examples.view(kept) if item else examples.take(kept)
-            examples = replace(examples, filtered=True)
+            examples = replace(examples.select(kept), filtered=True)
         return examples if self._schema.grouping else self._with_keys(examples)
 
     def report(self) -> None:

@@ -8,8 +8,8 @@ from ..features.scope import NO_TIME
 from .examples import Examples
 from .gathering import gather_times
 
-_SHARE = 0.1
-_MOST = 10_000
+SHARE = 0.1
+MOST = 10_000
 # With fewer examples than this, none are held out.
 _FEWEST_TO_SPLIT = 30
 
@@ -38,7 +38,7 @@ def split(
     if len(labelled) < _FEWEST_TO_SPLIT:
         return [(labelled, labelled[:0])] * count
 
-    wanted = min(round(len(labelled) * _SHARE), _MOST)
+    wanted = min(round(len(labelled) * SHARE), MOST)
     # A unit that is most of the data stays in training.
     order = order[sizes[order] <= len(labelled) / 2]
     if not len(order):

@@ -13,6 +13,16 @@ from ..visible import Visible
 from .leaks import MOST_EXAMPLES, LeakFinder
 
 
+def require_something_to_learn(
+    heads: Sequence[Head], training: Examples, validation: Examples | None
+) -> None:
+    for examples, what in ((training, "training"), (validation, "validation")):
+        if examples is not None:
+            require_labels(heads, examples, f"the {what} data")
+            _require_learnable(heads, examples, f"the {what} data")
+    _refuse_constant(heads, training)
+
+
 def require_labels(heads: Sequence[Head], examples: Examples, what: str) -> None:
     if not len(examples):
         raise UsageError(f"{what} has no examples")
@@ -30,7 +40,7 @@ def require_labels(heads: Sequence[Head], examples: Examples, what: str) -> None
         raise UsageError(f"no example of {what} has a value for '{head.name}'")
 
 
-def require_learnable(heads: Sequence[Head], examples: Examples, what: str) -> None:
+def _require_learnable(heads: Sequence[Head], examples: Examples, what: str) -> None:
     for head in heads:
         labels = head.labels(examples)
         known = len(head.learnable(labels).records)
@@ -46,7 +56,7 @@ def require_learnable(heads: Sequence[Head], examples: Examples, what: str) -> N
             )
 
 
-def refuse_constant(heads: Sequence[Head], examples: Examples) -> None:
+def _refuse_constant(heads: Sequence[Head], examples: Examples) -> None:
     for head in heads:
         values = head.learnable(head.labels(examples)).values
         if (values == values[0]).all():

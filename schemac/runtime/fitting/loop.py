@@ -1,125 +1,207 @@
-"""The training loop: validation, early stopping and progress."""
+"""The training loop."""
 
 from __future__ import annotations
 
+import itertools
 import math
+import signal
 import sys
+import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, NamedTuple
+from dataclasses import asdict, astuple
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from tqdm.auto import tqdm
 
-from ..arrays import Array, batches
-from ..errors import UsageError
+from ..errors import UsageError, note
 from ..nn.calibrated import Calibrated
-from ..nn.heads import Head
-from ..nn.prepared import on
-from .objective import Objective
+from .feeds import steps_of
+from .judging import Epoch, Standing
 from .optimising import Optimiser
+from .options import FitOptions
+from .plans import Plan
+from .randomness import generators, seed_all
+from .ranks import Ranks, Stepping
 from .schedule import Schedule
-from .stepping import Stepper
 
-_EVALUATION_BATCH = 1024
-# A rise in the validation loss is taken for noise up to this many examples' worth.
-# Otherwise a small validation set would often pick an early epoch by chance.
-_NOISE, _WIDEST_MARGIN = 4, 0.1
+# Looking at the loss waits for the device, so it is done once in this many steps.
+_CHECK_EVERY = 32
 
 
-class Epoch(NamedTuple):
-    loss: float
-    valid_loss: float | None
-    # Whether the model ended with this epoch's weights.
-    kept: bool = False
+class Interrupted(KeyboardInterrupt):
+    """Ctrl-C stopped the training. The model has the best weights so far."""
+
+    def __init__(self, history: list[Epoch]) -> None:
+        super().__init__()
+        self.history = history
 
 
-class Member(NamedTuple):
-    """One network, the examples that it learns from, and those it is judged on."""
+class Loop:
+    def __init__(
+        self,
+        model: Any,
+        networks: Sequence[nn.Module],
+        plan: Plan,
+        options: FitOptions,
+        rng: np.random.Generator,
+        ranks: Ranks,
+    ) -> None:
+        self.model, self.networks, self.rng, self.ranks = model, networks, rng, ranks
+        (self.feed, self.judge), self.options = plan, options
+        self.schedule = Schedule.choose(
+            self.feed.size, options.epochs, options.batch_size, options.learning_rate
+        )
+        self._device = next(model.parameters()).device
+        self._optimiser, self._standing = Optimiser(model, self.schedule), Standing()
+        self._best: list[Tensor] = []
+        # Within the epoch: the steps taken, and the sum of their losses.
+        self._steps, self._total = 0, 0.0
 
-    network: nn.Module
-    training: Array
-    held_out: Array
+    def run(self) -> list[Epoch]:
+        """Train, and leave the model with the weights that validated best."""
+        self.model.zero_grad()
+        if not self.ranks.is_first:
+            seed_all(self.options.seed + self.ranks.number, self._device)
+        self._resume()
+        shows = self.options.progress and self.ranks.is_first
+        self._bar = tqdm(
+            initial=self._optimiser.steps,
+            total=self.schedule.epochs * self.schedule.steps,
+            unit="batch",
+            disable=None if shows else True,
+        )
+        is_stopped = False
+        with (
+            self._bar,
+            _fitting(self.model),
+            _deferring_ctrl_c() as ctrl_c,
+            self.ranks.stepping(self.model, self.networks) as stepping,
+        ):
+            while not (is_stopped or self._standing.is_over(self.schedule)):
+                is_stopped = self._train(stepping, ctrl_c)
+                self._validate()
+                if shows:
+                    self._report()
 
+        self._optimiser.restore(self._best)
+        for head in self.judge.objective.heads:
+            if head.name in self._standing.factors:
+                head.temper(self._standing.factors[head.name])
+        if is_stopped:
+            raise Interrupted(self._standing.history())
+        return self._standing.history()
 
-class _Best(NamedTuple):
-    epoch: int
-    # The lowest validation loss so far, which this epoch's is near.
-    loss: float
-    weights: list[Tensor]
-    factors: dict[Head, float]
-
-
-def train(
-    model: nn.Module,
-    members: Sequence[Member],
-    objective: Objective,
-    validation: Objective,
-    schedule: Schedule,
-    rng: np.random.Generator,
-    progress: bool,
-) -> list[Epoch]:
-    """Train, and leave the model with the weights that validated best."""
-    model.zero_grad()
-    optimiser = Optimiser(model, schedule)
-    history: list[Epoch] = []
-    best, last_low = _Best(0, math.inf, [], {}), 0
-    held = np.unique(np.concatenate([each.held_out for each in members]))
-    margin = 1 + min(_NOISE / max(len(held), 1), _WIDEST_MARGIN)
-    total = schedule.epochs * schedule.steps
-    bar = tqdm(total=total, unit="batch", disable=None if progress else True)
-    with bar, _fitting(model.train()):
-        steppers = [Stepper(each.network, objective) for each in members]
-        for stepper, member in zip(steppers, members, strict=True):
-            stepper.record(member.training, schedule.steps)
-        for epoch in range(schedule.epochs):
-            model.train()
-            losses = []
-            for parts in _minibatches(members, schedule.steps, rng):
-                losses += [step(own) for step, own in zip(steppers, parts, strict=True)]
-                optimiser.step()
-                bar.update()
-
-            model.eval()
-            mean_loss = float(torch.stack(losses).mean())
-            if not math.isfinite(mean_loss):
-                raise UsageError(
-                    f"the loss became {mean_loss} in epoch {epoch + 1}; "
-                    "try a lower learning rate"
-                )
-            weights = optimiser.average()
-            with optimiser.trying(weights), torch.no_grad():
-                valid_loss, factors = _validate(members, validation)
-            history.append(Epoch(mean_loss, valid_loss))
-            if progress:
-                _report(bar, history, schedule.epochs)
-            if valid_loss is None or valid_loss < best.loss * margin or not epoch:
-                lowest = min(best.loss, valid_loss or 0.0)
-                best = _Best(epoch, lowest, weights, factors)
-            if valid_loss is None or valid_loss <= best.loss:
-                last_low = epoch
-            is_stuck = epoch - last_low >= schedule.longest_plateau
-            if is_stuck or epoch - best.epoch >= schedule.patience:
+    def _train(self, stepping: Stepping, ctrl_c: threading.Event) -> bool:
+        """What is left of an epoch. Says whether Ctrl-C cut it short."""
+        self.model.train()
+        self._order = self.rng.bit_generator.state
+        lots = self.feed.lots(self.schedule.steps, self.rng)
+        steps = itertools.islice(steps_of(lots), self._steps, None)
+        losses: list[Tensor] = []
+        file = self.options.state_file
+        # A rank whose examples have run out takes empty steps, until all have.
+        for step in itertools.chain(steps, itertools.repeat(None)):
+            size = min(map(len, step.records)) if step else 0
+            is_due = file and self.ranks.is_first and file.is_due()
+            total, stops, saves = self.ranks.sums([size, ctrl_c.is_set(), bool(is_due)])
+            if not total:
                 break
+            losses.append(stepping(step if size else None, size / total))
+            self._optimiser.step()
+            self._steps += 1
+            self._bar.update()
+            if stops or saves or self._steps % _CHECK_EVERY == 0:
+                self._count(losses)
+            if stops or saves:
+                self._save()
+            if stops:
+                return True
+        self._count(losses)
+        return False
 
-    optimiser.restore(best.weights)
-    for head, factor in best.factors.items():
-        head.temper(factor)
-    history[best.epoch] = history[best.epoch]._replace(kept=True)
-    return history
+    def _count(self, losses: list[Tensor]) -> None:
+        """One at a time, so that the sum does not depend on when it is taken."""
+        for loss in self.ranks.sums(torch.stack(losses).tolist()) if losses else ():
+            self._total += loss
+        losses.clear()
+        self._require_finite(self._total, "loss")
 
+    def _require_finite(self, value: float, name: str) -> None:
+        if not math.isfinite(value):
+            raise UsageError(
+                f"the {name} became {value} in epoch {len(self._standing.losses) + 1}; "
+                "try a lower learning rate"
+            )
 
-@contextmanager
-def seeded(seed: int, device: torch.device) -> Iterator[None]:
-    """Draw from this seed, and leave the caller's random numbers as they were."""
-    gpus = [device] if device.type == "cuda" else []
-    with torch.random.fork_rng(devices=gpus):
-        torch.default_generator.manual_seed(seed)
-        for each in gpus:
-            torch.cuda.default_generators[each.index].manual_seed(seed)
-        yield
+    def _validate(self) -> None:
+        self.model.eval()
+        weights = self._optimiser.average()
+        with self._optimiser.trying(weights):
+            valid, factors = self.ranks.by_first(lambda: self.judge(self.networks))
+        self._require_finite(valid or 0.0, "validation loss")
+        loss = self._total / max(self._steps, 1)
+        if self._standing.add(loss, valid, factors, self.judge.margin):
+            self._best = weights
+        self._steps, self._total = 0, 0.0
+
+    def _save(self) -> None:
+        if not self.options.state_file:
+            return
+        states = self.ranks.gather([e.get_state() for e in generators(self._device)])
+        if not self.ranks.is_first:
+            return
+        tensors = self._optimiser.state()
+        tensors |= {f"best/{index}": each for index, each in enumerate(self._best)}
+        for rank, own in enumerate(states):
+            tensors |= {f"random/{rank}/{i}": each for i, each in enumerate(own)}
+        state = {
+            "standing": asdict(self._standing),
+            "order": self._order,
+            "steps": self._steps,
+            "total": self._total,
+        }
+        with self._optimiser.trying(self._best or self._optimiser.means):
+            self.options.state_file.save(self.model, state, tensors)
+
+    def _resume(self) -> None:
+        if not (file := self.options.state_file):
+            return
+        settings = [
+            *astuple(self.schedule),
+            *(self.feed.size, self.ranks.count, self._device.type),
+            self.rng.bit_generator.state,
+        ]
+        # Only the first rank need be able to see the file.
+        saved = self.ranks.by_first(lambda: file.open(self.model, settings))
+        if saved is None:
+            return
+        state, tensors = saved
+        self._optimiser.adopt(tensors)
+        best = (tensors.get(f"best/{i}") for i in range(len(self._optimiser.means)))
+        self._best = [each.to(self._device) for each in best if each is not None]
+        for index, each in enumerate(generators(self._device)):
+            each.set_state(tensors[f"random/{self.ranks.number}/{index}"])
+        self._standing = Standing(**state["standing"])
+        self.rng.bit_generator.state = state["order"]
+        self._steps, self._total = state["steps"], state["total"]
+        epoch = len(self._standing.losses) + 1
+        note(f"Resuming in epoch {epoch}, after its step {self._steps:,}.")
+
+    def _report(self) -> None:
+        count, epochs = len(self._standing.losses), self.schedule.epochs
+        loss, valid = self._standing.losses[-1]
+        text = f"epoch {count}/{epochs}, loss {loss:.4f}"
+        if valid is not None:
+            text += f", validation loss {valid:.4f}"
+        if not self._bar.disable:
+            self._bar.set_description_str(text)
+        elif count % math.ceil(epochs / 10) == 0:
+            # Without a terminal, a few plain lines suit a log better than a bar.
+            print(text, file=sys.stderr)
 
 
 @contextmanager
@@ -134,42 +216,21 @@ def _fitting(model: nn.Module) -> Iterator[None]:
             module.is_fitting = False
 
 
-def _minibatches(
-    members: Sequence[Member], steps: int, rng: np.random.Generator
-) -> Iterator[tuple[Array, ...]]:
-    """For each step of an epoch, each member's examples."""
-    parts = [np.array_split(rng.permutation(m.training), steps) for m in members]
-    return zip(*parts, strict=True)
+@contextmanager
+def _deferring_ctrl_c() -> Iterator[threading.Event]:
+    """The first Ctrl-C only sets the event. A second one stops at once."""
+    pressed = threading.Event()
+    is_main = threading.current_thread() is threading.main_thread()
+    if not is_main or signal.getsignal(signal.SIGINT) != signal.default_int_handler:
+        yield pressed
+        return
 
+    def defer(*_: object) -> None:
+        pressed.set()
+        signal.signal(signal.SIGINT, signal.default_int_handler)
 
-def _validate(
-    members: Sequence[Member], objective: Objective
-) -> tuple[float | None, dict[Head, float]]:
-    """Judge each example by the members that did not learn from it."""
-    held = np.concatenate([each.held_out for each in members])
-    records, places, votes = np.unique(held, return_inverse=True, return_counts=True)
-    if not len(records):
-        return None, {}
-    embeddings = torch.cat(
-        [
-            objective.prepared.embed([member.network], part)
-            for member in members
-            for part in batches(member.held_out, _EVALUATION_BATCH)
-        ]
-    )
-    device = embeddings.device
-    sums = embeddings.new_zeros(len(records), embeddings.shape[1])
-    sums.index_add_(0, on(device, places), embeddings)
-    return objective.tempered_loss(sums / on(device, votes)[:, None], records)
-
-
-def _report(bar: tqdm[Any], history: list[Epoch], epochs: int) -> None:
-    last = history[-1]
-    text = f"epoch {len(history)}/{epochs}, loss {last.loss:.4f}"
-    if last.valid_loss is not None:
-        text += f", validation loss {last.valid_loss:.4f}"
-    if not bar.disable:
-        bar.set_description_str(text)
-    elif len(history) % math.ceil(epochs / 10) == 0:
-        # Without a terminal, a few plain lines suit a log better than a bar.
-        print(text, file=sys.stderr)
+    signal.signal(signal.SIGINT, defer)
+    try:
+        yield pressed
+    finally:
+        signal.signal(signal.SIGINT, signal.default_int_handler)

@@ -89,7 +89,7 @@ class Objective:
 
     def tempered_loss(
         self, embedding: Tensor, records: Array
-    ) -> tuple[float, dict[Head, float]]:
+    ) -> tuple[float, dict[str, float]]:
         """The loss once each head is as confident as suits these examples.
 
         A model often still improves while it grows too sure of itself. Judged by its
@@ -98,7 +98,7 @@ class Objective:
         total, factors = 0.0, {}
         for head, output, labels in self._outputs(embedding, records):
             if len(labels):
-                loss, factors[head] = _best_tempering(head, output, labels)
+                loss, factors[head.name] = _best_tempering(head, output, labels)
                 total += loss
         return total, factors
 

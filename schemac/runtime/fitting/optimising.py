@@ -1,7 +1,7 @@
 """What happens to the weights at each step: AdamW, pruning and averaging."""
 
 import math
-from collections.abc import Container, Iterator
+from collections.abc import Container, Iterator, Mapping
 from contextlib import contextmanager
 
 import numpy as np
@@ -103,7 +103,7 @@ class Optimiser:
         decay = 1 / (LEARNING_RATE * steps)
         self._groups = _parameter_groups(model, set(self._tables), decay)
         self._weights = [p.detach() for each in self._groups for p in each.parameters]
-        self._means = [each.clone() for each in self._weights]
+        self.means = [each.clone() for each in self._weights]
         self._prunable = list(_prunable(model))
 
     @torch.no_grad()
@@ -124,10 +124,41 @@ class Optimiser:
                 table.detach().mul_(1 - _EVERY * rate * _TABLE_RATE * _TABLE_DECAY)
             self._update_means()
 
+    def state(self) -> dict[str, Tensor]:
+        """All that `adopt` needs to carry on in the same way."""
+        state = {"steps": torch.tensor([self.steps, self._averaged_at])}
+        for index, pair in enumerate(zip(self._weights, self.means, strict=True)):
+            state[f"weights/{index}"] = torch.stack(pair)
+        for number, group in enumerate(self._groups):
+            for index, moments in group.moments.items():
+                state[f"moments/{number}/{index}"] = torch.stack(moments)
+        for index, table in enumerate(self._tables):
+            if sparse := self._sparse.get(table):
+                state[f"squares/{index}"] = torch.from_numpy(sparse.squares)
+                state[f"last_steps/{index}"] = torch.from_numpy(sparse.last_steps)
+        return state
+
+    def adopt(self, state: Mapping[str, Tensor]) -> None:
+        self.steps, self._averaged_at = state["steps"].tolist()
+        for index, weight in enumerate(self._weights):
+            torch._foreach_copy_(
+                [weight, self.means[index]], [*state[f"weights/{index}"].to(weight)]
+            )
+        for number, group in enumerate(self._groups):
+            for index, each in enumerate(group.parameters):
+                if (moments := state.get(f"moments/{number}/{index}")) is not None:
+                    mean, square = (part.to(each.device, copy=True) for part in moments)
+                    group.moments[index] = mean, square
+        for index, table in enumerate(self._tables):
+            if f"squares/{index}" in state:
+                sparse = self._sparse[table] = _SparseState(table)
+                sparse.squares[:] = state[f"squares/{index}"].numpy()
+                sparse.last_steps[:] = state[f"last_steps/{index}"].numpy()
+
     def average(self) -> list[Tensor]:
         """A running mean of the weights, which does better than any one step's."""
         self._update_means()
-        return [each.clone() for each in self._means]
+        return [each.clone() for each in self.means]
 
     def restore(self, weights: list[Tensor]) -> None:
         torch._foreach_copy_(self._weights, weights)
@@ -143,7 +174,7 @@ class Optimiser:
 
     def _update_means(self) -> None:
         share = _AVERAGING_POWER * (self.steps - self._averaged_at) / self.steps
-        torch._foreach_lerp_(self._means, self._weights, min(share, 1))
+        torch._foreach_lerp_(self.means, self._weights, min(share, 1))
         self._averaged_at = self.steps
 
     def _prune(self, rate: float) -> None:

@@ -7,7 +7,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from ..arrays import Array
-from ..errors import UsageError
 
 LEARNING_RATE = 5e-3
 _FEWEST_STEPS = 800
@@ -54,14 +53,9 @@ class Schedule:
         warm = max(total // 20, min(total // 4, 20), 1)
         if step < warm:
             return self.learning_rate * (step + 1) / warm
-        angle = math.pi * (step - warm) / (total - warm)
+        # An epoch that is streamed may have a few steps more than were planned.
+        angle = math.pi * (min(step, total - 1) - warm) / max(total - warm, 1)
         return self.learning_rate * (1 + math.cos(angle)) / 2
-
-
-def require_positive(**settings: float | None) -> None:
-    for name, value in settings.items():
-        if value is not None and not 0 < value < math.inf:
-            raise UsageError(f"{name} must be above zero")
 
 
 def members_for(examples: Array, work: Callable[[Array], int]) -> int:

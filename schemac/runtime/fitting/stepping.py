@@ -56,7 +56,7 @@ class Stepper:
     """Adds one network's gradients to the parameters, and returns the loss."""
 
     def __init__(self, network: nn.Module, objective: Objective) -> None:
-        self._network, self._objective = network, objective
+        self._network, self.objective = network, objective
         self._padded: Padded | None = None
 
     def record(self, training: Array, steps: int) -> None:
@@ -67,15 +67,15 @@ class Stepper:
             return
         rng, size = np.random.default_rng(0), -(-len(training) // steps)
         samples = list(rng.choice(training, (_SAMPLES, size)))
-        modules = self._network, *self._objective.heads
+        modules = self._network, *self.objective.heads
         self._parameters = [
             p for m in modules for p in m.parameters() if p.requires_grad and p.numel()
         ]
         try:
-            padded = Padded(self._objective.prepared, samples, nothing)
+            padded = Padded(self.objective.prepared, samples, nothing)
         except Unpaddable:
             return
-        loss_of = self._objective.padded_loss(nothing.device)
+        loss_of = self.objective.padded_loss(nothing.device)
 
         def work(records: Tensor) -> Sequence[Tensor | None]:
             loss = loss_of(self._network(padded.select(records)), records)
@@ -94,8 +94,8 @@ class Stepper:
 
     def __call__(self, records: Array) -> Tensor:
         if self._padded is None or not self._padded.fits(records):
-            embedding = self._objective.prepared.embed([self._network], records)
-            own = self._objective.loss(embedding, records)
+            embedding = self.objective.prepared.embed([self._network], records)
+            own = self.objective.loss(embedding, records)
             torch.autograd.backward(own)
             return own.detach()
         loss, *grads = self._replay(self._padded.pad(records))

@@ -21,7 +21,7 @@ from ..schema import Schema
 from ..values import json_value, python_values
 from .heads import Head, Labels, by_class, logistic_losses, logits, sigmoid
 
-_MOST_CLASSES = 50_000
+MOST_CLASSES = 50_000
 
 
 @dataclass(frozen=True)
@@ -71,7 +71,7 @@ class Classifier(Head):
         found: dict[int, tuple[bool, Any, Any]] = {}
         for column, scalar in columns:
             keys, firsts = np.unique(keys_of(column, scalar), return_index=True)
-            if len(keys) > _MOST_CLASSES:
+            if len(keys) > MOST_CLASSES:
                 raise UsageError(f"'{self.name}' has {len(keys):,} classes: too many")
             distinct: Any = column.take(firsts)
             names = json_value(python_values(distinct, scalar))

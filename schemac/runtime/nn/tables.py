@@ -25,6 +25,8 @@ class Table(Calibrated):
     weight: nn.Parameter
     # The chance that each row is kept; None if all are.
     keep_rates: Tensor | None
+    # Gradients that several processes add up must be dense.
+    may_be_sparse = True
 
     def __init__(self, width: int, std: float = 0.02) -> None:
         super().__init__()
@@ -81,5 +83,7 @@ class Table(Calibrated):
     @property
     def _is_sparse(self) -> bool:
         """Whether the gradient holds only the rows that were used."""
-        is_large = self.has_rare_rows and len(self.weight) > _LARGE
+        is_large = (
+            self.may_be_sparse and self.has_rare_rows and len(self.weight) > _LARGE
+        )
         return self.regularises and is_large and fused.applies(self.weight)

@@ -7,7 +7,6 @@ import functools
 import io
 import itertools
 import os
-import sys
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -47,10 +46,6 @@ class Reader(ABC, Generic[B]):
         self.batch = batch
         self.schema = batch.schema
         self.schema_file = schema_file
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        # For another process, which imports the loader and finds its own there.
-        return _reader_of, (self.batch,)
 
     @property
     @abstractmethod
@@ -294,10 +289,6 @@ def _decode(
         return piece
     decoder, skip = piece.decoder, options.on_error == "skip"
     return decoder.run(piece, options.limits, skip, decoder.dealer)
-
-
-def _reader_of(batch: type[BaseBatch]) -> Any:
-    return sys.modules[batch.__module__].reader
 
 
 def _is_file(item: Any) -> bool:

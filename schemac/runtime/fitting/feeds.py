@@ -1,0 +1,70 @@
+"""Where an epoch's minibatches come from."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from ..arrays import Array
+from .objective import Objective
+
+
+class Lot(NamedTuple):
+    """Examples that are in memory together."""
+
+    objective: Objective
+    # For each member, the examples that it learns from.
+    training: Sequence[Array]
+    # For each step, each member's examples.
+    minibatches: Sequence[Sequence[Array]]
+
+    @classmethod
+    def shuffled(
+        cls,
+        objective: Objective,
+        training: Sequence[Array],
+        steps: int,
+        rng: np.random.Generator,
+    ) -> Lot:
+        parts = [np.array_split(rng.permutation(each), steps) for each in training]
+        return cls(objective, training, list(zip(*parts, strict=True)))
+
+
+class Step(NamedTuple):
+    lot: Lot
+    records: Sequence[Array]
+
+
+class Feed(Protocol):
+    @property
+    def size(self) -> int:
+        """The examples that a member learns from in an epoch."""
+
+    def lots(self, steps: int, rng: np.random.Generator) -> Iterator[Lot]:
+        """This rank's part of one epoch, which has about `steps` minibatches."""
+
+
+@dataclass(frozen=True)
+class InMemory:
+    """Every rank has all the examples, and takes its part of each minibatch."""
+
+    objective: Objective
+    training: Sequence[Array]
+    own: slice
+
+    @property
+    def size(self) -> int:
+        return min(map(len, self.training))
+
+    def lots(self, steps: int, rng: np.random.Generator) -> Iterator[Lot]:
+        lot = Lot.shuffled(self.objective, self.training, steps, rng)
+        parts = [[each[self.own] for each in step] for step in lot.minibatches]
+        yield lot._replace(minibatches=parts)
+
+
+def steps_of(lots: Iterator[Lot]) -> Iterator[Step]:
+    for lot in lots:
+        yield from (Step(lot, records) for records in lot.minibatches)

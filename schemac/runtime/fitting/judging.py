@@ -1,0 +1,93 @@
+"""Judging each epoch on held-out examples, and deciding which one to keep."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import nn
+
+from ..arrays import Array, batches
+from ..nn.prepared import on
+from .objective import Objective
+from .schedule import Schedule
+
+_BATCH = 1024
+# A rise in the validation loss is taken for noise up to this many examples' worth.
+# Otherwise a small validation set would often pick an early epoch by chance.
+_NOISE, _WIDEST_MARGIN = 4, 0.1
+
+
+class Epoch(NamedTuple):
+    loss: float
+    valid_loss: float | None
+    # Whether the model ended with this epoch's weights.
+    kept: bool = False
+
+
+class Judge:
+    """Each example is judged by the members that did not learn from it."""
+
+    def __init__(self, objective: Objective, held_out: Sequence[Array]) -> None:
+        self.objective, self._held_out = objective, held_out
+        self._records, self._places, self._votes = np.unique(
+            np.concatenate(held_out), return_inverse=True, return_counts=True
+        )
+        self.margin = 1 + min(_NOISE / max(len(self._records), 1), _WIDEST_MARGIN)
+
+    @torch.no_grad()
+    def __call__(
+        self, networks: Sequence[nn.Module]
+    ) -> tuple[float | None, dict[str, float]]:
+        """The loss, and for each target the factor that it was tempered by."""
+        if not len(self._records):
+            return None, {}
+        embeddings = torch.cat(
+            [
+                self.objective.prepared.embed([network], part)
+                for network, held in zip(networks, self._held_out, strict=True)
+                for part in batches(held, _BATCH)
+            ]
+        )
+        device = embeddings.device
+        sums = embeddings.new_zeros(len(self._records), embeddings.shape[1])
+        sums.index_add_(0, on(device, self._places), embeddings)
+        means = sums / on(device, self._votes)[:, None]
+        return self.objective.tempered_loss(means, self._records)
+
+
+@dataclass
+class Standing:
+    """The epochs so far, in plain values."""
+
+    losses: list[tuple[float, float | None]] = field(default_factory=list)
+    # The epoch to keep, whose validation loss is near the lowest, and its factors.
+    kept: int = 0
+    factors: dict[str, float] = field(default_factory=dict)
+    lowest: float = math.inf
+    lowest_at: int = 0
+
+    def add(
+        self, loss: float, valid: float | None, factors: dict[str, float], margin: float
+    ) -> bool:
+        """Count an epoch, and say whether it is now the one to keep."""
+        epoch = len(self.losses)
+        self.losses.append((loss, valid))
+        if valid is None or valid < self.lowest * margin or not epoch:
+            self.kept, self.factors = epoch, factors
+        if valid is None or valid <= self.lowest:
+            self.lowest, self.lowest_at = valid or 0.0, epoch
+        return self.kept == epoch
+
+    def is_over(self, schedule: Schedule) -> bool:
+        last = len(self.losses) - 1
+        return (
+            len(self.losses) >= schedule.epochs
+            or last - self.lowest_at >= schedule.longest_plateau
+            or last - self.kept >= schedule.patience
+        )
+
+    def history(self) -> list[Epoch]:
+        return [Epoch(*each, i == self.kept) for i, each in enumerate(self.losses)]

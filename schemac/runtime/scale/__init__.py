@@ -1,0 +1,1 @@
+"""For data beyond memory, and for several processes."""

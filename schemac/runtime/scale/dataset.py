@@ -1,0 +1,184 @@
+"""Files as a `torch.utils.data` dataset, and as the lots that `fit` streams."""
+
+from __future__ import annotations
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+import torch
+from torch import distributed
+from torch.utils.data import IterableDataset, get_worker_info
+
+from ..arrays import Array
+from ..batch import BaseBatch
+from ..errors import UsageError
+from ..examples.examples import Examples
+from ..examples.stage import Stage
+from ..reading.files import STANDARD_INPUT, find_files, size_of
+from ..reading.reader import Reader
+from ..reading.shards import WHOLE, Shard
+
+B = TypeVar("B", bound=BaseBatch)
+# The buffer is filled from this many files in turns.
+_OPEN_FILES = 8
+_BUFFERS_IN_MEMORY = 4
+
+
+class Part(NamedTuple):
+    """Some examples from one file, and that file's position among the files."""
+
+    examples: Examples
+    file: int
+
+
+class BaseDataset(IterableDataset[B]):
+    """Batches from files, in bounded memory. Each epoch gives each example once.
+
+    The examples are divided among a DataLoader's workers and the ranks of the default
+    process group. With `shuffle`, they come from the files in a random order, several
+    files at a time, through a buffer of `buffer_megabytes`. The options are `load`'s.
+    """
+
+    _reader: Reader[B]
+
+    def __init__(
+        self,
+        source: str | os.PathLike[str] | Sequence[str | os.PathLike[str]],
+        batch_size: int = 256,
+        *,
+        shuffle: bool = True,
+        seed: int = 0,
+        buffer_megabytes: float = 64,
+        **options: Any,
+    ) -> None:
+        if batch_size < 1 or not buffer_megabytes > 0:
+            raise UsageError("batch_size and buffer_megabytes must be above zero")
+        self._needs_all = self._reader._options(options)[1].needs_all
+        self._options = options
+        self._files = _files_of(source)
+        self._sizes = list(map(size_of, self._files))
+        self._batch_size, self._shuffle, self._seed = batch_size, shuffle, seed % 2**64
+        self._buffer_bytes = buffer_megabytes * 2**20
+        self._rank = _rank() or WHOLE
+        # Shared, so that workers which outlive an epoch see the next one's number.
+        self._epoch = torch.zeros((), dtype=torch.int64).share_memory_()  # type: ignore[no-untyped-call]
+
+    def set_epoch(self, epoch: int) -> None:
+        """Call this before each epoch, for another order."""
+        self._epoch.fill_(epoch)
+
+    def __getstate__(self) -> dict[str, Any]:
+        # A worker that is spawned has no process group to ask.
+        return vars(self) | {"_rank": _rank() or self._rank}
+
+    def __iter__(self) -> Iterator[B]:
+        shard, worker = _rank() or self._rank, get_worker_info()
+        if worker:
+            # Workers count first, so that a rank's share is spread over all the files.
+            number = worker.id * shard.of + shard.number
+            shard = Shard(number, shard.of * worker.num_workers)
+        rng = np.random.default_rng([self._seed, int(self._epoch), shard.number])
+        size, rest = self._batch_size, list[Examples]()
+        for lot in self._lots(shard, rng if self._shuffle else None, before=rest):
+            order = rng.permutation(len(lot)) if self._shuffle else np.arange(len(lot))
+            whole = len(lot) - len(lot) % size
+            for start in range(0, whole, size):
+                yield self._reader.batch(lot.take(order[start : start + size]))
+            rest[:] = [lot.take(order[whole:])] * (whole < len(lot))
+        yield from map(self._reader.batch, rest)
+
+    def _load(self) -> B:
+        return self._reader.load(self._files, **self._options)
+
+    def _load_if_small(self) -> B | None:
+        """What `load` gives, unless that takes more than a few buffers."""
+        room = _BUFFERS_IN_MEMORY * self._buffer_bytes
+        if self._needs_all:
+            return self._load()
+        # Text takes more room than its columns, but seldom four times as much.
+        if sum(self._sizes) > 4 * room:
+            return None
+        parts = []
+        for part in self._reader._shaped(
+            self._files, *self._reader._options(self._options)
+        ):
+            if isinstance(part, Examples):
+                parts.append(part)
+                if (room := room - part.forest.nbytes) < 0:
+                    return None
+        return self._reader.batch(Examples.join(parts))
+
+    def _lots(
+        self,
+        shard: Shard,
+        rng: np.random.Generator | None,
+        keep: Callable[[Part], Array] | None = None,
+        before: Sequence[Examples] = (),
+    ) -> Iterator[Examples]:
+        """The buffer, each time it is full. It starts with whatever `before` holds."""
+        held: list[Examples] = []
+        size = 0
+        for part in self._parts(shard, rng):
+            examples = part.examples
+            if keep and not (kept := keep(part)).all():
+                examples = examples.select(np.flatnonzero(kept))
+            held.append(examples)
+            size += examples.forest.nbytes
+            del part, examples
+            if size >= self._buffer_bytes:
+                held, size = [Examples.join([*before, *held])], 0
+                yield held.pop()
+        if held:
+            yield Examples.join([*before, *held])
+
+    def _parts(
+        self, shard: Shard, rng: np.random.Generator | None, report: bool = False
+    ) -> Iterator[Part]:
+        options, stage = self._reader._options(self._options)
+        if stage.needs_all:
+            everything = self._load()._examples
+            own = np.arange(shard.number, len(everything), shard.of)
+            yield Part(everything.select(own), 0)
+            return
+
+        def read(file: int, share: Shard, stage: Stage = stage) -> Iterator[Part]:
+            for part in self._reader._parts(self._files[file], options, shard=share):
+                if isinstance(part, Examples):
+                    yield Part(stage.shape(part), file)
+
+        files = [read(*each) for each in shard.files(self._sizes)]
+        if rng:
+            files = [files[each] for each in rng.permutation(len(files))]
+        yield from _in_turns(files, _OPEN_FILES if rng else 1)
+        if report:
+            stage.report()
+
+
+def _in_turns(sources: Sequence[Iterator[Part]], count: int) -> Iterator[Part]:
+    opened, waiting = deque(sources[:count]), deque(sources[count:])
+    while opened:
+        source = opened.popleft()
+        if (part := next(source, None)) is not None:
+            opened.append(source)
+            yield part
+        elif waiting:
+            opened.append(waiting.popleft())
+
+
+def _rank() -> Shard | None:
+    if distributed.is_available() and distributed.is_initialized():
+        return Shard(distributed.get_rank(), distributed.get_world_size())
+    return None
+
+
+def _files_of(source: Any) -> list[str]:
+    names = [source] if isinstance(source, str | os.PathLike) else source
+    is_named = isinstance(names, Sequence) and all(
+        isinstance(each, str | os.PathLike) and each != STANDARD_INPUT for each in names
+    )
+    if not (is_named and names):
+        raise UsageError("a dataset is read in every epoch, so it needs files' names")
+    return [file for each in names for file in find_files(each)]

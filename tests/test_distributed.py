@@ -1,0 +1,80 @@
+"""Two real processes, through torchrun and gloo, against one."""
+
+import json
+import random
+from pathlib import Path
+
+import pytest
+import torch
+
+from .conftest import array, container, python, record
+
+EXTRA = record("Extra", notes=array(record("Note", size="double")))
+SCHEMA = record(xs=array("double"), extra=["null", EXTRA], pad="string", y="boolean")
+
+
+def row(n, pad=0):
+    """So few have `extra` that in most steps, at most one rank's minibatch does."""
+    rng = random.Random(n)
+    xs = [rng.random() for _ in range(rng.randrange(1, 9))]
+    extra = {"notes": [{"size": rng.random()}]} if n % 40 == 0 else None
+    return {"xs": xs, "extra": extra, "pad": "x" * pad, "y": max(xs) > 0.85}
+
+
+@pytest.fixture(scope="module")
+def package(build):
+    return build.avro(SCHEMA, "--target", "y", "--exclude", "pad")
+
+
+@pytest.fixture
+def torchrun(package, tmp_path):
+    def run(*arguments):
+        launcher = "-m", "torch.distributed.run", "--nproc-per-node", 2
+        address = (
+            "--rdzv-backend=c10d",
+            "--rdzv-endpoint=127.0.0.1:0",
+            "--local-addr=127.0.0.1",
+        )
+        root = Path(package.__file__).parents[2]
+        return python(
+            *launcher,
+            *address,
+            *("-m", package.__name__, "train", *arguments),
+            cwd=tmp_path,
+            env={"PYTHONPATH": str(root), "OMP_NUM_THREADS": "1"},
+            timeout=300,
+        )
+
+    return run
+
+
+def test_two_processes_train_the_model_that_one_does(
+    package, torchrun, command, tmp_path
+):
+    (tmp_path / "a.avro").write_bytes(container(SCHEMA, map(row, range(401))))
+    options = "a.avro", "--epochs", 2, "--batch-size", 15, "--members", 2
+
+    done = torchrun(*options, "-o", "two")
+    command(package, "train", *options, "-o", "one")
+
+    assert done.returncode == 0, done.stderr
+    assert done.stderr.count("Wrote two.") == done.stderr.count("epoch 2/2") == 1
+    one, two = (package.Model.load(name).state_dict() for name in ("one", "two"))
+    torch.testing.assert_close(two, one, atol=2e-3, rtol=0)
+
+
+def test_uneven_streams_do_not_hang(package, torchrun, command, tmp_path):
+    # The files are of one size, so each rank gets one; the second has far fewer records.
+    (tmp_path / "a.avro").write_bytes(
+        container(SCHEMA, (row(n, 1000) for n in range(2400)))
+    )
+    (tmp_path / "b.avro").write_bytes(
+        container(SCHEMA, (row(n, 25_000) for n in range(100)))
+    )
+
+    done = torchrun("a.avro", "b.avro", "--buffer", 1, "--epochs", 2, "-o", "two")
+
+    assert done.returncode == 0, done.stderr
+    assert done.stderr.count("Streaming 2,500 examples") == 1
+    _, scores, _ = command(package, "evaluate", "a.avro", "-m", "two", "--json")
+    assert json.loads(scores)["y"]["accuracy"] > 0.9
