@@ -2,6 +2,7 @@ import importlib
 import io
 import json
 import os
+import re
 import runpy
 import subprocess
 import sys
@@ -115,6 +116,12 @@ def python(*arguments, cwd=REPOSITORY, env=None, **options):
         check=False,
         **{"text": True} | options,
     )
+
+
+def examples_in(page):
+    """The Python examples on a page of the manual."""
+    text = (REPOSITORY / "docs" / page).read_text()
+    return re.findall("```python\n(.*?)```", text, re.DOTALL)
 
 
 def runtime(package, name):

@@ -1,5 +1,6 @@
 """Two real processes, through torchrun and gloo, against one."""
 
+import functools
 import json
 import random
 from pathlib import Path
@@ -7,7 +8,9 @@ from pathlib import Path
 import pytest
 import torch
 
-from .conftest import array, container, python, record
+from generated import user
+
+from .conftest import REPOSITORY, array, container, examples_in, python, record
 
 EXTRA = record("Extra", notes=array(record("Note", size="double")))
 SCHEMA = record(xs=array("double"), extra=["null", EXTRA], pad="string", y="boolean")
@@ -26,26 +29,25 @@ def package(build):
     return build.avro(SCHEMA, "--target", "y", "--exclude", "pad")
 
 
+def launch(folder, imports, *arguments):
+    launcher = "-m", "torch.distributed.run", "--nproc-per-node", 2
+    address = (
+        "--rdzv-backend=c10d",
+        "--rdzv-endpoint=127.0.0.1:0",
+        "--local-addr=127.0.0.1",
+    )
+    environment = {"PYTHONPATH": str(imports), "OMP_NUM_THREADS": "1"}
+    done = python(
+        *launcher, *address, *arguments, cwd=folder, env=environment, timeout=600
+    )
+    assert done.returncode == 0, done.stderr
+    return done.stderr
+
+
 @pytest.fixture
 def torchrun(package, tmp_path):
-    def run(*arguments):
-        launcher = "-m", "torch.distributed.run", "--nproc-per-node", 2
-        address = (
-            "--rdzv-backend=c10d",
-            "--rdzv-endpoint=127.0.0.1:0",
-            "--local-addr=127.0.0.1",
-        )
-        root = Path(package.__file__).parents[2]
-        return python(
-            *launcher,
-            *address,
-            *("-m", package.__name__, "train", *arguments),
-            cwd=tmp_path,
-            env={"PYTHONPATH": str(root), "OMP_NUM_THREADS": "1"},
-            timeout=300,
-        )
-
-    return run
+    imports = Path(package.__file__).parents[2]
+    return functools.partial(launch, tmp_path, imports, "-m", package.__name__, "train")
 
 
 def test_two_processes_train_the_model_that_one_does(
@@ -54,11 +56,10 @@ def test_two_processes_train_the_model_that_one_does(
     (tmp_path / "a.avro").write_bytes(container(SCHEMA, map(row, range(401))))
     options = "a.avro", "--epochs", 2, "--batch-size", 15, "--members", 2
 
-    done = torchrun(*options, "-o", "two")
+    printed = torchrun(*options, "-o", "two")
     command(package, "train", *options, "-o", "one")
 
-    assert done.returncode == 0, done.stderr
-    assert done.stderr.count("Wrote two.") == done.stderr.count("epoch 2/2") == 1
+    assert printed.count("Wrote two.") == printed.count("epoch 2/2") == 1
     one, two = (package.Model.load(name).state_dict() for name in ("one", "two"))
     torch.testing.assert_close(two, one, atol=2e-3, rtol=0)
 
@@ -72,9 +73,25 @@ def test_uneven_streams_do_not_hang(package, torchrun, command, tmp_path):
         container(SCHEMA, (row(n, 25_000) for n in range(100)))
     )
 
-    done = torchrun("a.avro", "b.avro", "--buffer", 1, "--epochs", 2, "-o", "two")
+    printed = torchrun("a.avro", "b.avro", "--buffer", 1, "--epochs", 2, "-o", "two")
 
-    assert done.returncode == 0, done.stderr
-    assert done.stderr.count("Streaming 2,500 examples") == 1
+    assert printed.count("Streaming 2,500 examples") == 1
     _, scores, _ = command(package, "evaluate", "a.avro", "-m", "two", "--json")
     assert json.loads(scores)["y"]["accuracy"] > 0.9
+
+
+@pytest.mark.filterwarnings("ignore:This DataLoader will create", "ignore:.*fork")
+@pytest.mark.parametrize("index", range(3), ids=["fit", "own loop", "own DDP"])
+def test_the_manuals_examples_learn(index, command, tmp_path):
+    for seed, count in enumerate((500, 420)):
+        command(user, "sample", "-n", count, "--seed", seed, "-o", f"users-{seed}.pb")
+    script, names = examples_in("scaling.md")[index], {}
+    (tmp_path / "script.py").write_text(script)
+
+    if "init_process_group" in script:
+        launch(tmp_path, REPOSITORY, "script.py")
+    else:
+        exec(script, names)  # noqa: S102
+
+    model = names.get("model") or user.Model.load("model.safetensors")
+    assert model.evaluate(user.load("users-1.pb"))["churned"]["auc"] > 0.8

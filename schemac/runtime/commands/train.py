@@ -34,7 +34,7 @@ def train(context: Context) -> None:
         if is_first:
             context.check_checkpoint([*sources, start, arguments.labels])
         else:
-            LOG.setLevel(logging.WARNING)
+            LOG.setLevel(logging.ERROR)
         options = FitOptions(
             arguments.epochs,
             arguments.batch_size,

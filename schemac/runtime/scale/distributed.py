@@ -1,6 +1,7 @@
 """Training in several processes, through DistributedDataParallel."""
 
 import functools
+import inspect
 import os
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -106,10 +107,12 @@ class Group(Ranks):
     def stepping(
         self, model: nn.Module, networks: Sequence[nn.Module]
     ) -> Iterator[Stepping]:
+        wrap: Any = nn.parallel.DistributedDataParallel
+        # The buffers never change. torch has renamed the option that says so.
+        is_new = "forward_sync_buffers" in inspect.signature(wrap).parameters
+        buffers = {"forward_sync_buffers" if is_new else "broadcast_buffers": False}
         # A rank's minibatch may lack a whole subtree, whose weights then go unused.
-        shared = nn.parallel.DistributedDataParallel(
-            _Through(model), broadcast_buffers=False, find_unused_parameters=True
-        )
+        shared = wrap(_Through(model), find_unused_parameters=True, **buffers)
         anything = [p for p in model.parameters() if p.requires_grad][-1]
 
         def loss_of(step: Step | None, share: float) -> Tensor:
