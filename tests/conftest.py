@@ -20,6 +20,13 @@ from schemac.cli import main
 REPOSITORY = Path(__file__).parents[1]
 
 
+def pytest_configure(config):
+    # Side by side, workers and their subprocesses would fight over the cores.
+    if hasattr(config, "workerinput"):
+        os.environ["OMP_NUM_THREADS"] = "1"
+        torch.set_num_threads(1)
+
+
 class Builder:
     """Compiles schemas that are given as text, and imports the packages."""
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -63,8 +64,11 @@ class BaseDataset(IterableDataset[B]):
         self._batch_size, self._shuffle, self._seed = batch_size, shuffle, seed % 2**64
         self._buffer_bytes = buffer_megabytes * 2**20
         self._rank = _rank() or WHOLE
-        # Shared, so that workers which outlive an epoch see the next one's number.
-        self._epoch = torch.zeros((), dtype=torch.int64).share_memory_()  # type: ignore[no-untyped-call]
+        self._epoch: Any = torch.zeros((), dtype=torch.int64)
+        # So that workers which outlive an epoch see the next one's number. A machine
+        # with no shared memory can have no workers either.
+        with suppress(RuntimeError):
+            self._epoch.share_memory_()
 
     def set_epoch(self, epoch: int) -> None:
         """Call this before each epoch, for another order."""
