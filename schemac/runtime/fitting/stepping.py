@@ -90,7 +90,8 @@ class Stepper:
             reason = str(error).partition("\n")[0]
             note(f"note: training without a recorded graph, as that failed: {reason}")
         else:
-            self._padded = padded
+            # The recording reads tensors that only `work` keeps alive.
+            self._padded, self._work = padded, work
 
     def __call__(self, records: Array) -> Tensor:
         if self._padded is None or not self._padded.fits(records):

@@ -64,11 +64,11 @@ class BaseDataset(IterableDataset[B]):
         self._batch_size, self._shuffle, self._seed = batch_size, shuffle, seed % 2**64
         self._buffer_bytes = buffer_megabytes * 2**20
         self._rank = _rank() or WHOLE
-        self._epoch: Any = torch.zeros((), dtype=torch.int64)
+        self._epoch = torch.zeros((), dtype=torch.int64)
         # So that workers which outlive an epoch see the next one's number. A machine
         # with no shared memory can have no workers either.
         with suppress(RuntimeError):
-            self._epoch.share_memory_()
+            self._epoch.share_memory_()  # type: ignore[no-untyped-call]
 
     def set_epoch(self, epoch: int) -> None:
         """Call this before each epoch, for another order."""
