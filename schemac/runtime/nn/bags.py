@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 from ..arrays import Array
 from ..columns import Column, Lists, Ragged
@@ -18,7 +19,7 @@ from .config import Config
 from .field import FIELD_STD, FieldEncoder, Remark
 from .inputs import Rows
 from .numbers import Number
-from .prepared import Groups, ScalarLists
+from .prepared import Groups, ScalarLists, has_none
 from .product import Layer, Part, Product, Term, dropped
 
 # A list has a constant length if this many have it, and none has another.
@@ -88,9 +89,12 @@ class Holder(FieldEncoder):
 
     def held(self, groups: Groups, children: Tensor) -> Tensor:
         """This field's share of a type's embeddings."""
-        items = (
-            children if len(children) == len(groups.owners) else children[groups.items]
-        )
+        if not isinstance(groups.items, slice):
+            items = children.index_select(0, groups.items)
+        elif len(children) == len(groups.owners):
+            items = children
+        else:
+            items = children[groups.items]
         if not self.stats.is_bounded:
             return items
         lengths: Tensor = items.norm(dim=1, keepdim=True)
@@ -108,8 +112,8 @@ class Child(Holder):
             self.weight.diagonal().add_(1)
 
     def forward(self, groups: Groups, children: Tensor) -> Tensor:
-        absent = self.absent.expand(len(groups.sizes), -1)
-        if not len(groups.owners):
+        absent = self.absent.expand(groups.sizes.shape[0], -1)
+        if has_none(groups.owners):
             return absent
         projected = self.held(groups, children) @ self.weight
         return absent.index_copy(0, groups.owners, projected.to(absent.dtype))
@@ -205,13 +209,13 @@ class Ordered(Bag):
         self.mix = Layer(2 * config.dim + self._PLACE_FEATURES, config)
 
     def arrange(self, items: Tensor, groups: Groups) -> Tensor:
-        index = torch.arange(len(items), device=items.device)
+        index = torch.arange(items.shape[0], device=items.device)
         before = (index - groups.offsets[groups.owners])[:, None]
         after = (groups.offsets[groups.owners + 1] - 1 - index)[:, None]
         steps = torch.arange(8, device=items.device)
         share = before / (before + after).clamp(min=1)
         place = [before == steps, after == steps, before.log1p(), after.log1p(), share]
-        previous = items.roll(1, 0) * (before > 0)
+        previous = F.pad(items, (0, 0, 1, 0))[:-1] * (before > 0)
         context = torch.cat([items, previous, torch.cat(place, 1).to(items.dtype)], 1)
         mixed: Tensor = items + self.mix(context)
         return mixed

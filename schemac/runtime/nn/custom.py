@@ -16,8 +16,8 @@ from ..features.times import instants
 from ..schema import Field
 from ..values import python_values
 from .field import FIELD_STD, FieldEncoder
-from .numbers import Vector
-from .prepared import Device, PreparedColumn, on
+from .numbers import Time, Vector
+from .prepared import Device, PreparedColumn, has_none, on
 
 
 class Given(NamedTuple):
@@ -86,12 +86,10 @@ class Custom(FieldEncoder):
 
     def forward(self, given: Given) -> Tensor:
         absent = self.absent.expand(given.size, -1)
-        if not len(given.rows):
+        if has_none(given.rows):
             return absent
-        vectors, wanted = self.module(self._cast(given)), (
-            len(given.rows),
-            self.config.dim,
-        )
+        vectors = self.module(self._cast(given))
+        wanted = given.rows.shape[0], self.config.dim
         if not torch.is_tensor(vectors) or vectors.shape != wanted:
             got = tuple(vectors.shape) if torch.is_tensor(vectors) else type(vectors)
             raise UsageError(
@@ -99,6 +97,22 @@ class Custom(FieldEncoder):
                 f"(values, Config.dim), here {wanted}, not {got}"
             )
         return absent.index_copy(0, given.rows, vectors.to(absent.dtype) * self.gain)
+
+    def tensor_form(self) -> tuple[str, tuple[int, ...]] | None:
+        """The type and shape of each value; None if the values come as a list."""
+        (replaced,), scalar = self._replaced, self.scalar
+        if isinstance(replaced, Vector):
+            return "float32", (replaced.length,)
+        if isinstance(replaced, Time) or scalar.meaning == "time":
+            return "int64", ()
+        if scalar.meaning not in ("number", "flag"):
+            return None
+        return "int64" if self._is_whole else "float32", ()
+
+    @property
+    def _is_whole(self) -> bool:
+        dtype = self.scalar.dtype
+        return bool(dtype) and not self.scalar.paired and "float" not in str(dtype)
 
     def _cast(self, given: Given) -> Tensor | list[Any]:
         """Floats follow the model's precision."""
@@ -113,8 +127,7 @@ class Custom(FieldEncoder):
             return instants(column, self.scalar, None)
         if meaning not in ("number", "flag"):
             return np.fromiter(python_values(column, self.scalar), object, len(column))
-        is_whole = not self.scalar.paired and "float" not in str(self.scalar.dtype)
-        if isinstance(column, Numbers) and is_whole:
+        if isinstance(column, Numbers) and self._is_whole:
             return column.values.astype(np.int64)
         with np.errstate(over="ignore"):
             return as_floats(column, self.scalar).astype(np.float32)

@@ -44,6 +44,11 @@ def on(device: Device, array: Array) -> Tensor:
     return tensor if device.type == "cpu" else tensor.to(device, non_blocking=True)
 
 
+def has_none(rows: Tensor) -> bool:
+    """Whether work on the rows can be skipped. An exported graph must suit any size."""
+    return not torch.compiler.is_exporting() and not len(rows)
+
+
 class Dense(PreparedColumn):
     """Features or an index for each row: an array, until it is moved to a device."""
 
@@ -146,7 +151,8 @@ class Groups(NamedTuple):
     offsets: Tensor  # (rows + 1,)
     owners: Tensor  # (items,)
     sizes: Tensor  # (rows, 3): the log of the count, whether empty, whether absent
-    # Where the items are in their type's embeddings; or for scalars, their features.
+    # Where the items are in their type's embeddings, as a slice or, in an exported
+    # graph, as indices; or for scalars, their features.
     items: Any
 
     @property

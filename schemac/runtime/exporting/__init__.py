@@ -1,0 +1,1 @@
+"""The network and heads as a file that runs without the package."""
