@@ -118,6 +118,14 @@ def shop(build, tmp_path_factory):
     manual = manual.replace("generated.user", package.__name__).replace(".pb", ".avro")
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(folder)
+        # One trace serves both formats.
+        tracing, traced = runtime(package, "exporting.tracing"), []
+
+        def once(*arguments, trace=tracing.trace):
+            traced[:] = traced or [trace(*arguments)]
+            return traced[0]
+
+        patch.setattr(tracing, "trace", once)
         for line in re.search("```sh\n(.*?)```", manual, re.DOTALL)[1].splitlines():
             patch.setattr(sys, "argv", shlex.split(line)[2:])
             with pytest.raises(SystemExit, match="0"):
