@@ -215,7 +215,15 @@ class Ordered(Bag):
         steps = torch.arange(8, device=items.device)
         share = before / (before + after).clamp(min=1)
         place = [before == steps, after == steps, before.log1p(), after.log1p(), share]
-        previous = F.pad(items, (0, 0, 1, 0))[:-1] * (before > 0)
+        previous = _shifted(items) * (before > 0)
         context = torch.cat([items, previous, torch.cat(place, 1).to(items.dtype)], 1)
         mixed: Tensor = items + self.mix(context)
         return mixed
+
+
+def _shifted(items: Tensor) -> Tensor:
+    """Each row is the one before it; the first is arbitrary."""
+    # Rolling is faster, but asks whether there are any rows.
+    if torch.compiler.is_exporting():
+        return F.pad(items, (0, 0, 1, 0))[:-1]
+    return items.roll(1, 0)
