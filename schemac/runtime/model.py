@@ -18,6 +18,8 @@ from .checkpoints import additions, storing
 from .checkpoints.describing import Parts
 from .errors import UsageError, note
 from .examples.examples import Examples
+from .exporting import writing
+from .exporting.layout import Layout
 from .fitting import guards, schedule
 from .fitting.judging import Epoch
 from .fitting.loop import Loop
@@ -131,6 +133,23 @@ class BaseModel(Calibrated):
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the config, calibration and weights to one safetensors file."""
         storing.save(path, self)
+
+    def export(
+        self, path: str | os.PathLike[str], *, max_depth: int | None = None
+    ) -> dict[str, Any]:
+        """Write the network and heads as a .onnx or .pt2 file, and describe it.
+
+        A recursive schema needs `max_depth`: the levels that the file takes.
+        """
+        layout = Layout(self.network, self._schema, max_depth)
+        return writing.write(path, self._networks(), self.heads, layout)
+
+    def export_inputs(
+        self, data: BaseBatch, *, max_depth: int | None = None
+    ) -> dict[str, Array]:
+        """What the file that `export` writes takes for these examples, by name."""
+        layout = Layout(self.network, self._schema, max_depth)
+        return layout.arrays(self._prepare(self._examples(data), torch.device("cpu")))
 
     @classmethod
     def load(

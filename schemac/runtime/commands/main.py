@@ -12,7 +12,7 @@ from typing import Any
 from ..errors import LOG, DataWarning, UsageError
 from ..model import BaseModel
 from ..reading.reader import Reader
-from . import migration, sample, scoring, train
+from . import export, migration, sample, scoring, train
 from .arguments import build_parser
 from .context import Context, say
 
@@ -21,6 +21,7 @@ _COMMANDS = {
     "train": train.train,
     "evaluate": scoring.evaluate,
     "predict": scoring.predict,
+    "export": export.export,
     "migrate": migration.migrate,
 }
 
