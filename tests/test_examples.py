@@ -15,6 +15,7 @@ import torch
 from schemac.runtime import metrics
 
 from .conftest import container, differ, embed, python, record, rows_of, same
+from .scores import scores_of
 
 SHOP = """
 enum Code { UNSET = 0; OK = 1; ERROR = 2; }
@@ -466,10 +467,10 @@ def test_ndcg_agrees_with_its_definition():
             ]
         )
 
-    assert metrics.ranking(scores, relevance, lists) == pytest.approx(
+    assert scores_of(metrics.Ranking(), scores, relevance, lists) == pytest.approx(
         {"ndcg": mean(99), "ndcg@10": mean(10)}
     )
-    tied = metrics.ranking(np.zeros(2), np.array([1, 0]), np.zeros(2, int))
+    tied = scores_of(metrics.Ranking(), np.zeros(2), np.array([1, 0]), np.zeros(2, int))
     assert tied["ndcg"] == pytest.approx((1 + 1 / np.log2(3)) / 2)
 
 

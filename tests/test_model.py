@@ -14,6 +14,7 @@ from schemac.runtime import metrics
 from schemac.runtime.nn.prepared import Groups
 
 from .conftest import array, differ, embed, python, record, same
+from .scores import scores_of
 
 TIME = 'import "google/protobuf/timestamp.proto";'
 USER = """message Address { string zip = 1; float x = 2; }
@@ -420,4 +421,6 @@ def test_auc_counts_pairs():
     scores, truth = torch.randint(5, (60,)).numpy(), (torch.arange(60) % 3 == 0).numpy()
     pairs = [(a > b) + (a == b) / 2 for a in scores[truth] for b in scores[~truth]]
 
-    assert metrics.auc(scores, truth) == pytest.approx(sum(pairs) / len(pairs))
+    assert scores_of(metrics.Curve(), scores / 4, truth)["auc"] == pytest.approx(
+        sum(pairs) / len(pairs)
+    )

@@ -12,6 +12,7 @@ from schemac.runtime import metrics
 
 from .conftest import record
 from .learning import fitted, sample
+from .scores import scores_of
 
 pytestmark = pytest.mark.filterwarnings("ignore:.* alone gives")
 
@@ -172,7 +173,9 @@ def test_binary_scores_follow_their_definitions():
         "calibration_error": calibration_error(chances, truth),
     }
 
-    scores = metrics.classification(np.stack([1 - chances, chances], 1), truth + 0)
+    scores = scores_of(
+        metrics.Classification(2), np.stack([1 - chances, chances], 1), truth + 0
+    )
 
     assert {name: scores[name] for name in expected} == pytest.approx(expected)
 
@@ -191,17 +194,22 @@ def test_multi_class_scores_follow_their_definitions():
         ),
     }
 
-    scores = metrics.classification(probabilities, classes)
+    scores = scores_of(metrics.Classification(5), probabilities, classes)
 
     assert {name: scores[name] for name in expected} == pytest.approx(expected)
 
 
 def test_a_score_that_is_undefined_is_none():
-    scores = metrics.classification(np.array([[1.0, 0.0]] * 3), np.zeros(3, int))
+    scores = scores_of(
+        metrics.Classification(2), np.array([[1.0, 0.0]] * 3), np.zeros(3, int)
+    )
 
     undefined = [name for name, value in scores.items() if value is None]
     assert undefined == ["auc", "average_precision", "f1"]
-    assert metrics.regression(np.arange(3.0), np.ones(3))["r2"] is None
+    assert scores_of(metrics.Regression(), np.arange(3.0), np.ones(3))["r2"] is None
     assert (
-        metrics.regression(np.array([0.0, 1.0]), np.array([0.0, 4.0]))["r2"] == -1 / 8
+        scores_of(metrics.Regression(), np.array([0.0, 1.0]), np.array([0.0, 4.0]))[
+            "r2"
+        ]
+        == -1 / 8
     )

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Self
 
@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from . import assembly, inference, preparing, remarks, scoring, visible
+from . import assembly, evaluation, inference, preparing, remarks, scoring, visible
 from .arrays import Array
 from .batch import BaseBatch
 from .checkpoints import additions, storing
@@ -125,10 +125,15 @@ class BaseModel(Calibrated):
         """One row for each example: each target's value and class probabilities."""
         return self._rows(data, self._identities(self._examples(data)))
 
-    def evaluate(self, data: BaseBatch) -> dict[str, dict[str, Any]]:
-        """Each target's scores, with those of a "baseline" that ignores the example."""
-        guards.require_labels(self._heads(), self._examples(data), "the data")
-        return scoring.report(self._heads(), self._infer(data), self._examples(data))
+    def evaluate(
+        self, data: BaseBatch | Iterable[BaseBatch]
+    ) -> dict[str, dict[str, Any]]:
+        """Each target's scores, with those of a "baseline" that ignores the example.
+
+        Batches, such as `stream` gives, are scored as one, in bounded memory.
+        """
+        batches = [data] if isinstance(data, BaseBatch) else data
+        return evaluation.report(self._heads(), batches, self._examples, self._infer)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the config, calibration and weights to one safetensors file."""

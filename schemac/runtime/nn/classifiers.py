@@ -122,8 +122,8 @@ class MultiClass(Classifier):
         shares: Array = self.stats.shares / self.stats.shares.sum()
         return shares
 
-    def scores(self, estimates: Array, labels: Array) -> metrics.Scores:
-        return metrics.classification(estimates, labels)
+    def scorer(self) -> metrics.Scorer:
+        return metrics.Classification(len(self.classes))
 
     def predictions(self, estimates: Array) -> dict[str, list[Any]]:
         return {
@@ -162,10 +162,8 @@ class MultiLabel(Classifier):
     def baseline(self) -> Array:
         return self.stats.shares
 
-    def scores(self, estimates: Array, labels: Array) -> metrics.Scores:
-        if labels[:, -1].any():
-            return metrics.multi_label(np.pad(estimates, [(0, 0), (0, 1)]), labels)
-        return metrics.multi_label(estimates, labels[:, :-1])
+    def scorer(self) -> metrics.Scorer:
+        return metrics.MultiLabel()
 
     def predictions(self, estimates: Array) -> dict[str, list[Any]]:
         chosen = [np.flatnonzero(row > 0.5) for row in estimates]

@@ -111,7 +111,8 @@ class Head(Calibrated, ABC):
         """The estimate of a model that knows only the calibration's labels."""
 
     @abstractmethod
-    def scores(self, estimates: Array, labels: Array) -> metrics.Scores: ...
+    def scorer(self) -> metrics.Scorer:
+        """What scores estimates against labels, over any number of batches."""
 
     @abstractmethod
     def predictions(self, estimates: Array) -> dict[str, list[Any]]:
@@ -170,8 +171,8 @@ class Binary(Head):
     def baseline(self) -> Array:
         return np.concatenate([1 - self.stats, self.stats])
 
-    def scores(self, estimates: Array, labels: Array) -> metrics.Scores:
-        return metrics.classification(estimates, labels)
+    def scorer(self) -> metrics.Scorer:
+        return metrics.Classification(2)
 
     def relevance(self, estimates: Array) -> Array:
         return estimates[:, 1]
@@ -225,8 +226,8 @@ class Regression(Head):
     def baseline(self) -> Array:
         return np.asarray(self.stats[0])
 
-    def scores(self, estimates: Array, labels: Array) -> metrics.Scores:
-        return metrics.regression(estimates, labels)
+    def scorer(self) -> metrics.Scorer:
+        return metrics.Regression()
 
     def relevance(self, estimates: Array) -> Array:
         return estimates
