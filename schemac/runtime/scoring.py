@@ -1,22 +1,30 @@
-"""From a model's outputs to what `predict` and `evaluate` return."""
+"""From a model's outputs to the columns of what `predict` returns."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from . import metrics
 from .arrays import Array
 from .columns import Map
 from .examples.display import path_values
-from .examples.examples import Examples
+from .examples.examples import Examples, Fact
 from .nn.heads import Head
-from .paths import spell
-from .schema import Schema
+from .paths import Path, spell
+from .schema import Field, Schema
 from .values import json_value
 
-# Gains of 2^r - 1 make sense for grades of relevance, not for any number.
-_HIGHEST_RELEVANCE = 31
+
+class Copied(NamedTuple):
+    """A column that repeats a field of the record."""
+
+    path: Path[Field]
+    # The events of a group share their key, so it is given once.
+    is_key: bool = False
+
+
+# What a column that is no prediction holds.
+Source = Fact | Copied
 
 
 def predictions(
@@ -30,29 +38,40 @@ def predictions(
 
 def identities(examples: Examples, key: str | None) -> dict[str, list[Any]]:
     """The columns that say which example a row is about, where its place does not."""
-    forest, facts = examples.forest, examples.facts
-    columns: dict[str, list[Any]] = {}
-    if not forest.is_grouped and (examples.filtered or "item" in facts):
-        columns["record"] = facts["record"].tolist()
+    sources = identity_sources(examples, key)
+    return {name: json_value(values_of(s, examples)) for name, s in sources.items()}
+
+
+def identity_sources(examples: Examples, key: str | None) -> dict[str, Source]:
+    schema, facts = examples.forest.schema, examples.facts
+    sources: dict[str, Source] = {}
+    if not examples.forest.is_grouped and (examples.filtered or "item" in facts):
+        sources["record"] = "record"
     if "item" in facts:
-        columns["item"] = facts["item"].tolist()
+        sources["item"] = "item"
         if facts["items"].shape[1] > 1:
-            columns["item_path"] = facts["items"].tolist()
-        for each in _map_keys(forest.schema):
-            columns[each] = json_value(path_values(forest, forest.schema.find(each)))
-    grouping = forest.schema.grouping
+            sources["item_path"] = "items"
+        sources |= {each: Copied(schema.find(each)) for each in _map_keys(schema)}
+    grouping = schema.grouping
     for each in filter(None, (grouping.key if grouping else None, examples.key or key)):
-        values = path_values(forest, forest.schema.find(each))
-        if forest.is_grouped:
-            values = [next((v for v in own if v is not None), None) for own in values]
-        columns[each] = json_value(values)
+        sources[each] = Copied(schema.find(each), is_key=True)
     if "cutoff" in facts:
-        times = facts["cutoff"].astype("datetime64[ns]")
-        is_whole = not (facts["cutoff"] % 10**9).any()
-        columns["cutoff"] = np.datetime_as_string(
-            times, "s" if is_whole else "ns", "UTC"
-        ).tolist()
-    return columns
+        sources["cutoff"] = "cutoff"
+    return sources
+
+
+def values_of(source: Source, examples: Examples) -> list[Any]:
+    """One for each example, as `to_records` has them; a cutoff is in ISO 8601."""
+    if isinstance(source, Copied):
+        values = path_values(examples.forest, source.path)
+        if source.is_key and examples.forest.is_grouped:
+            return [next((v for v in own if v is not None), None) for own in values]
+        return values
+    fact = examples.facts[source]
+    if source == "cutoff":
+        times, is_whole = fact.astype("datetime64[ns]"), not (fact % 10**9).any()
+        fact = np.datetime_as_string(times, "s" if is_whole else "ns", "UTC")
+    return list(fact.tolist())
 
 
 def _map_keys(schema: Schema) -> list[str]:
@@ -63,24 +82,3 @@ def _map_keys(schema: Schema) -> list[str]:
         for count, step in enumerate(steps, 1)
         if step.field.column is Map and step.key is None
     ]
-
-
-def report(
-    heads: Sequence[Head], outputs: Mapping[str, Array], examples: Examples
-) -> dict[str, dict[str, Any]]:
-    result = {}
-    for head in heads:
-        records, labels = head.labels(examples)
-        estimates = head.estimates(outputs[head.name])[records]
-        baseline = np.broadcast_to(head.baseline(), estimates.shape)
-        own, trivial = (head.scores(each, labels) for each in (estimates, baseline))
-        relevance = head.relevance(estimates)
-        is_graded = 0 <= labels.min() <= labels.max() <= _HIGHEST_RELEVANCE
-        if "items" in examples.facts and relevance is not None and is_graded:
-            facts = examples.facts
-            places = np.column_stack([facts["record"], facts["items"][:, :-1]])
-            lists = np.unique(places[records], axis=0, return_inverse=True)[1].ravel()
-            own |= metrics.ranking(relevance, labels, lists)
-            trivial |= metrics.ranking(np.zeros(len(labels)), labels, lists)
-        result[head.name] = {"records": len(records), **own, "baseline": trivial}
-    return result

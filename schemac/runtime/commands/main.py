@@ -22,6 +22,7 @@ _COMMANDS = {
     "evaluate": scoring.evaluate,
     "predict": scoring.predict,
     "export": export.export,
+    "embed": scoring.embed,
     "migrate": migration.migrate,
 }
 

@@ -1,20 +1,13 @@
-"""Writing a command's results: rows of predictions, and tables of scores."""
+"""Where a command's results go, and the table of scores."""
 
-import csv
 import gzip
 import io
-import json
 import sys
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
-from typing import Any, BinaryIO, cast
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import closing, contextmanager
+from typing import Any, BinaryIO
 
 from ..atomic import replacing
-
-# A row's key, and for probabilities also the class.
-Heading = tuple[str, str | None]
-# A spreadsheet runs a cell that starts with one of these as a formula.
-_FORMULA_STARTS = tuple("=+-@\t\r\n\uff1d\uff0b\uff0d\uff20")
 
 
 def has_suffix(path: str, *suffixes: str) -> bool:
@@ -27,42 +20,44 @@ def open_output(path: str) -> Iterator[BinaryIO]:
         yield sys.stdout.buffer
         sys.stdout.buffer.flush()
         return
-    with ExitStack() as stack:
-        stream = stack.enter_context(replacing(path))
+    with replacing(path) as stream:
         if path.lower().endswith(".gz"):
-            packed = gzip.GzipFile("", "wb", fileobj=stream, mtime=0)
-            stream = cast(BinaryIO, stack.enter_context(packed))
-        yield stream
+            with finishing(stream, _compressed) as packed:
+                yield packed
+        else:
+            yield stream
 
 
-def write_json_lines(rows: Iterable[Mapping[str, Any]], stream: BinaryIO) -> None:
-    lines = (json.dumps(row, ensure_ascii=False) for row in rows)
-    stream.writelines(f"{line}\n".encode() for line in lines)
+def _compressed(stream: BinaryIO) -> gzip.GzipFile:
+    return gzip.GzipFile("", "wb", fileobj=stream, mtime=0)
 
 
-def write_csv(
-    rows: Iterable[Mapping[str, Any]],
-    columns: Sequence[Heading],
-    stream: BinaryIO,
-) -> None:
-    text = io.TextIOWrapper(stream, "utf-8", newline="")
-    writer = csv.writer(text)
-    writer.writerow(
-        _cell(key if part is None else f"{key}.{part}") for key, part in columns
-    )
-    for row in rows:
-        writer.writerow(
-            _cell(row.get(key) if part is None else (row.get(key) or {}).get(part))
-            for key, part in columns
-        )
-    text.detach()
+@contextmanager
+def finishing(stream: BinaryIO, wrap: Callable[[Any], Any]) -> Iterator[Any]:
+    """A writer over `stream`, whose footer is written only if the block succeeds.
+
+    A pipe cannot be taken back, and a footer would make a part look like the whole.
+    """
+    valve = _Valve(stream)
+    with closing(wrap(valve)) as writer:
+        try:
+            yield writer
+        except BaseException:
+            valve.is_shut = True
+            raise
 
 
-def _cell(value: Any) -> str:
-    if isinstance(value, str):
-        risky = value.lstrip(" ").startswith(_FORMULA_STARTS)
-        return f"'{value}" if risky else value
-    return "" if value is None else json.dumps(value, ensure_ascii=False)
+class _Valve(io.BufferedIOBase):
+    """Passes bytes on until it is shut. Closing it leaves its stream open."""
+
+    def __init__(self, stream: BinaryIO) -> None:
+        self._stream, self.is_shut = stream, False
+
+    def writable(self) -> bool:
+        return True
+
+    def write(self, data: Any, /) -> int:
+        return len(data) if self.is_shut else self._stream.write(data)
 
 
 def score_table(report: Mapping[str, Mapping[str, Any]]) -> str:
