@@ -1,5 +1,7 @@
 """A model's outputs for any number of examples, in bounded memory."""
 
+import threading
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
@@ -17,6 +19,9 @@ Outputs = dict[str, Array]
 
 # Examples are featurised, and go through the network, this many at a time.
 _PREPARED_AT_ONCE, _EMBEDDED_AT_ONCE = 2048, 512
+# The networks that were taken out of training mode, and how many calls rely on that.
+_BORROWERS: Counter[nn.Module] = Counter()
+_LOCK = threading.Lock()
 
 
 def through(heads: nn.ModuleList, embedding: Tensor) -> dict[str, Tensor]:
@@ -52,9 +57,15 @@ def _by_torch(
 
 @contextmanager
 def _evaluating(networks: Sequence[nn.Module]) -> Iterator[None]:
-    training = [each.eval() for each in networks if each.training]
+    """Of calls that overlap, only the last puts a network back in training mode."""
+    with _LOCK:
+        borrowed = [e.eval() for e in networks if e.training or e in _BORROWERS]
+        _BORROWERS.update(borrowed)
     try:
         yield
     finally:
-        for each in training:
-            each.train()
+        with _LOCK:
+            _BORROWERS.subtract(borrowed)
+            for each in borrowed:
+                if not _BORROWERS[each]:
+                    del _BORROWERS[each.train()]
