@@ -1,7 +1,7 @@
 """Score a Kafka topic of User records, and print a line of JSON for each message.
 
     python -m examples.score_kafka users -m model.safetensors \\
-        --brokers HOST:9092 [--avro --registry URL]
+        --brokers HOST:9092 [--registry URL] [--avro]
 """
 
 import argparse
@@ -12,7 +12,6 @@ from typing import Any
 
 from confluent_kafka import Consumer, KafkaException
 from confluent_kafka.schema_registry import SchemaRegistryClient
-from confluent_kafka.schema_registry.error import SchemaRegistryError
 
 from generated import user, user_avro
 
@@ -32,7 +31,7 @@ class Scorer:
         batch = self.package.load(
             values,
             format="confluent",
-            writer_schema=self.writer_schema if self.registry else None,
+            writer_schema=self.registry,
             on_error="skip",
             # Or a message of another type would fail its whole batch.
             allow_unknown_fields=True,
@@ -42,15 +41,6 @@ class Scorer:
             errors = [{"error": skipped.error.reason}] * skipped.count
             rows[skipped.index : skipped.index] = errors
         return rows
-
-    def writer_schema(self, identifier: int) -> Any:
-        try:
-            return self.registry.get_schema(identifier)
-        except SchemaRegistryError as error:
-            # An unknown id is the message's fault. An outage is not, and must stop us.
-            if error.http_status_code == 404:
-                return None
-            raise
 
 
 def scored(consumer: Any, score: Callable[[Values], list[Row]]) -> Iterator[Row]:
@@ -75,12 +65,11 @@ def main() -> None:
     parser.add_argument("--brokers", required=True)
     parser.add_argument("--group", default="score-users")
     parser.add_argument("--avro", action="store_true", help="default: Protobuf")
-    parser.add_argument("--registry", metavar="URL", help="for Avro writers' schemas")
+    parser.add_argument("--registry", metavar="URL", help="for the writers' schemas")
     arguments = parser.parse_args()
 
-    # Protobuf is read by field numbers, and needs no writer's schema.
     registry = None
-    if arguments.avro and arguments.registry:
+    if arguments.registry:
         registry = SchemaRegistryClient.new_client({"url": arguments.registry})
     score = Scorer(user_avro if arguments.avro else user, arguments.model, registry)
     # The rows report these, and Python would remember each different warning.

@@ -61,7 +61,6 @@ def test_threads_score_as_one_does(topics, package, frequent_switches):
     values = [*topic.values, None, topic.values[0][:-3]]
     # The largest go through torch, and the others through the stand-ins.
     requests = [(values[n:] + values * 3)[: (1, 3, 20, 1, 300)[n % 5]] for n in range(92, 122)]  # fmt: skip
-    registry = topic.registry if package is user_avro else None
     shared, own = (
         score_kafka.Scorer(package, topic.checkpoint, registry) for _ in "ab"
     )

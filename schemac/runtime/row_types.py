@@ -11,7 +11,7 @@ import numpy as np
 
 from .columns import Map, One
 from .errors import UsageError
-from .examples.display import _stands_once
+from .examples.display import stands_once
 from .nn.classifiers import Classifier, MultiLabel
 from .nn.heads import Binary, Head
 from .paths import Route
@@ -95,9 +95,7 @@ class RowTypes:
         if self._forest.is_grouped:
             return kind if source.is_key else self._list(kind)
         start, *more = dict.fromkeys(each.start for each in routes)
-        is_single = start is None or (
-            not more and _stands_once(self._forest, routes[0])
-        )
+        is_single = start is None or (not more and stands_once(self._forest, routes[0]))
         return kind if is_single else self._list(kind)
 
     def _route(self, route: Route[Field]) -> _Kind:

@@ -28,7 +28,7 @@ def path_values(forest: Forest, path: Path[Field]) -> list[Any]:
     if routes[0].start is None and not forest.is_grouped:
         return [own[0] for own in parts[0]]
     joined = [list(itertools.chain(*own)) for own in zip(*parts, strict=True)]
-    if len(parts) == 1 and not forest.is_grouped and _stands_once(forest, routes[0]):
+    if len(parts) == 1 and not forest.is_grouped and stands_once(forest, routes[0]):
         return [own[0] if own else None for own in joined]
     return joined
 
@@ -44,7 +44,7 @@ def _from_one_start(forest: Forest, routes: Sequence[Route[Field]]) -> list[Any]
     return split(values, offsets_of(counts).tolist())
 
 
-def _stands_once(forest: Forest, route: Route[Field]) -> bool:
+def stands_once(forest: Forest, route: Route[Field]) -> bool:
     """Whether an example can have only one row of the route's type."""
     schema, type_ = forest.schema, route.start
     single = {each.field for each in schema.item.steps} if schema.item else set()

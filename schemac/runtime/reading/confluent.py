@@ -1,6 +1,7 @@
 """Confluent's Kafka framing: a zero byte, a schema id, then the record."""
 
 from collections.abc import Mapping
+from http import HTTPStatus
 from typing import Any
 
 from ..errors import DataError, UsageError, shown
@@ -32,7 +33,11 @@ def writer_schema(identifier: int, notes: Notes) -> Any:
             schema = hook.get_schema(identifier)
         else:
             schema = hook(identifier)
-    except LookupError:
+    except Exception as error:
+        # An unknown id is the record's fault. A registry that is down is not.
+        is_unknown = getattr(error, "http_status_code", None) == HTTPStatus.NOT_FOUND
+        if not (is_unknown or isinstance(error, LookupError)):
+            raise
         schema = None
     if schema is None:
         raise DataError(f"no writer schema is known for id {identifier}", offset=1)

@@ -1,5 +1,6 @@
 """Checking that a Confluent frame holds this package's message, and no other."""
 
+import base64
 import contextlib
 import re
 from collections.abc import Iterator, Sequence
@@ -59,7 +60,11 @@ def message_indexes(frame: bytes) -> tuple[Indexes, int]:
 def _message_names(schema: Any) -> dict[Indexes, str]:
     """The messages of a `.proto` text or a file descriptor, by their indexes."""
     if isinstance(schema, str):
-        return dict(_declared_in(schema))
+        try:
+            # Confluent's serializers register a descriptor in this form.
+            schema = base64.b64decode(schema, validate=True)
+        except ValueError:
+            return dict(_declared_in(schema))
     serialized = getattr(schema, "serialized_pb", schema)
     if isinstance(serialized, bytes):
         with contextlib.suppress(DecodeError):
