@@ -11,8 +11,9 @@ import tempfile
 import time
 from pathlib import Path
 
+from schemac.cli import main as schemac
+
 from . import shapes
-from .packages import compile_and_import
 
 _PART = 20_000
 
@@ -35,8 +36,20 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         shape = shapes.write("shop", folder, _PART, seed=0)
-        options = shape.proto_schema, "--target", shapes.TARGET
-        package = compile_and_import(folder / "generated", *options).__name__
+        # Not imported here, as a child's peak starts from its parent's size.
+        schemac(
+            [
+                "compile",
+                str(shape.proto_schema),
+                "--target",
+                shapes.TARGET,
+                "--name",
+                "shop",
+                "-o",
+                str(folder / "compiled"),
+            ]
+        )
+        package = "compiled.shop"
         part, model = shape.delimited.read_bytes(), "model.safetensors"
         commands = {
             "train": ("-o", model, "--epochs", 1, "--quiet"),

@@ -62,7 +62,7 @@ def test_threads_score_as_one_does(topics, package, frequent_switches):
     # The largest go through torch, and the others through the stand-ins.
     requests = [(values[n:] + values * 3)[: (1, 3, 20, 1, 300)[n % 5]] for n in range(92, 122)]  # fmt: skip
     shared, own = (
-        score_kafka.Scorer(package, topic.checkpoint, registry) for _ in "ab"
+        score_kafka.Scorer(package, topic.checkpoint, topic.registry) for _ in "ab"
     )
 
     with ThreadPoolExecutor(6) as pool:
@@ -157,7 +157,7 @@ def test_the_kafka_example(topics, package, monkeypatch, capsys):
     first, second, third = topic.values[:3]
     poison = [b"not framed", first[:-3], b"\0\0\0\x09\x09\x02\x7e"]
     consumer = FakeConsumer([None, first, *poison, second], [], [None], [third])
-    flags = ["--avro", "--registry=mock://users"] * (package is user_avro)
+    flags = ["--registry=mock://users", *["--avro"] * (package is user_avro)]
     arguments = ["-", "users", "-m", topic.checkpoint, "--brokers=unused", *flags]
     monkeypatch.setattr(sys, "argv", arguments)
     monkeypatch.setattr(score_kafka, "Consumer", lambda config: consumer)
