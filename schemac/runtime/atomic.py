@@ -8,10 +8,16 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
+from . import remote
+
 
 @contextmanager
 def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
     """Open a file that takes the place of `path` once the block ends without error."""
+    if remote.is_url(path):
+        with remote.uploading(os.fspath(path)) as upload:
+            yield upload
+        return
     if Path(path).exists() and not Path(path).is_file():
         # A pipe or a device must be written to, not replaced.
         with open(path, "wb") as stream:

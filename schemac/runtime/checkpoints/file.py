@@ -6,6 +6,8 @@ the schema and the targets that the weights were made for.
 
 import json
 import os
+import shutil
+import tempfile
 from collections.abc import Mapping
 from typing import Any
 
@@ -13,6 +15,7 @@ import safetensors
 import safetensors.torch
 from torch import Tensor
 
+from .. import remote
 from ..atomic import replacing
 from ..errors import CheckpointError
 
@@ -36,10 +39,24 @@ def write(
 
 
 def read(path: str | os.PathLike[str]) -> tuple[dict[str, Any], dict[str, Tensor]]:
-    if not os.path.isfile(path):
+    if not remote.is_url(path):
+        return _read(os.fspath(path), os.fspath(path))
+    # safetensors gives the metadata only of a file.
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        copy = os.path.join(folder, "checkpoint")
+        try:
+            with remote.open_url(os.fspath(path)) as source, open(copy, "xb") as target:
+                shutil.copyfileobj(source, target)
+        except OSError as error:
+            raise CheckpointError(f"{path}: {error.strerror}") from None
+        return _read(copy, os.fspath(path))
+
+
+def _read(local: str, path: str) -> tuple[dict[str, Any], dict[str, Tensor]]:
+    if not os.path.isfile(local):
         raise CheckpointError(f"{path}: no such file")
     try:
-        with safetensors.safe_open(path, "pt") as file:
+        with safetensors.safe_open(local, "pt") as file:
             entry = (file.metadata() or {}).get(_KEY)
             names = file.keys()
             tensors = {name: file.get_tensor(name) for name in names}

@@ -11,6 +11,7 @@ from typing import Any
 
 import torch
 
+from .. import remote
 from ..batch import BaseBatch
 from ..errors import UsageError
 from ..model import BaseModel
@@ -81,11 +82,19 @@ class Context:
         """Find out now, rather than after the work, that the output will not do."""
         if self.arguments.output == "-":
             return
-        path = Path(self.arguments.output)
+        output = self.arguments.output
+        files = [file for each in inputs if each for file in find_files(each)]
+        if remote.is_url(output):
+            if output in files:
+                raise UsageError(
+                    f"{output}: the output would replace one of the inputs"
+                )
+            remote.check_writable(output)
+            return
+        path = Path(output)
         if path.is_dir():
             raise UsageError(f"{path}: this is a folder; name a file")
-        files = [file for each in inputs if each for file in find_files(each)]
-        files = [file for file in files if file != STANDARD_INPUT]
+        files = [f for f in files if f != STANDARD_INPUT and not remote.is_url(f)]
         if path.is_file() and any(path.samefile(file) for file in files):
             raise UsageError(f"{path}: the output would replace one of the inputs")
         folder = next(each for each in path.absolute().parents if each.exists())

@@ -12,7 +12,7 @@ from contextlib import suppress
 from ..dependencies import optional
 from ..errors import DataError, did_you_mean, shown, warn
 from ..reading.encodings import encoding_of
-from ..reading.files import open_source
+from ..reading.files import PARQUET, open_source
 from ..reading.options import Limits
 from ..scalars import NANOSECONDS
 from ..values import json_value
@@ -32,7 +32,7 @@ def read_table(
         data = b"".join(iter(source.read, b""))
         try:
             source.check()
-            if data.startswith(b"PAR1"):
+            if data.startswith(PARQUET):
                 return _read_parquet(source.name, data, wanted)
             if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
                 raise DataError("this is a spreadsheet's own format; save it as CSV")

@@ -192,7 +192,7 @@ class Lot:
             if field.column is Map and field.child:
                 entries = columns[field.index]
                 keys = columns[field.child.fields[0].index]
-                columns[field.index] = kept = _without_repeated_keys(entries, keys)
+                columns[field.index] = kept = without_repeated_keys(entries, keys)
                 links -= len(entries.rows) - len(kept.rows)
 
         sizes, roots = self._sizes[: len(schema.types)], join(self._roots)
@@ -218,7 +218,7 @@ def _column(recipe: _Recipe, arrays: Iterator[Array]) -> Any:
     return column
 
 
-def _without_repeated_keys(entries: AnyLinks, keys: Column) -> AnyLinks:
+def without_repeated_keys(entries: AnyLinks, keys: Column) -> AnyLinks:
     """Of a map's entries with the same key, keep the last."""
     if entries.lengths.max(initial=0) < 2:
         return entries

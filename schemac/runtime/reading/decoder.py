@@ -51,6 +51,19 @@ class Fault(NamedTuple):
     index_in_chunk: int = 0
 
 
+class Converted(NamedTuple):
+    """Records that came as columns, and so needed no kernel."""
+
+    forest: Forest
+    # Which of the records are in the forest.
+    is_good: Array
+    faults: list[Fault]
+
+    @property
+    def records(self) -> int:
+        return len(self.is_good)
+
+
 class Segment(NamedTuple):
     """One record's bytes, or an Avro block of several."""
 
@@ -157,6 +170,10 @@ class Run:
     faults: list[Fault] = field(default_factory=list)
     # The good records, if they were asked for and no fault stands in the way.
     tape: Measured | None = None
+
+    @property
+    def is_good(self) -> Array:
+        return self.roots >= 0
 
 
 class Decoder(ABC):

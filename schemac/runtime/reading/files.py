@@ -1,16 +1,21 @@
 """Finding input files, and reading their bytes through any compression."""
 
+import fnmatch
+import functools
 import glob
 import gzip
 import os
 import re
+import shutil
 import sys
+import tempfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 
+from .. import remote
 from ..errors import DataError, did_you_mean
 from .options import Limits, ReadOptions, over_limit
 
@@ -20,6 +25,7 @@ else:
     from backports import zstd
 
 __all__ = [
+    "PARQUET",
     "Source",
     "find_files",
     "open_source",
@@ -29,6 +35,10 @@ __all__ = [
 ]
 
 STANDARD_INPUT = "-"
+PARQUET = b"PAR1"
+# As in Hadoop and Spark, whose _SUCCESS and .crc files hold no records.
+_HIDDEN = (".", "_")
+_TABLE_LOGS = {"_delta_log": "Delta Lake", ".hoodie": "Hudi"}
 _PIECE = 1 << 20
 _MOST_EXPANSION = 500
 _GZIP, _ZSTD = b"\x1f\x8b\x08", b"\x28\xb5\x2f\xfd"
@@ -42,10 +52,16 @@ _OTHER_COMPRESSION = {
 
 def find_files(pattern: str | os.PathLike[str]) -> list[str]:
     """The files that a path, folder or glob stands for, in sorted order."""
+    if isinstance(pattern, remote.Listed):
+        return [pattern]
+    if remote.is_url(pattern):
+        return _find_remote(os.fspath(pattern))
     path = os.path.expanduser(pattern)
     if path == STANDARD_INPUT:
         return [path]
-    matches = [path] if os.path.exists(path) else glob.glob(path, recursive=True)
+    matches = [path]
+    if not os.path.exists(path):
+        matches = _visible(glob.glob(path, recursive=True), path)
     files = [file for match in sorted(matches) for file in _files_in(match)]
     if files:
         return list(dict.fromkeys(files))
@@ -59,16 +75,60 @@ def _files_in(path: str) -> Iterator[str]:
     if not os.path.isdir(path):
         yield path
         return
-    for name in sorted(os.listdir(path)):
-        # As in Hadoop and Spark, whose _SUCCESS and .crc files hold no records.
-        if not name.startswith((".", "_")):
+    names = sorted(os.listdir(path))
+    _refuse_versioned(names, path)
+    for name in names:
+        if not name.startswith(_HIDDEN):
             yield from _files_in(os.path.join(path, name))
+
+
+def _find_remote(url: str) -> list[str]:
+    try:
+        listed = remote.list_files(url)
+    except OSError as error:
+        raise DataError(str(error.strerror), url) from None
+    is_glob = glob.has_magic(url)
+    if not is_glob:
+        inside = (each[len(url) :].split("/") for each in listed)
+        _refuse_versioned({name for names in inside for name in names}, url)
+    if files := _visible(listed, url):
+        return files
+    raise DataError("no file matches" if is_glob else "no files here", url)
+
+
+def _visible(paths: Iterable[str], pattern: str) -> list[str]:
+    """Those with no hidden name on their way, but for one that the pattern spells."""
+    spelled = [each for each in _names_in(pattern) if each.startswith(_HIDDEN)]
+    return [
+        path
+        for path in paths
+        if all(
+            any(name == each or fnmatch.fnmatchcase(name, each) for each in spelled)
+            for name in _names_in(path)
+            if name.startswith(_HIDDEN)
+        )
+    ]
+
+
+def _names_in(path: str) -> list[str]:
+    return path.replace(os.sep, "/").split("/")
+
+
+def _refuse_versioned(names: Iterable[str], folder: str) -> None:
+    for name in _TABLE_LOGS.keys() & names:
+        raise DataError(
+            f"this holds a {_TABLE_LOGS[name]} table, whose files may have deleted and "
+            "outdated rows; read it with its own library, and load the Arrow batches",
+            folder,
+        )
 
 
 def size_of(file: str | IO[bytes]) -> int:
     """A guess at a file's size; 0 where there is none."""
     try:
-        return os.path.getsize(file) if isinstance(file, str) else 0
+        if not isinstance(file, str):
+            return 0
+        return remote.size_of(file) if remote.is_url(file) else os.path.getsize(file)
     except OSError:
         return 0
 
@@ -120,6 +180,22 @@ class Source:
         self.check()
         return data
 
+    @contextmanager
+    def seekable(self) -> Iterator[str | IO[bytes]]:
+        """All of an unconsumed source, for reading in any order: a path, or a file."""
+        stream = self._stream
+        if self._can_reread:
+            yield self.name
+        elif _can_seek(stream) and stream.tell() == len(self._buffer):
+            yield stream
+        else:
+            with tempfile.TemporaryFile() as copy:
+                shutil.copyfileobj(self, copy)
+                if self._failure:
+                    self._failure.source = self.name
+                self.check()
+                yield copy
+
     def check(self) -> None:
         if self._failure:
             raise self._failure
@@ -167,10 +243,15 @@ class Source:
             return b""
         except (OSError, zlib.error, zstd.ZstdError) as error:
             # Never skipped: a checksum fails only after the bad bytes were handed on.
-            raise DataError(f"the file is unreadable ({error})", self.name) from None
+            detail = getattr(error, "strerror", None) or error
+            raise DataError(f"the file is unreadable ({detail})", self.name) from None
         if isinstance(piece, str):
             raise DataError("open the file in binary mode", self.name)
         return piece
+
+
+def _can_seek(stream: Any) -> bool:
+    return hasattr(stream, "seekable") and bool(stream.seekable())
 
 
 class _Expanding:
@@ -205,12 +286,17 @@ def open_source(file: str | IO[bytes], limits: Limits) -> Iterator[Source]:
     elif not isinstance(file, str):
         yield _unpack(Source(str(getattr(file, "name", "input")), file), limits)
     else:
+        is_url = remote.is_url(file)
+        opener: Any = remote.open_url if is_url else functools.partial(open, mode="rb")
         try:
-            stream = open(file, "rb")  # noqa: SIM115
+            stream = opener(file)
         except OSError as error:
-            raise DataError(str(error.strerror).lower(), file) from None
+            reason = str(error.strerror)
+            raise DataError(reason if is_url else reason.lower(), file) from None
         with stream:
-            yield _unpack(Source(file, stream, os.path.isfile(file)), limits)
+            yield _unpack(
+                Source(file, stream, not is_url and os.path.isfile(file)), limits
+            )
 
 
 def _unpack(source: Source, limits: Limits) -> Source:

@@ -5,11 +5,12 @@ from collections.abc import Iterable, Iterator
 from ..arrays import Array, join
 from ..batch import Skipped
 from ..examples.examples import Examples
+from ..forest import Forest
 from .dealer import Lot, Measured
 from .decoder import CHUNK_BYTES
 
-# A tape, and the position of each of its records in the input.
-Numbered = tuple[Measured, Array]
+# A tape or finished columns, and the position of each of its records in the input.
+Numbered = tuple[Measured | Forest, Array]
 # Without a size to go by, a lot has room for as much as came before, up to this.
 _MOST_BYTES_GUESSED = 16 * CHUNK_BYTES
 # One odd chunk must not claim more than this for each byte of the input.
@@ -18,7 +19,12 @@ _MOST_EXPANSION = 8
 
 def apart(tapes: Iterable[Numbered | Skipped]) -> Iterator[Examples | Skipped]:
     for each in tapes:
-        yield each if isinstance(each, Skipped) else _examples(Lot(each[0]), [each[1]])
+        if isinstance(each, Skipped):
+            yield each
+            continue
+        held, records = each
+        forest = held if isinstance(held, Forest) else Lot(held).forest()
+        yield Examples(forest, {"record": records})
 
 
 def gathered(
@@ -32,6 +38,12 @@ def gathered(
             yield each
             continue
         tape, records = each
+        if isinstance(tape, Forest):
+            if lot:
+                yield _examples(lot, positions)
+            yield Examples(tape, {"record": records})
+            lot = None
+            continue
         if not (lot and lot.add(tape)):
             if lot:
                 yield _examples(lot, positions)

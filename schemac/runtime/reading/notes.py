@@ -28,8 +28,8 @@ class Notes:
             self.given.add(message)
             warnings.warn(f"{self.source}: {message}", DataWarning, stacklevel=2)
 
-    def unknown_name(self, name: object, known: list[str]) -> None:
-        self.unknown += 1
+    def unknown_name(self, name: object, known: list[str], count: int = 1) -> None:
+        self.unknown += count
         if len(self.examples) < 3 and repr(name) not in self.examples:
             self.examples[repr(name)] = did_you_mean(str(name), known)
 

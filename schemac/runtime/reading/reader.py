@@ -12,25 +12,31 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import fields
 from pathlib import Path
-from typing import Any, BinaryIO, ClassVar, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, BinaryIO, ClassVar, Generic, TypeVar
 
 import numpy as np
 
+from ..avro_schema import AvroType
 from ..batch import BaseBatch, Skipped
 from ..errors import DataError, UsageError, counted, did_you_mean, warn
 from ..examples.examples import Examples
 from ..examples.stage import ExampleOptions, Stage
 from ..threads import in_order
-from .decoder import Chunk, Decoder, Fault, Run, Segment, pack
-from .files import Source, find_files, open_source, size_of
+from .decoder import Chunk, Converted, Decoder, Fault, Run, Segment, pack
+from .files import PARQUET, Source, find_files, open_source, size_of
 from .lots import Numbered, apart, gathered
 from .notes import Notes
 from .options import Limits, ReadOptions, over_limit
 from .shards import WHOLE, Passed, Shard
 from .tombstone import Tombstone
 
+if TYPE_CHECKING:
+    from .arrow.defaults import Defaults
+
 B = TypeVar("B", bound=BaseBatch)
 Pieces = Iterable[Chunk | Fault]
+# One shard's pieces of an input, with the others' counted.
+Share = Iterable[Chunk | Converted | Fault | Passed]
 Part = Examples | Skipped
 _EXAMPLE_OPTIONS = {each.name for each in fields(ExampleOptions)}
 BYTES = (bytes, bytearray, memoryview)
@@ -67,8 +73,9 @@ class Reader(ABC, Generic[B]):
     def load(self, source: Any, **options: Any) -> B:
         """Read records into memory, as examples.
 
-        `source` is a path, folder, glob or binary file, or a list of those; "-" is
-        standard input. Or it is an iterable of bytes, dicts or message objects.
+        `source` is a path, URL, folder, glob or binary file, or a list of those; "-" is
+        standard input. Or it is an iterable of bytes, dicts or message objects;
+        or an Arrow table, batch or stream, or an iterable of those.
 
         Options:
             format: how the records are framed, when it should not be detected.
@@ -169,30 +176,30 @@ class Reader(ABC, Generic[B]):
 
         With `gather`, they come in as few lots as can be, and not a chunk at a time.
         """
-        size, inputs = self._inputs(source, options)
-        tapes = self._tapes(inputs, options, shard)
+        size, inputs = self._inputs(source, options, shard)
+        tapes = self._tapes(inputs, options)
         return gathered(tapes, size) if gather else apart(tapes)
 
     def _tapes(
-        self, inputs: Iterable[tuple[Pieces, Notes]], options: ReadOptions, shard: Shard
+        self, inputs: Iterable[tuple[Share, Notes]], options: ReadOptions
     ) -> Iterator[Numbered | Skipped]:
         index = tombstones = 0
         for pieces, notes in inputs:
             first, faults = index, []
             # Skipping weighs a fault against those before it, so it cannot run ahead.
-            skips = options.on_error == "skip"
-            each: Any = map if skips else in_order
-            own = pieces if shard.of == 1 else shard.pieces(pieces, whole=skips)
-            for run in each(functools.partial(_decode, options), own):
+            each: Any = map if options.on_error == "skip" else in_order
+            for run in each(functools.partial(_decode, options), pieces):
                 if isinstance(run, Passed):
                     index += run.records
                     continue
                 if isinstance(run, Fault):
                     tape, found, records = None, [run], run.records
+                elif isinstance(run, Converted):
+                    tape, found, records = run.forest, run.faults, run.records
                 else:
                     tape, found, records = run.tape, run.faults, len(run.roots)
-                if tape:
-                    notes.count(run.state)
+                    if tape:
+                        notes.count(run.state)
                 for fault in found:
                     start = index + fault.index_in_chunk
                     error = copy.copy(fault.error)
@@ -205,9 +212,9 @@ class Reader(ABC, Generic[B]):
                     else:
                         faults.append(skipped)
                     yield skipped
-                if tape and len(tape.roots):
+                if tape is not None and len(tape.roots):
                     good = np.arange(index, index + records)
-                    yield tape, good[run.roots >= 0] if found else good
+                    yield tape, good[run.is_good] if found else good
                 index += records
             notes.report_unknown()
             if faults:
@@ -218,35 +225,59 @@ class Reader(ABC, Generic[B]):
             warn(f"skipped {counted(tombstones, 'tombstone')} among {index:,} messages")
 
     def _inputs(
-        self, source: Any, options: ReadOptions
-    ) -> tuple[int, Iterable[tuple[Pieces, Notes]]]:
+        self, source: Any, options: ReadOptions, shard: Shard
+    ) -> tuple[int, Iterable[tuple[Share, Notes]]]:
         """The bytes in the files, as far as they are known, and each input's pieces."""
         if isinstance(source, BYTES):
             source = io.BytesIO(source)
-        alone = _is_file(source) or isinstance(source, Mapping)
+        alone = _is_arrow(source) or _is_file(source) or isinstance(source, Mapping)
         items = iter([source] if alone or hasattr(source, "DESCRIPTOR") else source)
         head = list(itertools.islice(items, 1))
         items = itertools.chain(head, items)
-        if not (head and _is_file(head[0])):
+        is_arrow = bool(head) and _is_arrow(head[0])
+        if is_arrow or not (head and _is_file(head[0])):
             notes = Notes("input", self.schema.root.name, options, set())
-            return 0, [(self.read_records(items, notes), notes)]
+            if not is_arrow:
+                return 0, [
+                    (_share(self.read_records(items, notes), shard, options), notes)
+                ]
+            from .arrow.batches import read_tables
+
+            return 0, [(read_tables(items, self._arrow_defaults, notes, shard), notes)]
         # Every name is checked before the first file is read.
         files = [file for item in items for file in _files(item)]
-        return sum(map(size_of, files)), self._opened(files, options)
+        return sum(map(size_of, files)), self._opened(files, options, shard)
 
     def _opened(
-        self, files: Sequence[Any], options: ReadOptions
-    ) -> Iterator[tuple[Pieces, Notes]]:
+        self, files: Sequence[Any], options: ReadOptions, shard: Shard
+    ) -> Iterator[tuple[Share, Notes]]:
         given: set[str] = set()
         for file in files:
             with open_source(file, options.limits) as opened:
                 notes = Notes(opened.name, self.schema.root.name, options, given)
                 try:
-                    pieces = self.read_file(opened, notes)
+                    pieces = self._read_share(opened, notes, shard)
                 except DataError as error:
                     error.source = opened.name
                     raise
                 yield pieces, notes
+
+    def _read_share(self, source: Source, notes: Notes, shard: Shard) -> Share:
+        name = notes.options.format
+        if name == "parquet" or (not name and source.peek(len(PARQUET)) == PARQUET):
+            from .arrow.parquet import read_parquet
+
+            return read_parquet(source, self._arrow_defaults, notes, shard)
+        return _share(self.read_file(source, notes), shard, notes.options)
+
+    @functools.cached_property
+    def _arrow_defaults(self) -> Defaults:
+        from .arrow.defaults import Defaults
+
+        return Defaults(self.decoder, self._avro_type())
+
+    def _avro_type(self) -> AvroType | None:
+        return None
 
 
 def each_record(
@@ -282,13 +313,23 @@ def whole_file(source: Source, limits: Limits) -> Iterator[tuple[None, bytes]]:
     yield None, source.read_all(limits)
 
 
+def _share(pieces: Pieces, shard: Shard, options: ReadOptions) -> Share:
+    if shard.of == 1:
+        return pieces
+    return shard.pieces(pieces, whole=options.on_error == "skip")
+
+
 def _decode(
-    options: ReadOptions, piece: Chunk | Fault | Passed
-) -> Run | Fault | Passed:
+    options: ReadOptions, piece: Chunk | Converted | Fault | Passed
+) -> Run | Converted | Fault | Passed:
     if not isinstance(piece, Chunk):
         return piece
     decoder, skip = piece.decoder, options.on_error == "skip"
     return decoder.run(piece, options.limits, skip, decoder.dealer)
+
+
+def _is_arrow(item: Any) -> bool:
+    return hasattr(item, "__arrow_c_stream__") or hasattr(item, "__arrow_c_array__")
 
 
 def _is_file(item: Any) -> bool:

@@ -37,10 +37,14 @@ class Shard(NamedTuple):
         if 0 < max(loads) * self.of <= _MOST_IMBALANCE * sum(loads):
             return [(index, WHOLE) for index in sorted(own)]
         # Turned for each file, lest one reader get all the files of one piece.
-        turned = (
-            Shard((self.number + i) % self.of, self.of) for i in range(len(sizes))
-        )
-        return list(enumerate(turned))
+        return [(index, self.turned(index)) for index in range(len(sizes))]
+
+    def turned(self, steps: int) -> "Shard":
+        return Shard((self.number + steps) % self.of, self.of)
+
+    def span(self, count: int) -> tuple[int, int]:
+        """Where its own stretch of so many things starts and ends."""
+        return count * self.number // self.of, count * (self.number + 1) // self.of
 
     def pieces(self, pieces: Iterable[P], whole: bool) -> Iterator[P | Chunk | Passed]:
         """Every reader frames the whole file, and decodes its own part of each chunk.
@@ -48,12 +52,11 @@ class Shard(NamedTuple):
         With `whole`, chunks are taken in turns instead, like all other pieces.
         """
         for index, piece in enumerate(pieces):
-            turn = (self.number + index) % self.of
+            turn = self.turned(index)
             if whole or not isinstance(piece, Chunk):
-                yield Passed(piece.records) if turn else piece
+                yield Passed(piece.records) if turn.number else piece
                 continue
-            count = len(piece.starts)
-            first, last = count * turn // self.of, count * (turn + 1) // self.of
+            first, last = turn.span(len(piece.starts))
             yield Passed(int(piece.firsts[first]))
             if first < last:
                 yield piece.between(first, last)

@@ -48,12 +48,16 @@ class AvroReader(Reader[B]):
         "json",
         "avro-json",
         "plain-json",
+        "parquet",
     )
     suffix = ".avro"
 
     @functools.cached_property
     def type(self) -> AvroType:
         return parse(json.loads(self.schema_file.read_bytes()))
+
+    def _avro_type(self) -> AvroType:
+        return self.type
 
     @functools.cached_property
     def decoder(self) -> AvroDecoder:

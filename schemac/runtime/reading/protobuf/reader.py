@@ -27,7 +27,15 @@ from .text_format import from_text
 
 
 class ProtobufReader(Reader[B]):
-    formats = ("delimited", "single", "tfrecord", "confluent", "json", "text")
+    formats = (
+        "delimited",
+        "single",
+        "tfrecord",
+        "confluent",
+        "json",
+        "text",
+        "parquet",
+    )
     suffix = ".pb"
 
     @functools.cached_property

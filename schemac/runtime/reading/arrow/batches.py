@@ -1,0 +1,115 @@
+"""Arrow data in memory, and batches of any size brought to one that suits."""
+
+import itertools
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from ...errors import DataError, UsageError
+from ..decoder import Converted, Fault
+from ..notes import Notes
+from ..shards import Passed, Shard
+from .cells import Findings, pa
+from .converting import convert
+from .defaults import Defaults
+
+# Large enough to hide the Python that each column costs.
+BATCH_BYTES = 8 << 20
+_SMALL_BYTES = BATCH_BYTES // 16
+Piece = Converted | Fault | Passed
+
+
+def read_tables(
+    tables: Iterable[Any], defaults: Defaults, notes: Notes, shard: Shard
+) -> Iterator[Piece]:
+    def shares() -> Iterator[Any]:
+        batches = joined(itertools.chain.from_iterable(map(_structs_in, tables)))
+        for index, batch in enumerate(batches):
+            first, last = shard.turned(index).span(len(batch))
+            yield from (Passed(first), batch[first:last], Passed(len(batch) - last))
+
+    try:
+        yield from converted(shares(), defaults, notes)
+    except pa.ArrowException as error:
+        raise DataError(f"the table is unreadable ({error})", notes.source) from None
+
+
+def _structs_in(table: Any) -> Iterator[Any]:
+    if isinstance(table, pa.Array | pa.ChunkedArray):
+        if not pa.types.is_struct(table.type):
+            raise UsageError(
+                f"an Arrow array of records holds structs, not {table.type}; for "
+                "serialized records, pass its to_pylist()"
+            )
+        batches = getattr(table, "chunks", [table])
+    elif hasattr(table, "__arrow_c_stream__"):
+        batches = map(
+            pa.RecordBatch.to_struct_array, pa.RecordBatchReader.from_stream(table)
+        )
+    elif hasattr(table, "__arrow_c_array__"):
+        batches = _structs_in(pa.array(table))
+    else:
+        raise UsageError(
+            "give either Arrow tables or other input, not both in one list"
+        )
+    for batch in batches:
+        size = max(len(batch) * BATCH_BYTES // max(_bytes_in(batch), 1), 1)
+        size = min(size, BATCH_BYTES // 8)
+        yield from (batch[start : start + size] for start in range(0, len(batch), size))
+
+
+def _bytes_in(batch: Any) -> int:
+    try:
+        size: int = batch.nbytes
+    except pa.ArrowException:
+        # Some layouts cannot say how much of their buffers a slice uses.
+        size = batch.get_total_buffer_size()
+    return max(size, len(batch))
+
+
+def joined(pieces: Iterable[Any]) -> Iterator[Any]:
+    """Join small arrays of one type. What is no array keeps its place among them."""
+    held: list[Any] = []
+    size = 0
+    for piece in pieces:
+        own = _bytes_in(piece) if isinstance(piece, pa.Array) else BATCH_BYTES
+        is_small = own < _SMALL_BYTES
+        if held and not (
+            is_small and size < _SMALL_BYTES and piece.type == held[0].type
+        ):
+            yield from _concatenated(held)
+            held, size = [], 0
+        if is_small:
+            held.append(piece)
+            size += own
+        else:
+            yield piece
+    yield from _concatenated(held)
+
+
+def _concatenated(arrays: list[Any]) -> list[Any]:
+    try:
+        return [pa.concat_arrays(arrays)] if arrays[1:] else arrays
+    except pa.ArrowException:
+        # Such as dictionaries that are too many together for their indices' type.
+        return arrays
+
+
+def converted(
+    pieces: Iterable[Any],
+    defaults: Defaults,
+    notes: Notes,
+    has_spark_intervals: bool = False,
+) -> Iterator[Piece]:
+    """Convert the struct arrays among all of a source's pieces."""
+    position = 0
+    for piece in pieces:
+        if isinstance(piece, pa.Array):
+            findings = Findings(notes, position, has_spark_intervals)
+            try:
+                piece = convert(piece, defaults, findings)
+            except RecursionError:
+                raise DataError(
+                    "the table is nested too deeply", notes.source
+                ) from None
+        position += piece.records
+        yield piece

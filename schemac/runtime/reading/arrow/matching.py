@@ -1,0 +1,132 @@
+"""Which column is which field, and which branch of a union."""
+
+import functools
+from collections.abc import Mapping, Sequence
+
+from ...columns import Map, One
+from ...scalars import Enumeration
+from ...schema import Field, Type
+from .cells import Cells, pa
+
+# Spark adds this to a message without fields, which Parquet could not store.
+FILLER = "__dummy_field_in_empty_struct"
+# The branches that take a kind of value, the best first.
+_BRANCHES = {
+    "bool": ("boolean",),
+    "narrow integer": ("int", "long", "double", "float"),
+    "integer": ("long", "int", "double", "float"),
+    "narrow real": ("float", "double"),
+    "real": ("double", "float"),
+    "string": ("string", "uuid", "enum"),
+    "binary": ("bytes", "fixed", "uuid", "calendar-duration", "string", "enum"),
+    "decimal": ("decimal",),
+    "date": ("date",),
+    "time": ("time-micros", "time-millis"),
+    "timestamp": ("timestamp",),
+    "month_day_nano_interval": ("calendar-duration",),
+    "list": ("array", "map"),
+    "map": ("map",),
+    "struct": ("map",),
+}
+
+
+@functools.cache
+def columns_of(type_: Type) -> Mapping[str, Sequence[Field]]:
+    """A type's fields by the column that holds them: a union's branches share one."""
+    columns: dict[str, list[Field]] = {}
+    for field in type_.fields:
+        columns.setdefault(field.union or field.name, []).append(field)
+    return columns
+
+
+def match_columns(type_: Type, names: Sequence[str]) -> dict[str, int]:
+    """Each column's place in `names`: by name, by alias, or in another spelling."""
+    columns, given = columns_of(type_), {name: i for i, name in enumerate(names)}
+    places = {name: given.pop(name) for name in columns if name in given}
+    for name, fields in columns.items():
+        aliases = [each for each in fields[0].aliases if each in given]
+        if aliases and name not in places:
+            places[name] = given.pop(aliases[0])
+    # Hive folds names to lower case, and ProtoJSON spells them in camel case.
+    wanted = _by_letters([name for name in columns if name not in places])
+    for letters, other in _by_letters(list(given)).items():
+        if other and (own := wanted.get(letters)):
+            places[own] = given[other]
+    return places
+
+
+def _by_letters(names: Sequence[str]) -> dict[str, str | None]:
+    """None for a spelling that several names share."""
+    found: dict[str, str | None] = {}
+    for name in names:
+        letters = name.replace("_", "").casefold()
+        found[letters] = None if letters in found else name
+    return found
+
+
+def named_branch(name: str, branches: Sequence[Field]) -> Field | None:
+    for index, field in enumerate(branches):
+        holder = field.child or field.scalar
+        full_name = holder.name if holder and not field.repeated else ""
+        if name in (f"member{index}", field.name, full_name):
+            return field
+    return None
+
+
+def members_of(cells: Cells, branches: Sequence[Field]) -> list[Field] | None:
+    """The branch of each field, if these are structs with a field for each branch."""
+    if cells.family != "struct" or _fitting_records(cells, branches, entirely=True):
+        return None
+    members = [b for name in cells.names if (b := named_branch(name, branches))]
+    return members if 0 < len(set(members)) == len(cells.names) else None
+
+
+def fitting_branch(cells: Cells, branches: Sequence[Field]) -> Field:
+    """The branch for values that do not say which they are in."""
+    family, type_ = cells.family, cells.array.type
+    if family == "struct":
+        records = _fitting_records(cells, branches, entirely=True)
+        if not records and not any(each.column is Map for each in branches):
+            records = _fitting_records(cells, branches, entirely=False)
+        exact = [f for f in records if _width(f) == len(cells.names)]
+        if len(exact or records) > 1:
+            raise cells.mismatch(
+                "member0, member1 and so on, to tell the branches apart"
+            )
+        if records:
+            return (exact or records)[0]
+    if pa.types.is_primitive(type_) and family in ("integer", "real"):
+        family = f"narrow {family}" if type_.bit_width <= 32 else family
+    for kind in _BRANCHES.get(family, ()):
+        fitting = [each for each in branches if _kind(each) == kind]
+        if len(fitting) == 1:
+            return fitting[0]
+        if fitting:
+            break
+    raise cells.mismatch(f"one of {', '.join(each.name for each in branches)}")
+
+
+def _fitting_records(
+    cells: Cells, branches: Sequence[Field], entirely: bool
+) -> list[Field]:
+    least = len(cells.names) if entirely else 1
+    return [
+        field
+        for field in branches
+        if field.column is One
+        and field.child
+        and len(match_columns(field.child, cells.names)) >= least
+    ]
+
+
+def _width(field: Field) -> int:
+    return len(columns_of(field.child)) if field.child else 0
+
+
+def _kind(field: Field) -> str:
+    scalar = field.scalar
+    if field.repeated or scalar is None:
+        return field.name if field.repeated else "record"
+    if isinstance(scalar, Enumeration):
+        return "enum"
+    return "timestamp" if "timestamp" in scalar.name else scalar.name

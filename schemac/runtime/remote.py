@@ -1,0 +1,215 @@
+"""Files at URLs, through fsspec. A failure is an OSError, as it is for a local file.
+
+No file system is kept here: fsspec keeps one for each process, so a fork is safe.
+"""
+
+import errno
+import glob
+import io
+import os
+import posixpath
+import re
+import secrets
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any, BinaryIO
+
+from .dependencies import optional
+from .errors import UsageError
+
+_URL = re.compile(r"([A-Za-z][\w+.-]+)://")
+# With the package that each needs. In these, an object appears only once it is whole.
+_OBJECT_STORES = {"s3": "s3fs", "s3a": "s3fs", "gs": "gcsfs", "gcs": "gcsfs"}
+_BLOCK_BYTES = 4 << 20
+_LONGEST_REASON = 300
+
+
+class Listed(str):
+    """The URL of a file, which remembers its size from the listing."""
+
+    size = 0
+
+
+def is_url(path: object) -> bool:
+    return isinstance(path, str) and _URL.match(path) is not None
+
+
+@contextmanager
+def _explained(url: str) -> Iterator[None]:
+    """Each backend has errors of its own, with no common base."""
+    try:
+        yield
+    except (UsageError, MemoryError):
+        raise
+    except Exception as error:
+        detail = " ".join(str(getattr(error, "strerror", None) or error).split())
+        detail = detail[:_LONGEST_REASON] or type(error).__name__
+        if isinstance(error, FileNotFoundError):
+            no_bucket = "bucket does not exist" in detail
+            code, reason = errno.ENOENT, f"no such {'bucket' if no_bucket else 'file'}"
+        elif isinstance(error, PermissionError) or detail.startswith("Forbidden"):
+            code, reason = errno.EACCES, f"access denied ({detail})"
+        else:
+            code, reason = errno.EIO, detail
+        raise OSError(code, reason, url) from error
+
+
+def _protocol(url: str) -> str:
+    return url.partition("://")[0]
+
+
+def _locate(url: str) -> tuple[Any, str]:
+    """The file system, and the path within it."""
+    purpose = f"opening {_protocol(url)}://"
+    if backend := _OBJECT_STORES.get(_protocol(url)):
+        optional(backend, purpose)
+    try:
+        system, path = optional("fsspec", purpose).core.url_to_fs(url)
+    except ImportError as error:
+        raise UsageError(f"{url}: {error}") from None
+    # Another process may have written since it last looked.
+    system.invalidate_cache()
+    return system, path
+
+
+def _info(system: Any, path: str) -> dict[str, Any] | None:
+    try:
+        return dict(system.info(path))
+    except FileNotFoundError:
+        return None
+
+
+def list_files(url: str) -> list[Listed]:
+    """The file at a URL, or all the files beneath what it names or matches."""
+    with _explained(url):
+        system, path = _locate(url)
+        info = _info(system, path)
+        if info and info["type"] != "directory":
+            return [_listed(url, info)]
+        if info:
+            found = system.find(path, detail=True)
+        elif glob.has_magic(path):
+            found = {}
+            with suppress(FileNotFoundError):
+                found = system.glob(path, detail=True)
+            for name, each in list(found.items()):
+                # `**` has gone through the folders already.
+                if each["type"] == "directory" and not path.endswith("**"):
+                    found |= system.find(name, detail=True)
+        else:
+            _check_bucket(url, system, path)
+            raise FileNotFoundError
+        if not found:
+            _check_bucket(url, system, path)
+
+    # The names lack the protocol, and any host.
+    stem, path = url.rstrip("/"), path.rstrip("/")
+    start = stem.removesuffix(path) if stem.endswith(path) else None
+    return [
+        _listed(start + name if start else system.unstrip_protocol(name), found[name])
+        for name in sorted(found, key=lambda name: name.split("/"))
+        if found[name]["type"] != "directory" and not name.endswith("/")
+    ]
+
+
+def _listed(url: str, info: dict[str, Any]) -> Listed:
+    listed = Listed(url)
+    listed.size = int(info.get("size") or 0)
+    return listed
+
+
+def _check_bucket(url: str, system: Any, path: str) -> None:
+    if _protocol(url) in _OBJECT_STORES and not system.exists(path.partition("/")[0]):
+        raise OSError("no such bucket, or no access to it")
+
+
+def size_of(url: str) -> int:
+    if isinstance(url, Listed):
+        return url.size
+    with _explained(url):
+        system, path = _locate(url)
+        return int(system.size(path) or 0)
+
+
+class _Download(io.RawIOBase):
+    def __init__(self, url: str, file: Any) -> None:
+        self._url, self._file = url, file
+
+    def read(self, size: int = -1) -> bytes:
+        with _explained(self._url):
+            return bytes(self._file.read(size))
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        with _explained(self._url):
+            return int(self._file.seek(offset, whence))
+
+    def tell(self) -> int:
+        return int(self._file.tell())
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return bool(self._file.seekable())
+
+    def close(self) -> None:
+        self._file.close()
+        super().close()
+
+
+def open_url(url: str) -> io.RawIOBase:
+    with _explained(url):
+        system, path = _locate(url)
+        options = {"block_size": _BLOCK_BYTES, "cache_type": "readahead"}
+        return _Download(url, system.open(path, "rb", **options))
+
+
+@contextmanager
+def uploading(url: str) -> Iterator[BinaryIO]:
+    """A local draft, which is sent only if the block ends without error."""
+    with _explained(url):
+        _locate(url)
+    with tempfile.TemporaryDirectory() as folder:
+        draft = os.path.join(folder, "draft")
+        with open(draft, "xb") as stream:
+            yield stream
+        with _explained(url):
+            system, path = _locate(url)
+            if _protocol(url) in _OBJECT_STORES:
+                system.put_file(draft, path)
+                return
+            if system.isdir(path):
+                raise OSError("this is a folder; name a file")
+            with _beside(url, system, path) as temporary:
+                system.put_file(draft, temporary)
+                system.mv(temporary, path)
+
+
+@contextmanager
+def _beside(url: str, system: Any, path: str) -> Iterator[str]:
+    """A hidden name next to `path`, under which nothing is left."""
+    folder, name = posixpath.split(path)
+    temporary = posixpath.join(folder, f".{name}.{secrets.token_hex(4)}.tmp")
+    # In an object store, this could make a bucket.
+    if _protocol(url) not in _OBJECT_STORES:
+        system.makedirs(folder, exist_ok=True)
+    try:
+        yield temporary
+    finally:
+        with suppress(Exception):
+            system.rm_file(temporary)
+
+
+def check_writable(url: str) -> None:
+    """Only a write can tell, so an empty file is made and removed."""
+    with _explained(url):
+        system, path = _locate(url)
+        if url.endswith("/") or "/" not in path or system.isdir(path):
+            raise OSError("this is a folder; name a file")
+        with _beside(url, system, path) as temporary:
+            try:
+                system.pipe_file(temporary, b"")
+            except FileNotFoundError:
+                _check_bucket(url, system, path)
+                raise
