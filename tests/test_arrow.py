@@ -54,7 +54,7 @@ def outline(data):
 def check_layouts(package, expected, rng, structs_in):
     for for_parquet in (False, False, True):
         structs = structs_in(Layouts(rng, for_parquet))
-        table = pa.table({name: structs.field(name) for name in structs.type.names})
+        table = pa.table({each.name: structs.field(each.name) for each in structs.type})
         chunked = pa.Table.from_batches(table.to_batches(17))
         source = (
             parquet(table, row_group_size=25)
@@ -461,6 +461,23 @@ def test_damaged_parquet(users):
         DataError, match="input: the Parquet file is damaged or cut short"
     ):
         user.load(file[:-20], on_error="skip")
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_damaged_footer_gives_all_the_rows_or_an_error(users):
+    """pyarrow aborts the process if it is asked about a damaged column's metadata."""
+    file, rng, counts = parquet(inferred(users[:5])), random.Random(0), set()
+    footer = pq.read_metadata(io.BytesIO(file)).serialized_size
+
+    for _ in range(150):
+        damaged = bytearray(file)
+        damaged[-rng.randrange(footer)] = rng.randrange(256)
+        try:
+            counts.add(len(user.load(damaged)))
+        except DataError:
+            counts.add("error")
+
+    assert counts == {5, "error"}
 
 
 def share(source, shard):

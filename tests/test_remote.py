@@ -4,7 +4,6 @@ import errno
 import gzip
 import io
 import json
-import multiprocessing
 import pickle
 import resource
 import sys
@@ -19,8 +18,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 import torch
+from torch.utils.data import DataLoader
 
 from generated import user
+from generated._runtime import remote
 from generated._runtime.atomic import replacing
 from generated._runtime.errors import CheckpointError, DataError, UsageError
 from generated._runtime.reading.files import find_files, size_of
@@ -235,6 +236,14 @@ def test_the_commands(store, users, command):
         assert code == 2 and message in errors
 
 
+def test_removing(store, tmp_path):
+    for path in (f"{store}/state", str(tmp_path / "state")):
+        put(path, b"")
+        assert remote.exists(path)
+        remote.remove(path)
+        assert not remote.exists(path)
+
+
 def test_a_failure_while_writing_changes_nothing(store):
     put(f"{store}/old", b"old")
 
@@ -340,12 +349,14 @@ def test_denied_access(gs, s3, monkeypatch):
 
 @pytest.mark.parametrize("store", SERVICES, indirect=True)
 @pytest.mark.filterwarnings("ignore:.*fork")
-def test_a_forked_process_can_read(store, users):
+def test_forked_workers_can_read(store, users):
     put(f"{store}/1", as_parquet(users[:50]))
     put(f"{store}/2", as_delimited(users[50:]))
     files = find_files(store)
     assert user.load(files).to_records() == users
 
-    with multiprocessing.get_context("fork").Pool(1) as pool:
-        assert pool.apply_async(user.load, [files]).get(60).to_records() == users
+    workers = {"num_workers": 2, "multiprocessing_context": "fork", "timeout": 60}
+    batches = DataLoader(user.Dataset(store), batch_size=None, **workers)
+    read = [each for batch in batches for each in batch.to_records()]
+    assert sorted(read, key=users.index) == users
     assert user.load(files).to_records() == users

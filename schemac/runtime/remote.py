@@ -132,6 +132,24 @@ def size_of(url: str) -> int:
         return int(system.size(path) or 0)
 
 
+def exists(path: str) -> bool:
+    """At a URL, or on this machine."""
+    if not is_url(path):
+        return os.path.exists(path)
+    with _explained(path):
+        return _info(*_locate(path)) is not None
+
+
+def remove(path: str) -> None:
+    """At a URL, or on this machine."""
+    if not is_url(path):
+        os.remove(path)
+        return
+    with _explained(path):
+        system, within = _locate(path)
+        system.rm_file(within)
+
+
 class _Download(io.RawIOBase):
     def __init__(self, url: str, file: Any) -> None:
         self._url, self._file = url, file

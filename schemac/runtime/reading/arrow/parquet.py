@@ -24,6 +24,7 @@ pq = optional("pyarrow.parquet", "reading Parquet")
 
 # For each column of a local file. Without it, a whole row group is held.
 _BUFFER_BYTES = 64 << 10
+_FIRST_ROWS = 256
 _SPARK_SCHEMA = b"org.apache.spark.sql.parquet.row.metadata"
 _PARTITION = re.compile(r"([^/\\=]+)=([^/\\]*)(?=[/\\])")
 _NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
@@ -41,6 +42,7 @@ def read_parquet(
 class _File:
     def __init__(self, whole: Any, root: Type, notes: Notes) -> None:
         self._notes, self._known = notes, list(columns_of(root))
+        self._batch_rows = _FIRST_ROWS
         # pyarrow's threads are kept away from Python's files, which may be remote.
         is_local = isinstance(whole, str)
         self._use_threads = is_local and torch.get_num_threads() > 1
@@ -91,15 +93,17 @@ class _File:
         yield Passed(total - last)
 
     def _rows(self, index: int, group: Any, own: range) -> Iterator[Any]:
-        # An encoded value may take a few bits in the file, and takes a word in memory.
-        values = sum(group.column(i).num_values for i in range(group.num_columns))
-        size = max(group.total_byte_size, 8 * values, 1)
-        rows = max(min(group.num_rows * BATCH_BYTES // size, group.num_rows), 1)
+        most = max(group.num_rows * BATCH_BYTES // max(group.total_byte_size, 1), 1)
+        rows = min(self._batch_rows, most)
         position, damage = 0, f"row group {index + 1} is damaged"
         try:
             for batch in self._file.iter_batches(
                 rows, [index], self._columns, self._use_threads
             ):
+                # The footer has only encoded sizes, which may be far smaller.
+                fitting = len(batch) * BATCH_BYTES // max(batch.nbytes, len(batch), 1)
+                self._batch_rows = max(min(fitting, 16 * self._batch_rows), 1)
+                self._file.reader.set_batch_size(min(self._batch_rows, most))
                 for name, value in self._partitions.items():
                     batch = batch.append_column(name, pa.repeat(value, len(batch)))
                 kept = slice(max(own.start - position, 0), own.stop - position)
