@@ -6,6 +6,7 @@ import itertools
 import uuid
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 from fastavro.io.binary_decoder import BinaryDecoder
 
 from .random_avro import kind_of
@@ -27,6 +28,17 @@ TIMES = {
     "local-timestamp-micros": [(pa.timestamp("us"), 1), (pa.timestamp("ns"), 1000)],
     "timestamp-nanos": [(pa.timestamp("ns", "Asia/Tokyo"), 1), (pa.int64(), 1)],
 }
+
+
+def parquet(table, **options):
+    stream = io.BytesIO()
+    pq.write_table(table, stream, **options)
+    return stream.getvalue()
+
+
+def inferred(records):
+    """With the types that pyarrow infers from all the records."""
+    return pa.Table.from_struct_array(pa.array(records))
 
 
 class Layouts:

@@ -14,8 +14,6 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl, unquote, urlsplit
 
 import fsspec
-import pyarrow as pa
-import pyarrow.parquet as pq
 import pytest
 import torch
 from torch.utils.data import DataLoader
@@ -27,6 +25,7 @@ from generated._runtime.errors import CheckpointError, DataError, UsageError
 from generated._runtime.reading.files import find_files, size_of
 
 from .conftest import rows_of, sample
+from .random_arrow import inferred, parquet
 
 
 @pytest.fixture(scope="module")
@@ -41,9 +40,7 @@ def as_delimited(records):
 
 
 def as_parquet(records):
-    table = pa.Table.from_struct_array(pa.array(records))
-    pq.write_table(table, stream := io.BytesIO(), row_group_size=10)
-    return stream.getvalue()
+    return parquet(inferred(records), row_group_size=10)
 
 
 @pytest.fixture
