@@ -275,3 +275,12 @@ def test_an_iso_time_keeps_its_nanoseconds(build):
     data = package.load([{"t": "1970-01-01T00:00:01.123456789Z"}])
 
     assert data.to_records() == [{"t": 1_123_456_789}]
+
+
+def test_a_null_duration_is_none(build):
+    span = {"type": "fixed", "name": "D", "size": 12, "logicalType": "duration"}
+    schema = record(span=["null", span])
+
+    found = build.avro(schema).load(container(schema, [{"span": None}]))
+
+    assert found.to_records() == [{"span": None}]

@@ -184,3 +184,33 @@ def test_a_loss_that_turns_nan_stops_within_the_epoch(users, command, at_step):
     assert code == 2
     assert "error: the loss became nan in epoch 1" in printed
     assert os.listdir() == ["users.pb"]
+
+
+def test_ctrl_c_leaves_an_earlier_model_alone(users, command, at_step):
+    Path("m").write_bytes(b"earlier")
+    at_step(2, lambda _: signal.raise_signal(signal.SIGINT))
+
+    _, _, printed = command(user, *TRAIN, "-o", "m", "--members", 1)
+
+    assert "Wrote m.interrupted." in printed
+    assert Path("m").read_bytes() == b"earlier"
+    assert user.Model.load("m.interrupted")._settled.is_fitted
+
+
+def test_a_run_resumes_from_a_url(users, command, at_step):
+    train = (
+        *TRAIN,
+        "-o",
+        "memory://runs/m",
+        "--members",
+        1,
+        "--save-every",
+        0,
+        "--resume",
+    )
+    at_step(5, kill)
+    with pytest.raises(Killed):
+        command(user, *train)
+
+    assert "Resuming in epoch 1" in command(user, *train)[2]
+    assert not runtime(user, "remote").exists("memory://runs/m.resume")

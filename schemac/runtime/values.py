@@ -71,7 +71,7 @@ def _or_raw(convert: Callable[[Any], Any], value: Any) -> Any:
     """A value that Python's type cannot hold, like the year 10000, stays as it is."""
     try:
         return convert(value)
-    except (ValueError, ArithmeticError):
+    except (ValueError, ArithmeticError, struct.error):
         return value
 
 

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 import torch
 
+from .. import remote
 from ..batch import BaseBatch
 from ..errors import LOG, UsageError, counted, note, warn
 from ..fitting.judging import Epoch
@@ -50,7 +51,7 @@ def train(context: Context) -> None:
             history = model.to(device)._fit(data, valid, options)
         except Interrupted as stop:
             if is_first:
-                _write(model, arguments.output, "Interrupted", stop.history)
+                _write(model, _unfinished_path(context), "Interrupted", stop.history)
                 say("To carry on, repeat the command with --resume.")
             raise
         if is_first:
@@ -100,6 +101,14 @@ def _state_file(context: Context, is_first: bool) -> StateFile | None:
     elif is_first and not arguments.resume and file.exists():
         warn(f"starting afresh, though {path} holds a run that --resume would finish")
     return file
+
+
+def _unfinished_path(context: Context) -> str:
+    """Ctrl-C may mean that the run was a mistake, so it replaces no earlier model."""
+    path: str = context.arguments.output
+    if _is_pipe(path) or context.arguments.resume or not remote.exists(path):
+        return path
+    return f"{path}.interrupted"
 
 
 def _write(model: BaseModel, path: str, what: str, history: Sequence[Epoch]) -> None:

@@ -5,7 +5,6 @@ It is a checkpoint of the best weights so far, with the rest under `training`.
 
 import hashlib
 import json
-import os
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -13,6 +12,7 @@ from typing import Any
 
 from torch import Tensor
 
+from .. import remote
 from ..checkpoints import file, storing
 from ..errors import CheckpointError, warn
 
@@ -56,11 +56,11 @@ class StateFile:
         return state, {name.partition("/")[2]: each for name, each in own.items()}
 
     def exists(self) -> bool:
-        return os.path.exists(self.path)
+        return remote.exists(self.path)
 
     def remove(self) -> None:
         if self.exists():
-            os.remove(self.path)
+            remote.remove(self.path)
 
     def is_due(self) -> bool:
         return time.monotonic() >= self._due

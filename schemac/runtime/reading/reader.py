@@ -185,7 +185,7 @@ class Reader(ABC, Generic[B]):
     ) -> Iterator[Numbered | Skipped]:
         index = tombstones = 0
         for pieces, notes in inputs:
-            first, faults = index, []
+            first, lost, first_error = index, 0, None
             # Skipping weighs a fault against those before it, so it cannot run ahead.
             each: Any = map if options.on_error == "skip" else in_order
             for run in each(functools.partial(_decode, options), pieces):
@@ -210,17 +210,17 @@ class Reader(ABC, Generic[B]):
                     elif options.on_error == "raise":
                         raise error
                     else:
-                        faults.append(skipped)
+                        lost, first_error = lost + fault.records, first_error or error
                     yield skipped
                 if tape is not None and len(tape.roots):
                     good = np.arange(index, index + records)
                     yield tape, good[run.is_good] if found else good
                 index += records
             notes.report_unknown()
-            if faults:
-                lost = counted(sum(each.count for each in faults), "bad record")
-                detail = str(faults[0].error).removeprefix(f"{notes.source}: ")
-                notes.warn(f"skipped {lost} of {index - first:,}; the first: {detail}")
+            if first_error:
+                count = counted(lost, "bad record")
+                detail = str(first_error).removeprefix(f"{notes.source}: ")
+                notes.warn(f"skipped {count} of {index - first:,}; the first: {detail}")
         if tombstones:
             warn(f"skipped {counted(tombstones, 'tombstone')} among {index:,} messages")
 
