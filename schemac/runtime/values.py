@@ -3,6 +3,7 @@
 import base64
 import datetime
 import math
+import struct
 from collections.abc import Callable
 from typing import Any
 
