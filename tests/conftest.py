@@ -27,6 +27,14 @@ def pytest_configure(config):
         torch.set_num_threads(1)
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_warning_recorded(warning_message):
+    # xdist's controller cannot import the classes of a package that a worker built.
+    if warning_message.category.__name__ == "DataWarning":
+        warning_message.category = UserWarning
+        warning_message.message = str(warning_message.message)
+
+
 class Builder:
     """Compiles schemas that are given as text, and imports the packages."""
 

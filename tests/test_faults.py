@@ -108,12 +108,20 @@ def test_the_state_is_a_checkpoint_and_fits_only_its_own_run(users, command, at_
         command(user, *train)
     command(user, "sample", "-n", 400, "--seed", 1, "-o", "others.pb")
     saved = Path("m.resume").read_bytes()
+    records = user.load("users.pb").to_records()
+    labels = [each["churned"] for each in reversed(records)]
+    with open("relabelled.pb", "wb") as stream:
+        changed = [
+            each | {"churned": y} for each, y in zip(records, labels, strict=True)
+        ]
+        user.loader.reader.write(changed, stream, False)
 
     assert command(user, "evaluate", "users.pb", "-m", "m.resume")[0] == 0
     for changed in (
         [*train, "--seed", 1],
         [*train, "--epochs", 4],
         ["train", "others.pb", *train[2:]],
+        ["train", "relabelled.pb", *train[2:]],
     ):
         code, _, printed = command(user, *changed, "--resume")
         assert code == 2

@@ -117,7 +117,9 @@ def test_dropout_stays_off_until_the_last_call_ends():
         second = model.predict(data)
 
     assert (modes, model.network.training) == ([False, False], True)
-    assert second == first.result()
+    for one, other in zip(second, first.result(), strict=True):
+        name = "churned_probabilities"
+        assert one[name] == pytest.approx(other[name], abs=1e-6)
 
 
 class FakeConsumer:

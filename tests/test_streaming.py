@@ -175,7 +175,7 @@ def test_streamed_training_learns_from_all_but_the_held_out(
         package.Dataset(folder, buffer_megabytes=0.06), epochs=3, progress=False
     )
 
-    _, held, *lots = seen
+    held, *lots = seen
     assert 300 < len(held) < 500
     assert max(map(len, seen)) < 1600
     learned = Counter(n for each in lots for n in each)
@@ -185,17 +185,51 @@ def test_streamed_training_learns_from_all_but_the_held_out(
     assert model.evaluate(fresh)["y"]["accuracy"] > 0.93
 
 
+def surveyed(package, folder, records, schema=SCHEMA, **options):
+    (folder / "a.avro").write_bytes(container(schema, records, sync_interval=1000))
+    dataset = package.Dataset(folder, buffer_megabytes=0.05, **options)
+    ranks = runtime(package, "fitting.ranks").Ranks()
+    return dataset, *package.Model()._in_memory(dataset, ranks)
+
+
 def test_a_streamed_key_is_never_split(package, tmp_path):
     records = [row(n) | {"kind": f"k{n % 400}"} for n in range(4000)]
-    (tmp_path / "a.avro").write_bytes(container(SCHEMA, records))
-    dataset = package.Dataset(tmp_path, key="kind", buffer_megabytes=0.05)
 
-    sample, _ = package.Model()._in_memory(
-        dataset, runtime(package, "fitting.ranks").Ranks()
-    )
+    _, sample, survey = surveyed(package, tmp_path, records, key="kind")
 
-    assert len(sample) < 1000
-    assert set(Counter(e["kind"] for e in sample[:-2].to_records()).values()) == {10}
+    held = package.Batch(survey.held).to_records()
+    assert 200 < len(held) < 600
+    assert set(Counter(each["kind"] for each in held).values()) == {10}
+    # Calibration must not rest on the examples that judge it.
+    assert len(set(numbers([sample])) & {each["n"] for each in held}) < len(sample) / 4
+
+
+@pytest.mark.parametrize("keys", [1, 2, 3, 5])
+def test_a_key_with_few_values_leaves_enough_to_learn_from(package, tmp_path, keys):
+    records = [row(n) | {"kind": f"k{n % keys}"} for n in range(3000)]
+    dataset, sample, _ = surveyed(package, tmp_path, records, key="kind")
+    model = package.Model()
+
+    model.fit(dataset, epochs=3, progress=False)
+
+    assert len(sample) >= 200
+    assert model.evaluate(package.load(records))["y"]["accuracy"] > 0.9
+
+
+@pytest.mark.parametrize(("every", "is_streamed"), [(200, False), (6, True)])
+def test_mostly_unlabelled_data_is_sampled_by_its_labels(
+    build, tmp_path, every, is_streamed
+):
+    schema = record(n="long", xs=array("double"), kind="string", y=["null", "boolean"])
+    package = build.avro(schema, "--target", "y", "--exclude", "n")
+    records = [row(n) | ({"y": None} if n % every else {}) for n in range(12_000)]
+
+    dataset, sample, survey = surveyed(package, tmp_path, records, schema)
+
+    labels = [each["y"] for each in sample.to_records() if each["y"] is not None]
+    assert len(labels) >= min(200, 12_000 // every)
+    assert (survey and survey.labelled) == (2000 if is_streamed else None)
+    assert len(package.Model().fit(dataset, epochs=1, progress=False)) == 1
 
 
 def test_items_stream_too(build, tmp_path):

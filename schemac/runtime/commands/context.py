@@ -19,6 +19,7 @@ from ..reading.files import STANDARD_INPUT, find_files
 from ..reading.options import Limits
 from ..reading.reader import Reader
 from ..reading.text import decode_text
+from ..scale.distributed import own_device
 
 _BATCH = 4096
 
@@ -67,11 +68,12 @@ class Context:
         if name == "auto":
             name = "cuda" if torch.cuda.is_available() else "cpu"
         try:
-            torch.zeros(1, device=name).cpu()
+            device = own_device(torch.device(name))
+            torch.zeros(1, device=device).cpu()
         except (RuntimeError, AssertionError, ImportError) as error:
             reason = str(error).partition("\n")[0][:200]
             raise UsageError(f"cannot use the device '{name}': {reason}") from None
-        return torch.device(name)
+        return device
 
     def check_checkpoint(self, inputs: Sequence[str | None]) -> None:
         if self.arguments.output == "-":

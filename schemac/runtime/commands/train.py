@@ -30,7 +30,7 @@ def train(context: Context) -> None:
     sources = [*arguments.data, *(arguments.valid or [])]
     if distributed.is_launched() and any(map(_is_pipe, sources)):
         raise UsageError("several processes cannot share a pipe; name files")
-    device = distributed.own_device(context.device())
+    device = context.device()
     with distributed.joined(device) as is_first:
         if is_first:
             context.check_checkpoint([*sources, start, arguments.labels])

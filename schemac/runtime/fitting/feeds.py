@@ -43,6 +43,9 @@ class Feed(Protocol):
     def size(self) -> int:
         """The examples that a member learns from in an epoch."""
 
+    def digest(self) -> int:
+        """It differs for other data, as far as that shows without reading it."""
+
     def lots(self, steps: int, rng: np.random.Generator) -> Iterator[Lot]:
         """This rank's part of one epoch, which has about `steps` minibatches."""
 
@@ -58,6 +61,9 @@ class InMemory:
     @property
     def size(self) -> int:
         return min(map(len, self.training))
+
+    def digest(self) -> int:
+        return self.objective.digest()
 
     def lots(self, steps: int, rng: np.random.Generator) -> Iterator[Lot]:
         lot = Lot.shuffled(self.objective, self.training, steps, rng)

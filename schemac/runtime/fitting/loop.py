@@ -174,6 +174,7 @@ class Loop:
             *astuple(self.schedule),
             *(self.feed.size, self.ranks.count, self._device.type),
             self.rng.bit_generator.state,
+            *(self.feed.digest(), self.judge.objective.digest()),
         ]
         # Only the first rank need be able to see the file.
         saved = self.ranks.by_first(lambda: file.open(self.model, settings))

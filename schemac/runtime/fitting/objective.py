@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import zlib
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -51,6 +52,11 @@ class Objective:
 
     def labelled(self) -> Array:
         return np.flatnonzero(np.any([t.places >= 0 for t in self.targets], axis=0))
+
+    def digest(self) -> int:
+        """A checksum of the labels."""
+        arrays = (a for each in self.targets for a in (each.places, each.labels))
+        return zlib.crc32(b"".join(each.tobytes() for each in arrays))
 
     def strata(self) -> Array:
         """For each example, a class or decile that validation gets its share of."""

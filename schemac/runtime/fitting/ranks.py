@@ -41,11 +41,15 @@ class Ranks:
         self, model: nn.Module, networks: Sequence[nn.Module]
     ) -> Iterator[Stepping]:
         steppers: list[Stepper] = []
+        may_record = True
 
         def get_ready(lot: Lot) -> None:
+            nonlocal may_record
             steppers[:] = [Stepper(each, lot.objective) for each in networks]
             for stepper, training in zip(steppers, lot.training, strict=True):
-                stepper.record(training, len(lot.minibatches))
+                if may_record:
+                    stepper.record(training, len(lot.minibatches))
+                    may_record = not stepper.has_failed
 
         def run(step: Step | None, share: float) -> Tensor:
             assert step is not None

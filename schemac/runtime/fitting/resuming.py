@@ -36,11 +36,10 @@ class StateFile:
     ) -> tuple[dict[str, Any], dict[str, Tensor]] | None:
         """The saved state, if there is one to resume from."""
         digest = hashlib.sha256(json.dumps([repr(model.config), settings]).encode())
+        # The statistics stand for the data, and the weights for any `--init`.
         for name, value in model.state_dict().items():
             digest.update(f"{name} {tuple(value.shape)}".encode())
-            # The statistics stand for the data that they came from.
-            if name.rpartition(".")[2].startswith("stats"):
-                digest.update(value.numpy().tobytes())
+            digest.update(value.cpu().numpy().tobytes())
         self._identity, self._due = digest.hexdigest(), time.monotonic() + self.interval
         if not (self.resumes and self.exists()):
             return None

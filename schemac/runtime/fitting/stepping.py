@@ -37,7 +37,8 @@ def record_on_cuda(work: Work, records: Tensor) -> Work:
                 work(records)
         torch.cuda.current_stream().wait_stream(side)
         graph = torch.cuda.CUDAGraph()
-        with torch.cuda.graph(graph, stream=side):
+        # A failed capture leaves its stream as the current one, which this undoes.
+        with torch.cuda.stream(side), torch.cuda.graph(graph, stream=side):
             results = work(records)
 
     def replay(others: Tensor) -> Sequence[Tensor | None]:
@@ -58,6 +59,7 @@ class Stepper:
     def __init__(self, network: nn.Module, objective: Objective) -> None:
         self._network, self.objective = network, objective
         self._padded: Padded | None = None
+        self.has_failed = False
 
     def record(self, training: Array, steps: int) -> None:
         """Where the device can, get ready for `steps` minibatches of these examples."""
@@ -89,6 +91,7 @@ class Stepper:
         except RuntimeError as error:
             reason = str(error).partition("\n")[0]
             note(f"note: training without a recorded graph, as that failed: {reason}")
+            self.has_failed = True
         else:
             # The recording reads tensors that only `work` keeps alive.
             self._padded, self._work = padded, work

@@ -35,7 +35,7 @@ def own_device(device: torch.device) -> torch.device:
     if device.type != "cuda" or device.index is not None or not is_launched():
         return device
     number = int(os.environ.get("LOCAL_RANK", "0"))
-    if number >= torch.cuda.device_count():
+    if 0 < torch.cuda.device_count() <= number:
         raise UsageError("there are more processes than GPUs; or use --device cpu")
     return torch.device("cuda", number)
 

@@ -1,34 +1,39 @@
 """Feeding the training loop from a dataset, a buffer at a time."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from ..arrays import Array
 from ..errors import UsageError, counted, note
-from ..examples import validation
 from ..examples.examples import Examples
 from ..fitting.feeds import Lot
 from ..fitting.objective import Objective
 from ..fitting.plans import Plan, Planning
 from ..fitting.ranks import Ranks
+from ..nn.heads import Head
 from ..reading.shards import Shard
 from ..threads import ahead
-from .dataset import BaseDataset
-from .survey import Survey, places_of
+from .dataset import BaseDataset, Part
+from .survey import Survey, holding_places
 
 
 @dataclass(frozen=True)
 class Streamed:
     dataset: BaseDataset[Any]
     objective_of: Callable[[Examples], Objective]
+    heads: Sequence[Head]
     ranks: Ranks
     members: int
     # The examples below this place are for validation.
     held_below: float
-    # About how many are left that have a label.
+    # How many are left that have a label.
     size: int
+
+    def digest(self) -> int:
+        return sum(self.dataset._sizes)
 
     def lots(self, steps: int, rng: np.random.Generator) -> Iterator[Lot]:
         # The next lot is read and featurised while this one trains.
@@ -37,9 +42,14 @@ class Streamed:
 
     def _lots(self, batch_size: float, rng: np.random.Generator) -> Iterator[Lot]:
         shard = Shard(self.ranks.number, self.ranks.count)
-        for examples in self.dataset._lots(
-            shard, rng, lambda part: places_of(part) >= self.held_below
-        ):
+
+        def is_wanted(part: Part) -> Array:
+            has_label = np.zeros(len(part.examples), bool)
+            for head in self.heads:
+                has_label[head.labels(part.examples).records] = True
+            return has_label & (holding_places(part) >= self.held_below)
+
+        for examples in self.dataset._lots(shard, rng, is_wanted):
             objective = self.objective_of(examples)
             if len(labelled := objective.labelled()):
                 steps = min(max(round(len(labelled) / batch_size), 1), len(labelled))
@@ -56,16 +66,14 @@ def plan(
             "latest files as validation data"
         )
     note(f"Streaming {counted(survey.examples, 'example')}.")
-    valid, held = planning.valid, 0.0
-    drawn = survey.sample.take(np.flatnonzero(survey.places < survey.limit))
-    objective = objective_of(drawn)
+    valid, held, size = planning.valid, 0.0, survey.labelled
     if valid is None:
-        # The share that would be held out in memory, as far as the sample reaches.
-        held = min(validation.SHARE, validation.MOST / survey.examples, survey.limit)
-        valid = objective_of(drawn.take(np.arange((survey.places < held).sum())))
-    share = max(len(objective.labelled()), 1) / max(len(drawn), 1)
-    size = max(round(survey.examples * share * (1 - held)), 1)
+        valid, held = objective_of(survey.held), survey.held_below
+        size -= len(survey.held)
+        if not len(survey.held):
+            note("Nothing is held out for validation, as that would split a key.")
+    members, ranks = planning.members, planning.ranks
     feed = Streamed(
-        survey.dataset, objective_of, planning.ranks, planning.members, held, size
+        survey.dataset, objective_of, valid.heads, ranks, members, held, size
     )
     return Plan(feed, planning.judge_by(valid))

@@ -1,8 +1,8 @@
-"""One pass over a dataset, for its size and for a sample to calibrate and validate on.
+"""One pass over a dataset, for its size and for samples to calibrate and validate on.
 
-Every example has a place between 0 and 1, from a hash of its key or of where its record
-is. The sample is all the examples below some place, so it does not depend on the order
-of reading or on the number of ranks, and a later pass can tell what was held out.
+Every example has a place between 0 and 1, from a hash. A sample is all the examples
+below some place, so it does not depend on the order of reading or on the number of
+ranks, and a later pass can tell what was held out.
 """
 
 from collections.abc import Sequence
@@ -10,35 +10,50 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..arrays import Array
+from ..arrays import Array, join
 from ..batch import BaseBatch
+from ..examples import validation
 from ..examples.examples import Examples
 from ..features.categories import keys_of
 from ..fitting.ranks import Ranks
-from ..nn.classifiers import MOST_CLASSES, Classifier
-from ..nn.heads import Binary, Head
+from ..nn.classifiers import MOST_CLASSES, Classifier, MultiLabel
+from ..nn.heads import Head
 from ..nn.tasks import Inferred
 from ..reading.shards import Shard
 from .dataset import BaseDataset, Part
 
-# However large the examples are, the sample is not thinned below about this many.
+# However large the examples are, a sample is not thinned below about this many.
 _FEWEST = 200
 
 
 class Survey(NamedTuple):
     dataset: BaseDataset[Any]
+    # How many examples there are, and how many of them have a label.
     examples: int
-    # The examples below `limit`, and after them one of each class that they may lack.
-    sample: Examples
-    places: Array
-    limit: float
+    labelled: int
+    # The labelled examples whose `holding_places` are below `held_below`.
+    held: Examples
+    held_below: float
 
 
-def places_of(part: Part) -> Array:
-    facts = part.examples.facts
-    bits = facts["record"] + (part.file << 40)
+def holding_places(part: Part) -> Array:
+    """They are equal for the examples of one key, or else of one record."""
+    facts, bits = part.examples.facts, _positions(part)
     if "key" in facts:
         bits = np.where(facts["keyed"], facts["key"], bits)
+    return _hashed(bits)
+
+
+def _sampling_places(part: Part) -> Array:
+    return _hashed(~_positions(part))
+
+
+def _positions(part: Part) -> Array:
+    positions: Array = part.examples.facts["record"] + (part.file << 40)
+    return positions
+
+
+def _hashed(bits: Array) -> Array:
     # The finaliser of SplitMix64.
     bits = bits.astype(np.uint64) + np.uint64(0x9E3779B97F4A7C15)
     for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
@@ -50,29 +65,54 @@ def places_of(part: Part) -> Array:
 class _Sample:
     """The examples below a limit, which halves whenever they outgrow their room."""
 
-    def __init__(self, room: float, fewest: float, limit: float = 1.0) -> None:
-        self.limit, self._room, self._fewest = limit, room, fewest
-        self.parts: list[tuple[Examples, Array]] = []
+    def __init__(
+        self, dataset: BaseDataset[Any], share: float, limit: float = 1.0
+    ) -> None:
+        """`share` is its part of the buffer."""
+        self.limit, self._dataset, self._share = limit, dataset, share
+        self._parts: list[tuple[Examples, Array]] = []
         self._bytes = self._count = 0
 
     def add(self, examples: Examples, places: Array) -> None:
         self._keep(examples, places)
-        while self._bytes > self._room and self._count > 2 * self._fewest:
-            parts, self.parts, self._bytes, self._count = self.parts, [], 0, 0
+        room, fewest = self._dataset._buffer_bytes * self._share, _FEWEST * self._share
+        while self._bytes > room and self._count > 2 * fewest:
+            parts, self._parts, self._bytes, self._count = self._parts, [], 0, 0
             self.limit /= 2
             while parts:
                 self._keep(*parts.pop())
-            if self.parts:
-                self.parts = [self.joined()]
+            if self._parts:
+                self._parts = [self.joined()]
 
-    def joined(self) -> tuple[Examples, Array]:
-        examples, places = zip(*self.parts, strict=True)
-        return Examples.join(examples), np.concatenate(places)
+    def merged(self, ranks: Ranks) -> "_Sample":
+        """That of all the ranks, in the room of them all."""
+        # As batches, since those travel without their schema.
+        batch = self._dataset._reader.batch
+        own = self.limit, [
+            (batch(examples), places) for examples, places in self._parts
+        ]
+        limits, samples = zip(*ranks.gather(own), strict=True)
+        merged = _Sample(self._dataset, self._share * ranks.count, min(limits))
+        for each, places in (pair for parts in samples for pair in parts):
+            merged.add(each._examples, places)
+        return merged
+
+    def joined(self, *others: tuple[Examples, Array]) -> tuple[Examples, Array]:
+        """With any others, in the order of their places."""
+        parts = [*self._parts, *others]
+        if not parts:
+            nothing = self._dataset._reader.load([], **self._dataset._options)
+            return nothing._examples, np.zeros(0)
+        examples = Examples.join([each for each, _ in parts])
+        places = np.concatenate([each for _, each in parts])
+        ties = examples.facts.get("item", places), examples.facts["record"]
+        order = np.lexsort((*ties, places))
+        return examples.take(order), places[order]
 
     def _keep(self, examples: Examples, places: Array) -> None:
         kept = np.flatnonzero(places < self.limit)
         if len(kept):
-            self.parts.append((taken := examples.take(kept), places[kept]))
+            self._parts.append((taken := examples.take(kept), places[kept]))
             self._bytes += taken.forest.nbytes
             self._count += len(kept)
 
@@ -80,69 +120,85 @@ class _Sample:
 def in_memory(
     data: BaseBatch | BaseDataset[Any], heads: Sequence[Head], ranks: Ranks
 ) -> tuple[BaseBatch, Survey | None]:
-    """All the examples; or if they do not fit the buffer, a sample and its survey."""
+    """All the examples that matter; or if they do not fit, a sample and its survey."""
     if not isinstance(data, BaseDataset):
         return data, None
     if data._needs_all:
         return data._load(), None
-    found = _survey(data, heads, ranks)
-    return data._reader.batch(found.sample), found if found.limit < 1 else None
+    sample, survey = _survey(data, heads, ranks)
+    return data._reader.batch(sample), survey
 
 
-def _survey(dataset: BaseDataset[Any], heads: Sequence[Head], ranks: Ranks) -> Survey:
+def _survey(
+    dataset: BaseDataset[Any], heads: Sequence[Head], ranks: Ranks
+) -> tuple[Examples, Survey | None]:
     """Each rank reads its share, and all get the same result."""
-    room, count = dataset._buffer_bytes, 0
-    own = _Sample(room / ranks.count, _FEWEST / ranks.count)
+    share, shard = 1 / ranks.count, Shard(ranks.number, ranks.count)
+    labelled, unlabelled = _Sample(dataset, share), _Sample(dataset, share / 2)
+    held = _Sample(dataset, share, validation.SHARE)
+    counts, firsts = np.zeros(2), list[tuple[BaseBatch, Array]]()
     seen: list[set[int]] = [set() for _ in heads]
-    firsts: list[tuple[Examples, Array]] = []
-    shard = Shard(ranks.number, ranks.count)
     for part in dataset._parts(shard, None, report=ranks.count == 1):
-        examples, places = part.examples, places_of(part)
-        count += len(examples)
-        own.add(examples, places)
-        new = [_new_classes(*each, examples) for each in zip(heads, seen, strict=True)]
-        if rows := sorted({row for each in new for row in each}):
-            firsts.append((examples.take(np.array(rows)), places[rows]))
+        examples, places = part.examples, _sampling_places(part)
+        has_label = np.zeros(len(examples), bool)
+        for head, own in zip(heads, seen, strict=True):
+            owners, new = _meet_labels(head, own, examples)
+            has_label[owners] = True
+            if len(new):
+                firsts.append((dataset._reader.batch(examples.take(new)), places[new]))
+        counts += len(examples), has_label.sum()
+        labelled.add(examples, np.where(has_label, places, np.inf))
+        unlabelled.add(examples, np.where(has_label, np.inf, places))
+        held.add(examples, np.where(has_label, holding_places(part), np.inf))
 
-    # As batches, since those travel without their schema.
-    batch = dataset._reader.batch
-    packed = [[(batch(e), p) for e, p in parts] for parts in (own.parts, firsts)]
-    counts, limits, samples, firsts_of = zip(
-        *ranks.gather((count, own.limit, *packed)), strict=True
-    )
-    merged = _Sample(room, _FEWEST, min(limits))
-    for each, places in (pair for parts in samples for pair in parts):
-        merged.add(each._examples, places)
-    if not merged.parts:
-        nothing = dataset._reader.load([], **dataset._options)._examples
-        merged.parts.append((nothing, np.zeros(0)))
-    for each, places in (pair for parts in firsts_of for pair in parts):
-        others = np.flatnonzero(places >= merged.limit)
-        merged.parts.append((each._examples.take(others), places[others]))
-    examples, places = merged.joined()
-    ties = examples.facts.get("item", places)
-    order = np.lexsort((ties, examples.facts["record"], places))
-    return Survey(
-        dataset, sum(counts), examples.take(order), places[order], merged.limit
-    )
+    total, with_label = map(round, ranks.sums(counts.tolist()))
+    labelled, unlabelled = labelled.merged(ranks), unlabelled.merged(ranks)
+    if labelled.limit == 1:
+        # Examples without a label serve only to calibrate, so some of them are enough.
+        return labelled.joined(unlabelled.joined())[0], None
+    del unlabelled
+    missed = [
+        (each._examples.take(rows), places[rows])
+        for own in ranks.gather(firsts)
+        for each, places in own
+        if len(rows := np.flatnonzero(places >= labelled.limit))
+    ]
+    holding = _held_out(held.merged(ranks), with_label)
+    return labelled.joined(*missed)[0], Survey(dataset, total, with_label, *holding)
 
 
-def _new_classes(head: Head, seen: set[int], examples: Examples) -> list[int]:
-    """The first example of each class that is not in `seen`, to which it is added."""
-    pairs: list[tuple[Array, Array]] = []
-    if isinstance(head, Binary):
-        labels = head.labels(examples)
-        pairs = [(labels.values, labels.records)]
-    elif isinstance(head, Classifier) or (
+def _held_out(sample: _Sample, labelled: int) -> tuple[Examples, float]:
+    examples, places = sample.joined()
+    below = min(sample.limit, validation.MOST / labelled)
+    # A key that has most of the data stays in training.
+    if (places < below).sum() > labelled / 2:
+        below = 0.0
+    return examples.take(np.flatnonzero(places < below)), below
+
+
+def _meet_labels(head: Head, seen: set[int], examples: Examples) -> tuple[Array, Array]:
+    """The examples that have a label, and the first with each that is not in `seen`.
+
+    A sample gets those too, so that it lacks no class and no target.
+    """
+    has_classes = isinstance(head, Classifier) or (
         isinstance(head, Inferred) and head.task(examples) not in (None, "Regression")
-    ):
-        pairs = [(keys_of(e.column, e.scalar), e.owners) for e in head.found(examples)]
-    rows = []
-    for keys, owners in pairs:
+    )
+    if has_classes:
+        found = head.found(examples)
+        pairs = [(keys_of(each.column, each.scalar), each.owners) for each in found]
+        is_set = isinstance(head, MultiLabel) or any(each.crowded for each in found)
+        labelled = join([each.holders if is_set else each.owners for each in found])
+    else:
+        labelled, values = head.labels(examples)
+        pairs = [(values.astype(np.float64).view(np.int64), labelled)]
+    # One class too many is enough for calibration to refuse them. Of numbers, two
+    # show that they are not constant.
+    most, rows = MOST_CLASSES + 1 if has_classes else 2, set[int]()
+    for keys, owners in pairs if len(seen) < most else ():
         distinct, firsts = np.unique(keys, return_index=True)
         for key, row in zip(distinct.tolist(), owners[firsts].tolist(), strict=True):
-            # One more than the most is enough for calibration to refuse them.
-            if key not in seen and len(seen) <= MOST_CLASSES:
+            if key not in seen and len(seen) < most:
                 seen.add(key)
-                rows.append(row)
-    return rows
+                rows.add(row)
+    return labelled, np.array(sorted(rows), np.int64)
