@@ -59,21 +59,22 @@ def plan_packages(options: Options) -> list[Package]:
 def plan_package(root: Root, options: Options, alone: bool = True) -> Package:
     cycles.refuse_endless(root.product)
     annotated = annotate(root.product, options)
-    product = annotated.grouping.product if annotated.grouping else annotated.record
-    stages = cycles.stages(product)
+    example = annotated.grouping.product if annotated.grouping else annotated.record
+    stages = cycles.stages(example)
+    products = [product for stage in stages for product in stage]
     files = sorted({file.name for file in options.files}) if alone else [root.path.name]
     return Package(
-        package_name(root.path, options.name),
-        root.schemas.language,
-        root.path,
-        " ".join(["schemac compile", shlex.join(files), *options.flags()]),
-        annotated.record,
-        annotated.each,
-        annotated.grouping,
-        root.alternatives,
-        annotated.targets,
-        stages,
-        assign_names(product, [each for stage in stages for each in stage]),
-        root.schemas.as_data(root.product.name),
-        [*root.schemas.warnings, *annotated.warnings],
+        name=package_name(root.path, options.name),
+        language=root.schemas.language,
+        source=root.path,
+        command=" ".join(["schemac compile", shlex.join(files), *options.flags()]),
+        record=annotated.record,
+        each=annotated.each,
+        grouping=annotated.grouping,
+        alternatives=root.alternatives,
+        targets=annotated.targets,
+        stages=stages,
+        names=assign_names(annotated.record, products),
+        schema_data=root.schemas.as_data(root.product.name),
+        warnings=[*root.schemas.warnings, *annotated.warnings],
     )

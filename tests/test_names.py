@@ -157,6 +157,19 @@ def test_types_of_one_name_get_distinct_classes(build):
     assert package.load([{"f42": {"n": 3}}]).to_records() == [{"f42": {"n": 3}}]
 
 
+@pytest.mark.parametrize(
+    ("other", "entry"), [("Other", "TagsEntry"), ("TagsEntry", "M_TagsEntry")]
+)
+def test_a_map_of_the_root_gives_way_to_a_declared_type(build, other, entry):
+    package = build.proto(
+        f"message {other} {{ map<string, int32> tags = 1; }}"
+        f"message M {{ map<string, int32> tags = 1; .{other} other = 2; }}"
+    )
+
+    tables = [each.__name__ for each in package.Batch.schema.types]
+    assert tables == [entry, f"{other}_TagsEntry", other, "M"]
+
+
 @pytest.mark.parametrize("text", HOSTILE)
 def test_schema_text_stays_text(build, text):
     enum = {"type": "enum", "name": "E", "symbols": [text], "doc": text}

@@ -1,7 +1,8 @@
 """Every Python name in a package.
 
 A name follows from the thing's own name and the root's namespace, so that adding a type
-renames no other. Only where two would still be equal does the later get a number.
+renames no other. Only where two would still be equal does one give way: a map's entry
+to a declared type, and otherwise the later, which gets a number.
 """
 
 import keyword
@@ -13,7 +14,7 @@ from typing import TypeVar
 
 from ..diagnostics import error
 from ..runtime import scalars
-from ..tree import Enum, Field, Keyed, Name, Product
+from ..tree import Enum, Field, Form, Keyed, Name, Product
 from ..words import camel_case, identifier_characters, snake_case
 
 T = TypeVar("T")
@@ -67,12 +68,13 @@ class Names:
     enums: dict[Enum, str]
 
 
-def assign_names(root: Product, products: Sequence[Product]) -> Names:
-    home = root.name.namespace
+def assign_names(record: Product, products: Sequence[Product]) -> Names:
+    home = record.name.namespace
     products = sorted(
         products, key=lambda p: (p.place is not None, str(p.name), p.place)
     )
-    wanted = {each: _class_name(each, home) for each in products}
+    declared = {camel_case(p.name.short) for p in products if p.form is Form.RECORD}
+    wanted = {each: _class_name(each, record.name, declared) for each in products}
     classes = _distinct(wanted, _NOT_CLASSES, "Type")
     variables = _distinct(
         {p: snake_case(classes[p]) for p in products}, _NOT_VARIABLES, "type"
@@ -111,8 +113,12 @@ def package_name(path: Path, requested: str | None) -> str:
     return name
 
 
-def _class_name(product: Product, home: str) -> str:
-    name = _qualified(product.name, home)
+def _class_name(product: Product, root: Name, declared: Container[str]) -> str:
+    name = camel_case(product.name.short)
+    # The root's own maps need no prefix: `MinutesEntry`.
+    is_own_map = product.is_entry and product.name == root.nested(product.name.short)
+    if not is_own_map or name in declared:
+        name = _qualified(product.name, root.namespace)
     if product.place is None:
         return name
     return f"{name}At{camel_case('_'.join(product.place)) or 'Root'}"
@@ -139,9 +145,8 @@ def _distinct(
     """Valid, different names. Where several want one, the first has it."""
     valid = {}
     for thing, name in wanted.items():
-        name = (
-            name if name[:1].isidentifier() else "_".join(filter(None, (filler, name)))
-        )
+        if not name[:1].isidentifier():
+            name = "_".join(filter(None, (filler, name)))
         valid[thing] = f"{name}_" if name in reserved else name
     names: dict[T, str] = {}
     used: set[str] = set()
