@@ -96,6 +96,9 @@ def _environment() -> jinja2.Environment:
         keep_trailing_newline=True,
     )
     environment.filters.update(
-        comment=text.comment, docstring=text.docstring, literal=text.literal
+        comment=text.comment,
+        docstring=text.docstring,
+        literal=text.literal,
+        trailing=text.trailing,
     )
     return environment

@@ -44,6 +44,12 @@ def comment(text: str, indent: int = 0) -> str:
     return f"\n{' ' * indent}".join(f"# {line}".rstrip() for line in quoted)
 
 
+def trailing(code: str, remark: str, indent: int = 0) -> str:
+    """A line of code with a comment, unless black would split the line to fit it."""
+    line = f"{code}  # {visible(remark)}"
+    return line if indent + len(line) <= WIDTH else code
+
+
 def docstring(text: str, indent: int = 0) -> str:
     found = lines(text, WIDTH - indent - 6)
     body = "\n".join(found).replace("\\", "\\\\")
