@@ -7,10 +7,10 @@ import shlex
 import sys
 from collections.abc import Sequence
 from dataclasses import fields, replace
-from importlib import metadata
 from pathlib import Path
 from typing import Any
 
+from .arguments import DEFAULT_OUTPUT, parse_arguments
 from .diagnostics import Collector, CompileError, error
 from .diff.report import compare
 from .diff.sides import plan_sides
@@ -25,12 +25,11 @@ from .render.files import render
 from .render.outline import outline, summary
 from .runtime.errors import counted
 
-_DEFAULT_OUTPUT = Path("generated")
 _SUFFIXES = {"protobuf": ".pb", "avro": ".avro"}
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    arguments = _parser().parse_args(argv)
+    arguments = parse_arguments(argv)
     try:
         project = find_project()
         if arguments.command == "diff":
@@ -39,7 +38,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         if arguments.command == "inspect":
             _print("\n\n".join(map(outline, packages)))
             return 0
-        folder = arguments.output or project.output or _DEFAULT_OUTPUT
+        folder = arguments.output or project.output or DEFAULT_OUTPUT
         return _compile(packages, folder, arguments)
     except CompileError as problem:
         print(problem, file=sys.stderr)
@@ -53,96 +52,6 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         return 130
     return 2
-
-
-def _parser() -> argparse.ArgumentParser:
-    files = argparse.ArgumentParser(add_help=False)
-    files.add_argument(
-        "files",
-        nargs="*",
-        type=Path,
-        metavar="SCHEMA",
-        help=".proto or .avsc files, a descriptor set or an Avro data file; "
-        "default: those under [tool.schemac] in pyproject.toml",
-    )
-    shared = argparse.ArgumentParser(add_help=False)
-    add = shared.add_argument
-    add(
-        "-I",
-        "--include",
-        action="append",
-        type=Path,
-        metavar="DIR",
-        help="look for imports here first",
-    )
-    add("--root", metavar="TYPE", help="the type of one record")
-    add("--name", metavar="PACKAGE", help="default: the file's stem")
-    add(
-        "--target",
-        action="append",
-        metavar="TARGET",
-        help="a FIELD to predict; or NAME=TEST, such as 'late=delay>300'",
-    )
-    add(
-        "--exclude",
-        action="append",
-        metavar="FIELD",
-        help="a field that the model must not see",
-    )
-    add(
-        "--as",
-        dest="kinds",
-        action="append",
-        metavar="FIELD=KIND",
-        help="number, category, text, timestamp:UNIT, vector:LENGTH or sequence",
-    )
-    add("--each", metavar="FIELD", help="make an example of each item of this list")
-    add("--group-by", metavar="FIELD", help="make one example of the records of a key")
-    add("--time", metavar="FIELD", help="with --group-by: when each record happened")
-
-    parser = argparse.ArgumentParser(
-        "schemac", description="Compile Protobuf and Avro schemas to PyTorch."
-    )
-    parser.add_argument(
-        "--version", action="version", version=metadata.version("schemac")
-    )
-    commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
-    epilog = (
-        "FIELD is a dotted path from the root, or Type.field for every place; "
-        "field[key] is one key of a map."
-    )
-    commands.add_parser(
-        "inspect",
-        parents=[files, shared],
-        epilog=epilog,
-        help="print the tree as the compiler sees it",
-    )
-    add = commands.add_parser(
-        "compile",
-        parents=[files, shared],
-        epilog=epilog,
-        help="write a package for each schema",
-    ).add_argument
-    add("-o", "--output", type=Path, metavar="DIR", help=f"default: {_DEFAULT_OUTPUT}")
-    add(
-        "--check", action="store_true", help="write nothing; exit with 1 if out of date"
-    )
-    add(
-        "--force",
-        action="store_true",
-        help="replace files that are edited, or not schemac's",
-    )
-    add = commands.add_parser(
-        "diff",
-        parents=[shared],
-        epilog=f"The options apply to both schemas. {epilog}",
-        help="say what a change does to checkpoints and stored records; "
-        "exit with 1 if it breaks either",
-    ).add_argument
-    add("old", type=Path, metavar="OLD")
-    add("new", type=Path, metavar="NEW")
-    add("--json", action="store_true", help="print JSON")
-    return parser
 
 
 def _requests(
@@ -173,20 +82,14 @@ def _requests(
         listed = []
     if "root" in flags:
         # One package, with the listed options only if they are for that root.
-        listed = [
-            e
-            for e in listed
-            if len(e.files) == len(named) and _has_root(e, flags["root"])
-        ]
-        return [
-            replace(each, **flags)
-            for each in listed or [Options(tuple(named.values()))]
-        ]
-    covered = {file.resolve() for each in listed for file in each.files}
-    others = tuple(file for real, file in named.items() if real not in covered)
-    return [
-        replace(each, **flags) for each in listed + [Options(others)] * bool(others)
-    ]
+        whole = [each for each in listed if len(each.files) == len(named)]
+        listed = [each for each in whole if _has_root(each, flags["root"])]
+        listed = listed or [Options(tuple(named.values()))]
+    else:
+        covered = {file.resolve() for each in listed for file in each.files}
+        if others := [file for real, file in named.items() if real not in covered]:
+            listed.append(Options(tuple(others)))
+    return [replace(each, **flags) for each in listed]
 
 
 def _has_root(options: Options, name: str) -> bool:
@@ -236,9 +139,8 @@ def _compile(
     for warning in warnings:
         print(f"warning: {warning}", file=sys.stderr)
     if arguments.check:
-        _print(
-            "".join(change.report() for change in changes) or f"{folder} is up to date."
-        )
+        report = "".join(change.report() for change in changes)
+        _print(report or f"{folder} is up to date.")
         return 1 if changes else 0
     apply_changes(folder, files, changes, arguments.force)
     for package in packages:
@@ -270,9 +172,8 @@ def _next_steps(package: Package, folder: Path) -> list[str]:
     parts = there.relative_to(here).parts if there.is_relative_to(here) else ()
     prefix = ""
     if "." in there.name:
-        return [
-            f"rename {folder}: Python cannot import a folder with a dot in its name"
-        ]
+        reason = "Python cannot import a folder with a dot in its name"
+        return [f"rename {folder}: {reason}"]
     if not parts or any("." in part for part in parts):
         parts, prefix = (there.name,), f"PYTHONPATH={shlex.quote(str(there.parent))} "
     run = f"{prefix}python -m {shlex.quote('.'.join([*parts, package.name]))}"
@@ -281,7 +182,9 @@ def _next_steps(package: Package, folder: Path) -> list[str]:
         f"pip install -r {shlex.quote(str(folder / 'requirements.txt'))}",
         f"{run} sample -n 1000 -o {data}",
     ]
-    return steps + [f"{run} train {data} -o model.safetensors"] * bool(package.targets)
+    if package.targets:
+        steps.append(f"{run} train {data} -o model.safetensors")
+    return steps
 
 
 def _print(text: str) -> None:

@@ -1,0 +1,140 @@
+"""The arguments of the `schemac` command, and its help."""
+
+import argparse
+from collections.abc import Sequence
+from importlib import metadata
+from pathlib import Path
+
+DEFAULT_OUTPUT = Path("generated")
+_EXAMPLES = """\
+examples:
+  schemac inspect user.proto
+  schemac compile user.proto -o generated/ --target churned --exclude id
+  schemac diff old.proto user.proto
+
+`schemac COMMAND --help` lists a command's options."""
+_FIELD = (
+    "FIELD is a dotted path from the root, such as orders.total, or Type.field for "
+    "every place of that type; field[key] is one key of a map. -I, --target, --exclude "
+    "and --as can be given several times."
+)
+
+
+def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(
+        "schemac",
+        description="Compile a Protobuf or Avro schema to a PyTorch model and loader.",
+        epilog=_EXAMPLES,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    version = metadata.version("schemac")
+    parser.add_argument("--version", action="version", version=version)
+    commands = parser.add_subparsers(
+        title="commands", dest="command", metavar="COMMAND", required=True
+    )
+
+    compile_ = commands.add_parser(
+        "compile",
+        help="write a package for each schema",
+        description="Write a Python package for each schema, with a model of its "
+        "records, a loader for them, and a command line to train and predict.",
+        epilog=_FIELD,
+    )
+    _add_schemas(compile_)
+    _add_output_options(compile_)
+    _add_schema_options(compile_)
+
+    inspect = commands.add_parser(
+        "inspect",
+        help="print the tree as the compiler sees it",
+        description="Print a schema's fields, and how the model would read each.",
+        epilog=_FIELD,
+    )
+    _add_schemas(inspect)
+    _add_schema_options(inspect)
+
+    diff = commands.add_parser(
+        "diff",
+        help="say what a change does to checkpoints and stored records",
+        description="Say what a change of schema does to checkpoints and stored "
+        "records, and exit with 1 if it breaks either. The options apply to both "
+        "schemas.",
+        epilog=_FIELD,
+    )
+    diff.add_argument("old", type=Path, metavar="OLD", help="the schema as it was")
+    diff.add_argument("new", type=Path, metavar="NEW", help="the schema as it is")
+    diff.add_argument("--json", action="store_true", help="print JSON")
+    _add_schema_options(diff)
+    return parser.parse_args(argv)
+
+
+def _add_schemas(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "files",
+        nargs="*",
+        type=Path,
+        metavar="SCHEMA",
+        help=".proto or .avsc files, a descriptor set or an Avro data file; "
+        "default: those under [tool.schemac] in pyproject.toml",
+    )
+
+
+def _add_output_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add(
+        "-o",
+        "--output",
+        type=Path,
+        metavar="DIR",
+        help=f"the folder for the packages; default: {DEFAULT_OUTPUT}",
+    )
+    add("--check", action="store_true", help="write nothing; exit with 1 if outdated")
+    add("--force", action="store_true", help="replace edited files, and foreign ones")
+
+
+def _add_schema_options(parser: argparse.ArgumentParser) -> None:
+    """These fill the fields of `Options` that have their names."""
+    add = parser.add_argument_group("the schema").add_argument
+    add(
+        "-I",
+        "--include",
+        action="append",
+        type=Path,
+        metavar="DIR",
+        help="look for imports here first",
+    )
+    add(
+        "--root",
+        metavar="TYPE",
+        help="the type of one record; default: the one named like the file, or else "
+        "the one that reaches the most others",
+    )
+    add("--name", metavar="PACKAGE", help="the package; default: the file's stem")
+
+    add = parser.add_argument_group("the model").add_argument
+    add(
+        "--target",
+        action="append",
+        metavar="TARGET",
+        help="a FIELD to predict; or NAME=TEST, such as 'late=delay>300'. With none, "
+        "the model gives embeddings",
+    )
+    add(
+        "--exclude",
+        action="append",
+        metavar="FIELD",
+        help="a field that the model must not see",
+    )
+    add(
+        "--as",
+        dest="kinds",
+        action="append",
+        metavar="FIELD=KIND",
+        help="read a field as number, category, text, timestamp:UNIT, vector:LENGTH "
+        "or sequence",
+    )
+
+    add = parser.add_argument_group("what one example is, if not a record").add_argument
+    add("--each", metavar="FIELD", help="each item of this list")
+    add("--group-by", metavar="FIELD", help="all the records with one value of this")
+    add("--time", metavar="FIELD", help="with --group-by: when each record happened")
