@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -19,8 +19,12 @@ from .examples import Examples
 from .gathering import gather
 from .keys import match_keys
 from .shaping import cut_off
-from .table_files import read_table
 from .tables import KEY, SCALARS, LabelKind, LabelTable
+
+# Reads columns from a file, given the headings that each may have.
+TableReader = Callable[
+    [str | os.PathLike[str], Mapping[str, Sequence[str]]], LabelTable
+]
 
 _KINDS: dict[str, LabelKind] = {
     **{each: each for each in SCALARS},
@@ -33,6 +37,7 @@ _LATEST = 9 * 10**18
 
 
 def open_table(
+    read_table: TableReader,
     file: str | os.PathLike[str],
     key: str | None,
     labels: Sequence[str],

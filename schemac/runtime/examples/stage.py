@@ -27,8 +27,10 @@ class ExampleOptions:
 class Stage:
     """`shape` works on a few records at a time, and `finish` may need them all."""
 
-    def __init__(self, schema: Schema, options: ExampleOptions) -> None:
-        self._schema, self._options = schema, options
+    def __init__(
+        self, schema: Schema, options: ExampleOptions, read_table: labels.TableReader
+    ) -> None:
+        self._schema = schema
         self._tests = []
         for test in map(parse_test, _listed(options.where)):
             path = schema.find(test.field)
@@ -56,8 +58,9 @@ class Stage:
         # Read first, so that a mistake shows before the records are decoded.
         self._table = None
         if options.labels is not None:
-            columns = _listed(options.label)
-            self._table = labels.open_table(options.labels, key, columns, self._cutoff)
+            self._table = labels.open_table(
+                read_table, options.labels, key, _listed(options.label), self._cutoff
+            )
         elif options.label:
             raise UsageError("--label needs a table: --labels FILE")
         self.keeps_all = not self._tests

@@ -12,26 +12,24 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import fields
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, BinaryIO, ClassVar, Generic, TypeVar
+from typing import Any, BinaryIO, ClassVar, Generic, TypeVar
 
 import numpy as np
 
-from ..avro_schema import AvroType
 from ..batch import BaseBatch, Skipped
 from ..errors import DataError, UsageError, counted, did_you_mean, warn
 from ..examples.examples import Examples
 from ..examples.stage import ExampleOptions, Stage
 from ..threads import in_order
 from .decoder import Chunk, Converted, Decoder, Fault, Run, Segment, pack
+from .defaults import Defaults
 from .files import PARQUET, Source, find_files, open_source, size_of
+from .label_files import read_table
 from .lots import Numbered, apart, gathered
 from .notes import Notes
 from .options import Limits, ReadOptions, over_limit
 from .shards import WHOLE, Passed, Shard
 from .tombstone import Tombstone
-
-if TYPE_CHECKING:
-    from .arrow.defaults import Defaults
 
 B = TypeVar("B", bound=BaseBatch)
 Pieces = Iterable[Chunk | Fault]
@@ -57,6 +55,10 @@ class Reader(ABC, Generic[B]):
     @abstractmethod
     def decoder(self) -> Decoder:
         """Reads records that were written with this package's own schema."""
+
+    @functools.cached_property
+    def defaults(self) -> Defaults:
+        return Defaults(self.decoder)
 
     @abstractmethod
     def read_file(self, source: Source, notes: Notes) -> Pieces:
@@ -105,13 +107,13 @@ class Reader(ABC, Generic[B]):
         return self._batches([*data.skipped, data._examples], batch_size)
 
     @functools.cached_property
-    def _defaults(self) -> tuple[ReadOptions, Stage]:
+    def _no_options(self) -> tuple[ReadOptions, Stage]:
         """These can be shared, as a stage with no tests has nothing to count."""
-        return ReadOptions(), Stage(self.schema, ExampleOptions())
+        return ReadOptions(), Stage(self.schema, ExampleOptions(), read_table)
 
     def _options(self, given: Mapping[str, Any]) -> tuple[ReadOptions, Stage]:
         if not given:
-            return self._defaults
+            return self._no_options
         names = _EXAMPLE_OPTIONS
         options = ReadOptions(**{k: v for k, v in given.items() if k not in names})
         if options.format not in (None, *self.formats):
@@ -119,7 +121,7 @@ class Reader(ABC, Generic[B]):
             hint = hint or f"; the formats are {', '.join(self.formats)}"
             raise UsageError(f"unknown format '{options.format}'{hint}")
         shaping = {k: v for k, v in given.items() if k in names and v is not None}
-        return options, Stage(self.schema, ExampleOptions(**shaping))
+        return options, Stage(self.schema, ExampleOptions(**shaping), read_table)
 
     def _load(self, source: Any, options: ReadOptions, stage: Stage) -> B:
         parts = list(self._shaped(source, options, stage, stage.keeps_all))
@@ -243,7 +245,7 @@ class Reader(ABC, Generic[B]):
                 ]
             from .arrow.batches import read_tables
 
-            return 0, [(read_tables(items, self._arrow_defaults, notes, shard), notes)]
+            return 0, [(read_tables(items, self.defaults, notes, shard), notes)]
         # Every name is checked before the first file is read.
         files = [file for item in items for file in _files(item)]
         return sum(map(size_of, files)), self._opened(files, options, shard)
@@ -267,17 +269,8 @@ class Reader(ABC, Generic[B]):
         if name == "parquet" or (not name and source.peek(len(PARQUET)) == PARQUET):
             from .arrow.parquet import read_parquet
 
-            return read_parquet(source, self._arrow_defaults, notes, shard)
+            return read_parquet(source, self.defaults, notes, shard)
         return _share(self.read_file(source, notes), shard, notes.options)
-
-    @functools.cached_property
-    def _arrow_defaults(self) -> Defaults:
-        from .arrow.defaults import Defaults
-
-        return Defaults(self.decoder, self._avro_type())
-
-    def _avro_type(self) -> AvroType | None:
-        return None
 
 
 def each_record(

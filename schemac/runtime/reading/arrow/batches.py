@@ -6,11 +6,11 @@ from typing import Any
 
 from ...errors import DataError, UsageError
 from ..decoder import Converted, Fault
+from ..defaults import Defaults
 from ..notes import Notes
 from ..shards import Passed, Shard
 from .cells import Findings, pa
 from .converting import convert
-from .defaults import Defaults
 
 # Large enough to hide the Python that each column costs.
 BATCH_BYTES = 8 << 20

@@ -14,10 +14,10 @@ from ...records import JSON_TYPES
 from ...schema import Field, Type
 from ..dealer import without_repeated_keys
 from ..decoder import Converted, Fault
+from ..defaults import Defaults
 from ..tombstone import Tombstone
 from . import matching, times
 from .cells import Cells, Findings, pa, within
-from .defaults import Defaults
 from .leaves import read_leaves, spread
 
 Columns = Iterable[tuple[Field, Column]]

@@ -12,12 +12,12 @@ from ...errors import DataError, shown
 from ...scalars import Enumeration, Scalar
 from ...schema import Type
 from ..decoder import Fault
+from ..defaults import Defaults
 from ..files import Source
 from ..notes import Notes
 from ..shards import Passed, Shard
 from .batches import BATCH_BYTES, Piece, converted, joined
 from .cells import pa
-from .defaults import Defaults
 from .matching import columns_of, match_columns
 
 pq = optional("pyarrow.parquet", "reading Parquet")

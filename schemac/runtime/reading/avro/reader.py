@@ -25,6 +25,7 @@ from ..reader import BYTES, B, Pieces, Reader, each_record, whole_file
 from ..tombstone import Tombstone
 from .container import Container
 from .decimals import ExactFloat, Notation
+from .defaults import AvroDefaults
 from .encoder import Encoder
 from .header import MAGIC
 from .plan import AvroDecoder
@@ -56,12 +57,13 @@ class AvroReader(Reader[B]):
     def type(self) -> AvroType:
         return parse(json.loads(self.schema_file.read_bytes()))
 
-    def _avro_type(self) -> AvroType:
-        return self.type
-
     @functools.cached_property
     def decoder(self) -> AvroDecoder:
         return AvroDecoder(self.schema, self.type, self.type)
+
+    @functools.cached_property
+    def defaults(self) -> AvroDefaults:
+        return AvroDefaults(self.decoder, self.type)
 
     @functools.cached_property
     def _dict_decoder(self) -> AvroDecoder:

@@ -1,30 +1,30 @@
-"""What stands in for values that a table does not have."""
+"""An Avro schema's defaults, for values that a table does not have."""
 
 import copy
 
 from ...avro_schema import AvroType
 from ...forest import Forest
 from ...schema import Field, Type
-from ..avro.plan import AvroDecoder
 from ..dealer import Lot
 from ..decoder import Decoder, Segment, chunk_of
+from ..defaults import Defaults
 from ..options import Limits
+from .plan import AvroDecoder
 
 
-class Defaults:
-    def __init__(self, decoder: Decoder, avro: AvroType | None) -> None:
-        # Every column, with no rows.
-        self.empty = decoder.empty()
-        self.is_avro = avro is not None
+class AvroDefaults(Defaults):
+    is_avro = True
+
+    def __init__(self, decoder: Decoder, root: AvroType) -> None:
+        super().__init__(decoder)
         self._named: dict[str, AvroType] = {}
-        waiting = [avro] if avro else []
+        waiting = [root]
         while waiting:
             type_ = waiting.pop()
             if type_.name not in self._named:
                 waiting += [*type_.parts, *(each.type for each in type_.fields)]
             if type_.name:
                 self._named[type_.name] = type_
-        # For each Avro enum that has one, the value that an unknown symbol reads as.
         self.fallbacks = {
             name: type_.symbols.index(type_.source["default"])
             for name, type_ in self._named.items()
@@ -33,7 +33,6 @@ class Defaults:
         self._records: dict[Type, Forest] = {}
 
     def record_with(self, type_: Type, field: Field) -> Forest | None:
-        """A record in which the field has its Avro default, if it declares one."""
         record, name = self._named.get(type_.name), field.union or field.name
         if not record or not any(
             each.name == name and "default" in each.source for each in record.fields

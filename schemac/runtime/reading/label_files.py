@@ -1,4 +1,4 @@
-"""Reading the wanted columns of a CSV or Parquet file, as spreadsheets save them."""
+"""Tables of labels, from Parquet files and from CSV as spreadsheets save it."""
 
 import csv
 import io
@@ -11,12 +11,12 @@ from contextlib import suppress
 
 from ..dependencies import optional
 from ..errors import DataError, did_you_mean, shown, warn
-from ..reading.encodings import encoding_of
-from ..reading.files import PARQUET, open_source
-from ..reading.options import Limits
+from ..examples.tables import KEY, LabelTable
 from ..scalars import NANOSECONDS
 from ..values import json_value
-from .tables import KEY, LabelTable
+from .encodings import encoding_of
+from .files import PARQUET, open_source
+from .options import Limits
 
 _SEPARATORS = ",;\t|"
 _MOST_TITLE_ROWS = 50
