@@ -99,6 +99,6 @@ def _environment() -> jinja2.Environment:
         comment=text.comment,
         docstring=text.docstring,
         literal=text.literal,
-        trailing=text.trailing,
+        with_shape=text.with_shape,
     )
     return environment

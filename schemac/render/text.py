@@ -44,10 +44,12 @@ def comment(text: str, indent: int = 0) -> str:
     return f"\n{' ' * indent}".join(f"# {line}".rstrip() for line in quoted)
 
 
-def trailing(code: str, remark: str, indent: int = 0) -> str:
-    """A line of code with a comment, unless black would split the line to fit it."""
-    line = f"{code}  # {visible(remark)}"
-    return line if indent + len(line) <= WIDTH else code
+def with_shape(code: str, table: str, indent: int) -> str:
+    """A call, with as much of its shape in a comment as fits on the line."""
+    for line in (f"{code}  # ({table} rows, dim)", f"{code}  # (rows, dim)"):
+        if indent + len(line) <= WIDTH:
+            return line
+    return code
 
 
 def docstring(text: str, indent: int = 0) -> str:
