@@ -1,4 +1,8 @@
-"""A package in the terms of its checkpoints, as its model would describe itself."""
+"""A package in the terms of its checkpoints, as its model would describe itself.
+
+The runtime's `checkpoints/describing.py` reads the same from torch modules, which the
+compiler cannot import. tests/test_describing.py holds the two together.
+"""
 
 from dataclasses import dataclass
 

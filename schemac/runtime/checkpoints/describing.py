@@ -1,4 +1,7 @@
-"""Describing a model, and naming its tensors after its schema."""
+"""Describing a model, and naming its tensors after its schema.
+
+The compiler's `diff/describing.py` must give the same description, from its own tree.
+"""
 
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
