@@ -30,18 +30,17 @@ def outline(package: Package) -> str:
     while pending:
         field, lead, around = pending.pop()
         shape, reading, child = _shape(field), _reading(field, tasks), field.child
+        below = lead.replace("├──", "│  ").replace("└──", "   ")
         if child in around:
             shape += " (recursive)"
         elif child in opened:
             shape += " (as above)"
         elif child and field.role is Role.INPUT:
             opened.add(child)
-            below = lead.replace("├──", "│  ").replace("└──", "   ")
             pending += _branches(child, below, (*around, child))
         rows.append((f"{lead}{field.label}: {shape}", reading, field.doc))
-        indent = lead.replace("├──", "│  ").replace("└──", "   ")
         for path, keyed in sorted(field.keys.items()):
-            rows.append((f"{indent}{path}", _reading(keyed, tasks), ""))
+            rows.append((f"{below}{path}", _reading(keyed, tasks), ""))
 
     left = min(max(len(row[0]) for row in rows), 60)
     middle = max((len(row[1]) for row in rows[1:]), default=0)

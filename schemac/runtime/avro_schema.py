@@ -32,6 +32,7 @@ _LOGICAL = {
     ("long", "local-timestamp-micros"): scalars.LOCAL_TIMESTAMP_MICROS,
     ("long", "local-timestamp-nanos"): scalars.LOCAL_TIMESTAMP_NANOS,
 }
+_TIMES_OF_DAY = {"time-millis": "ms", "time-micros": "us"}
 NAMED = ("record", "enum", "fixed")
 
 
@@ -264,6 +265,11 @@ def logical_attributes(type_: AvroType) -> dict[str, Any]:
     if scalar.precision:
         attributes |= {"precision": scalar.precision, "scale": scalar.scale}
     return attributes
+
+
+def time_unit(scalar: Scalar) -> str | None:
+    """The unit of a date, a timestamp or a time of day."""
+    return scalar.unit or _TIMES_OF_DAY.get(scalar.name)
 
 
 def _logical(schema: dict[str, Any], kind: str, size: int | None = None) -> Scalar:

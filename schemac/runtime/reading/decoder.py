@@ -266,8 +266,7 @@ class Decoder(ABC):
 
         for segment, error in first_errors.items():
             first, last = firsts[segment : segment + 2].tolist()
-            lost = np.diff(roots[first:last] == -1, prepend=False, append=False)
-            for start, end in np.flatnonzero(lost).reshape(-1, 2).tolist():
+            for start, end in stretches(roots[first:last] == -1):
                 run.faults.append(Fault(error, end - start, first + start))
         if first_errors and chunk.check_skipping:
             chunk.check_skipping(roots == -1)
@@ -296,6 +295,13 @@ class Decoder(ABC):
         return error
 
 
+def stretches(mask: Array) -> list[list[int]]:
+    """The start and end of each run of true values."""
+    edges = np.flatnonzero(np.diff(mask, prepend=False, append=False))
+    found: list[list[int]] = edges.reshape(-1, 2).tolist()
+    return found
+
+
 def too_many_empty(limits: Limits) -> str:
     return over_limit(limits, "empty_items", "the number of items that take no bytes")
 
@@ -305,7 +311,6 @@ def _add_tombstones(run: Run, skip: bool) -> None:
     run.roots[is_null] = -1
     if run.faults and not skip:
         is_null[run.faults[0].index_in_chunk :] = False
-    edges = np.flatnonzero(np.diff(is_null, prepend=False, append=False))
-    for start, end in edges.reshape(-1, 2).tolist():
+    for start, end in stretches(is_null):
         run.faults.append(Fault(Tombstone(), end - start, start))
     run.faults.sort(key=lambda fault: fault.index_in_chunk)

@@ -3,6 +3,7 @@
 import numpy as np
 
 from ...arrays import Array
+from ...avro_schema import time_unit
 from ...columns import Strings
 from ...scalars import NANOSECONDS, Scalar
 from .cells import Cells, pa
@@ -10,7 +11,6 @@ from .numbers import narrowed
 
 FAMILIES = ("timestamp", "date", "time", "duration")
 _INSTANTS = ("timestamp", "date")
-_TIMES_OF_DAY = {"time-millis": "ms", "time-micros": "us"}
 _SECOND = NANOSECONDS["s"]
 
 
@@ -36,7 +36,7 @@ def pairs(cells: Cells, scalar: Scalar) -> Array:
 
 def counts(cells: Cells, scalar: Scalar) -> Array:
     """Avro's times. A finer unit is rounded down, as it is from an Avro file."""
-    unit = scalar.unit or _TIMES_OF_DAY.get(scalar.name)
+    unit = time_unit(scalar)
     if not unit or cells.family not in (_INSTANTS if scalar.unit else ("time",)):
         raise cells.mismatch(scalar.name)
     values, step, wanted = (

@@ -1,15 +1,14 @@
 """Decimals in JSON, where a string may hold a number's digits or its bytes."""
 
 import decimal
-import re
 from typing import Literal, Self
 
 from ...avro_schema import AvroType
 from ...errors import DataError, shown
+from ...syntax import parse_number
 
 # Avro's own JSON writes a decimal's bytes as a string; plain JSON writes its digits.
 Notation = Literal["bytes", "digits"]
-_NUMERIC = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", re.ASCII)
 
 
 class ExactFloat(float):
@@ -46,7 +45,7 @@ def from_string(
     """A string's bytes. What it shows of its writer's notation is added to `seen`."""
     if notation == "bytes":
         return text.encode("latin-1")
-    is_numeric = _NUMERIC.fullmatch(text)
+    is_numeric = parse_number(text) is not None
     as_digits = from_number(type_, text) if is_numeric else None
     if notation == "digits":
         return as_digits

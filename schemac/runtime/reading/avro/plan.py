@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 import numpy as np
 
 from ...arrays import Array
-from ...avro_schema import AvroField, AvroType, parse
+from ...avro_schema import AvroField, AvroType, parse, time_unit
 from ...errors import DataError
 from ...jit import compiled
 from ...kernels import avro as kernel
@@ -36,7 +36,6 @@ _READS: dict[str | tuple[str, str], tuple[int, int]] = {
     ("long", "double"): (kernel.LONG_AS_DOUBLE, 0),
     ("float", "double"): (kernel.FLOAT_AS_DOUBLE, 4),
 }
-_TIMES_OF_DAY = {"time-millis": "ms", "time-micros": "us"}
 _KEY = parse("string")
 # The slot of the tape's scratch row that takes a root's row number.
 _ROOT_SLOT = 1
@@ -361,6 +360,5 @@ def empty_cost(type_: Type | None) -> int:
 
 def _unit(type_: AvroType) -> int:
     """The nanoseconds in one step of a time; 0 for anything else."""
-    scalar = type_.scalar
-    unit = scalar and (scalar.unit or _TIMES_OF_DAY.get(scalar.name))
+    unit = type_.scalar and time_unit(type_.scalar)
     return NANOSECONDS[unit] if unit else 0

@@ -12,7 +12,7 @@ from ...arrays import Array
 from ...errors import DataError
 from ...jit import compiled
 from ...kernels import frames
-from ..decoder import Decoder
+from ..decoder import Decoder, stretches
 from ..notes import Notes
 from ..varints import varint
 from .trials import split, try_delimited
@@ -52,10 +52,8 @@ class LengthCheck:
     def check(self, view: memoryview, offset: int, ends: Array, bad: Array) -> None:
         """Refuse to skip the `bad` frames if they are not really records."""
         data, edges = bytes(view), np.concatenate([[0], ends])
-        changes = np.flatnonzero(np.diff(bad, prepend=False, append=False))
-        stretches = changes.reshape(-1, 2).tolist()
-        stretches.sort(key=lambda each: edges[each[0]] - edges[each[1]])
-        for first, last in sorted(stretches[:_MOST_STRETCHES]):
+        longest = sorted(stretches(bad), key=lambda s: edges[s[0]] - edges[s[1]])
+        for first, last in sorted(longest[:_MOST_STRETCHES]):
             start = int(edges[first])
             if self.hides_records(data, start, ends[first:last].tolist()):
                 raise DataError(

@@ -37,7 +37,7 @@ class ProtobufDecoder(Decoder):
         # A field has at most four keys, and a sparse table needs few probes.
         size = 32 << len(schema.fields).bit_length()
         self._steps = np.zeros((size, kernel.STEP_SIZE), np.int64)
-        self._labels = self.labels = [""] * size
+        self.labels: list[str] = [""] * size
 
         steps = {field: self._add_field(field) for field in schema.fields}
         for field, step in steps.items():
@@ -123,7 +123,7 @@ class ProtobufDecoder(Decoder):
         tags = [field.number << 3 | each for each in wire_types]
         indexes = [self._insert(place.table, tag, step) for tag in tags]
         for index in indexes:
-            self._labels[index] = field.name
+            self.labels[index] = field.name
         return indexes[0]
 
     def _add_well_known(self, scalar: Scalar) -> int:
