@@ -152,10 +152,9 @@ class Field:
     @property
     def label(self) -> str:
         """What a path calls this field."""
-        in_union = self.choice and self.choice.is_union
-        return (
-            f"{self.choice.name}.{self.name}" if self.choice and in_union else self.name
-        )
+        if self.choice and self.choice.is_union:
+            return f"{self.choice.name}.{self.name}"
+        return self.name
 
     @property
     def repeated(self) -> bool:
@@ -188,12 +187,10 @@ class Field:
         return self.role is Role.INPUT and not is_null
 
     def point_at(self, product: Product) -> None:
-        target = Reference(product)
-        self.node = (
-            target
-            if not isinstance(self.node, Bag | Map)
-            else replace(self.node, item=target)
-        )
+        if isinstance(self.node, Bag | Map):
+            self.node = replace(self.node, item=Reference(product))
+        else:
+            self.node = Reference(product)
 
 
 class Form(enum.Enum):

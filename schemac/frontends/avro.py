@@ -202,19 +202,9 @@ class _Lowering:
             is_clear = shorts.count(branch.short_name) == 1 or not branch.name
             label = branch.short_name if is_clear else branch.name
             node = self._node(branch, owner, name, position)
-            declaration = f"{name}: {branch}"
-            choice = Choice(name, is_union=True)
-            fields.append(
-                make(
-                    label,
-                    node,
-                    position,
-                    declaration,
-                    doc,
-                    choice=choice,
-                    avro_branch=branch,
-                )
-            )
+            field = make(label, node, position, f"{name}: {branch}", doc)
+            field.choice, field.avro_branch = Choice(name, is_union=True), branch
+            fields.append(field)
             doc = ""
         return fields
 

@@ -46,11 +46,9 @@ def _trim(part: Any, scope: str, extensions: set[str]) -> None:
     for field, value in part.ListFields():
         if field.name == "options":
             _trim_options(value)
-        is_plain_json_name = field.name == "json_name" and value == _json_name(
-            part.name
-        )
+        is_implied = field.name == "json_name" and value == _json_name(part.name)
         is_empty = field.name == "options" and not value.ListFields()
-        if field.name in _DROPPED or is_plain_json_name or is_empty:
+        if field.name in _DROPPED or is_implied or is_empty:
             part.ClearField(field.name)
         elif field.message_type and field.is_repeated:
             for each in value:
@@ -77,10 +75,9 @@ def _json_name(name: str) -> str:
 def _type_names(scope: Any) -> Iterator[str]:
     for field in (*getattr(scope, "field", ()), *scope.extension):
         yield from filter(None, (field.type_name, field.extendee))
-    for message in getattr(scope, "message_type", None) or getattr(
-        scope, "nested_type", ()
-    ):
-        yield from _type_names(message)
+    for member in ("message_type", "nested_type"):
+        for message in getattr(scope, member, ()):
+            yield from _type_names(message)
 
 
 def _file_of(pool: Any, name: str) -> str:

@@ -275,10 +275,6 @@ def _declaration(field: Any, declared: _Declaration) -> str:
         )
     default = ""
     if raw.HasField("default_value"):
-        is_text = field.type in (field.TYPE_STRING, field.TYPE_BYTES)
-        default = (
-            f' [default = "{raw.default_value}"]'
-            if is_text
-            else f" [default = {raw.default_value}]"
-        )
+        quote = '"' if field.type in (field.TYPE_STRING, field.TYPE_BYTES) else ""
+        default = f" [default = {quote}{raw.default_value}{quote}]"
     return f"{label} {type_name} {field.name} = {field.number}{default};".lstrip()

@@ -144,9 +144,8 @@ def _diagnose(output: str, imports: Imports) -> CompileError:
         if undefined := _UNDEFINED.fullmatch(message):
             scope, dot, name = undefined[1].rpartition(".")
             hint = did_you_mean(name, set(names) - {name})
-            message = f"unknown type '{undefined[1]}'" + hint.replace(
-                "'", f"'{scope}{dot}", 1
-            )
+            hint = hint.replace("'", f"'{scope}{dot}", 1)
+            message = f"unknown type '{undefined[1]}'{hint}"
         elif (clash := _CLASH.fullmatch(message)) and clash[2] in imports.files:
             message = (
                 f"'{clash[1]}' is also defined in {imports.files[clash[2]].path}; "

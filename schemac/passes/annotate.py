@@ -77,7 +77,7 @@ def _turn(selection: Selection) -> tuple[float, int]:
     """`Type.field` goes first, inner types before outer, so that copies inherit it."""
     if selection.start is None:
         return math.inf, 0
-    return len(list(reachable([selection.start]))), len(selection.route)
+    return len(reachable([selection.start])), len(selection.route)
 
 
 def _requests(
@@ -179,12 +179,9 @@ class _Annotator:
     def order_by(self, selection: Selection) -> None:
         examples.check_single(self.root, selection.path, self._item, "a time")
         for each in self.subject(selection):
-            is_given = each.kind and each.kind.name == "timestamp"
-            kind = (
-                each.kind
-                if each.kind and is_given
-                else examples.time_kind(selection.path)
-            )
+            kind = each.kind
+            if not kind or kind.name != "timestamp":
+                kind = examples.time_kind(selection.path)
             each.kind = each.kind or kind
             self.time_unit = None if kind.argument is None else str(kind.argument)
 

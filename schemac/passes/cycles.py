@@ -45,18 +45,12 @@ def refuse_endless(root: Product) -> None:
     def can_end(field: Field) -> bool:
         return field.optional or field.repeated or field.child not in endless
 
-    while ending := [
-        product
-        for product in endless
-        if all(
-            any(
-                can_end(f)
-                for f in product.fields
-                if f is field or (f.choice and f.choice == field.choice)
-            )
-            for field in product.fields
-        )
-    ]:
+    def has_way_out(field: Field, product: Product) -> bool:
+        if not field.choice:
+            return can_end(field)
+        return any(can_end(f) for f in product.fields if f.choice == field.choice)
+
+    while ending := [p for p in endless if all(has_way_out(f, p) for f in p.fields)]:
         for product in ending:
             del endless[product]
     for product in reversed(endless):

@@ -56,9 +56,8 @@ def place_of(
     prefix = spell(steps[: len(steps) - len(first.steps)])
     own_text = spell(first.steps)
     if len(path.named) > 1:
-        own_text = own_text.removesuffix(first.field.label) + str(
-            first.field.choice_name
-        )
+        own_text = own_text.removesuffix(first.field.label)
+        own_text += str(first.field.choice_name)
     return f"{prefix}.{own_text}".lstrip(".")
 
 
@@ -87,9 +86,8 @@ def task_of(path: Path[Field], given: Kind | None) -> Task:
     if kind in ("category", "text") and repeated:
         return "MultiLabel"
     if kind in ("category", "text"):
-        return (
-            "Binary" if route.scalar.meaning == "flag" and not given else "MultiClass"
-        )
+        is_flag = route.scalar.meaning == "flag" and not given
+        return "Binary" if is_flag else "MultiClass"
     if kind == "number" and not repeated:
         return "Regression"
     what, advice = "a time", "number"

@@ -30,14 +30,10 @@ def render(packages: Sequence[Package]) -> dict[str, str]:
             raise error(Position(str(package.source)), message)
         sources[package.name.lower()] = package.source
         files |= {f"{package.name}/{k}": v for k, v in _package_files(package).items()}
-    return {
-        path: (
-            stamps.stamped(path.rpartition("/")[2], content)
-            if content.startswith(stamps.MARK)
-            else content
-        )
-        for path, content in sorted(files.items())
-    }
+    for path, content in files.items():
+        if content.startswith(stamps.MARK):
+            files[path] = stamps.stamped(path.rpartition("/")[2], content)
+    return dict(sorted(files.items()))
 
 
 def _shared_files() -> dict[str, str]:

@@ -68,11 +68,11 @@ def loader_context(package: Package) -> dict[str, Any]:
         "enums": enums,
         "reader": reader,
         "schema_file": SCHEMA_FILES[package.language],
-        "imports": {m: sorted_imports(n) for m, n in sorted(builder.imports.items())},
+        "imports": {m: _sorted_imports(n) for m, n in sorted(builder.imports.items())},
     }
 
 
-def sorted_imports(names: set[str]) -> list[str]:
+def _sorted_imports(names: set[str]) -> list[str]:
     """Constants, then classes, then functions, as isort has them."""
     return sorted(names, key=lambda n: (not n.isupper(), not n[0].isupper(), n.lower()))
 
@@ -105,11 +105,9 @@ class _Builder:
             self.use("scalars", "enumeration")
             symbols = [(str(symbol), number) for symbol, number in scalar.symbols]
             values = dict(symbols) if scalar.numbered else [s for s, _ in symbols]
-            arguments = [
-                literal(scalar.name),
-                repr(values),
-                *["closed=True"] * scalar.closed,
-            ]
+            arguments = [literal(scalar.name), repr(values)]
+            if scalar.closed:
+                arguments.append("closed=True")
             views.append(EnumView(name, arguments, enum.doc))
         return views
 
@@ -133,20 +131,15 @@ class _Builder:
 
     def _annotation(self, field: Field) -> str:
         if field.leaf:
-            column = self.use(
-                "columns", "Numbers" if field.leaf.scalar.dtype else "Strings"
-            )
-            return (
-                f"{self.use('columns', 'Lists')}[{column}]"
-                if field.repeated
-                else column
-            )
+            name = "Numbers" if field.leaf.scalar.dtype else "Strings"
+            column = self.use("columns", name)
+            if not field.repeated:
+                return column
+            return f"{self.use('columns', 'Lists')}[{column}]"
         assert field.child is not None
-        link = (
-            "Map"
-            if isinstance(field.node, Map)
-            else "Many" if field.repeated else "One"
-        )
+        link = "Many" if field.repeated else "One"
+        if isinstance(field.node, Map):
+            link = "Map"
         return f"{self.use('columns', link)}[{self.names.classes[field.child]}]"
 
     def _scalar(self, leaf: Leaf) -> str:
@@ -159,7 +152,6 @@ class _Builder:
             inner = self.use("scalars", scalar.name.upper())
             return f"{self.use('scalars', 'wrapper')}({inner})"
         if scalar.precision:
-            return (
-                f"{self.use('scalars', 'decimal')}({scalar.precision}, {scalar.scale})"
-            )
+            decimal = self.use("scalars", "decimal")
+            return f"{decimal}({scalar.precision}, {scalar.scale})"
         return f"{self.use('scalars', 'fixed')}({scalar.size})"

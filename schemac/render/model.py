@@ -123,17 +123,13 @@ class _Builder:
         return FieldView(attribute, f"{path} (on its own)", module, None)
 
     def _field(self, field: Field) -> FieldView:
-        attribute, declaration = self.names.attributes[field], visible(
-            field.declaration
-        )
-        if field.choice:
-            declaration += (
-                " (union)" if field.choice.is_union else f" (oneof {field.choice.name})"
-            )
+        attribute = self.names.attributes[field]
+        declaration = visible(field.declaration)
+        if choice := field.choice:
+            declaration += " (union)" if choice.is_union else f" (oneof {choice.name})"
         if not field.is_encoded:
-            return FieldView(
-                attribute, f"{declaration} ({_LEFT_OUT[field.role]})", None, None
-            )
+            declaration += f" ({_LEFT_OUT[field.role]})"
+            return FieldView(attribute, declaration, None, None)
         if field.holds_example and field.repeated:
             declaration += " (one in each example)"
         child = self.names.variables[field.child] if field.child else None
@@ -146,11 +142,10 @@ class _Builder:
         return f"{self.use('Child' if is_one else _bag(field))}(config)"
 
     def _scalars(self, field: Field | Keyed, repeated: bool) -> str:
-        kind = kind_of(field)
-        argument = (
-            f", {_ARGUMENTS[kind.name]}={kind.argument!r}" if kind.argument else ""
-        )
-        if field.kind and kind.name in ("number", "text"):
+        kind, argument = kind_of(field), ""
+        if kind.argument:
+            argument = f", {_ARGUMENTS[kind.name]}={kind.argument!r}"
+        elif field.kind and kind.name in ("number", "text"):
             argument = ", infer=False"
         leaf = f"{self.use(_LEAVES[kind.name])}(config{argument})"
         if repeated and kind.name != "vector":

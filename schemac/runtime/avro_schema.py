@@ -33,6 +33,7 @@ _LOGICAL = {
     ("long", "local-timestamp-nanos"): scalars.LOCAL_TIMESTAMP_NANOS,
 }
 _TIMES_OF_DAY = {"time-millis": "ms", "time-micros": "us"}
+_DIGITS_PER_BIT = 0.30102999566398
 NAMED = ("record", "enum", "fixed")
 
 
@@ -141,9 +142,9 @@ class Parser:
             type_.scalar = scalars.enumeration(name, type_.symbols)
         else:
             size = schema.get("size")
-            type_.size = (
-                _member(schema, "size", int) if _whole(size) < 0 else _whole(size)
-            )
+            type_.size = _whole(size)
+            if type_.size < 0:
+                type_.size = _member(schema, "size", int)
             if not 0 <= type_.size < 2**31:
                 raise SchemaError(f"'{name}' cannot have a size of {size}", schema)
             type_.scalar = _logical(schema, "fixed", type_.size)
@@ -278,7 +279,7 @@ def _logical(schema: dict[str, Any], kind: str, size: int | None = None) -> Scal
     if name == "decimal" and kind in ("bytes", "fixed"):
         precision = _whole(schema.get("precision"))
         scale = _whole(schema.get("scale", 0))
-        fits = size is None or precision <= int((8 * size - 1) * 0.30102999566398)
+        fits = size is None or precision <= int((8 * size - 1) * _DIGITS_PER_BIT)
         if precision > 0 and 0 <= scale <= precision and fits:
             return scalars.decimal(precision, scale)
     if size is None:

@@ -93,9 +93,8 @@ class _Sampler:
         assert scalar is not None
         if scalar.name == "uuid":
             return str(uuid.UUID(int=self.key, version=4))
-        if scalar.meaning in ("text", "bytes") or scalar.name.endswith(
-            ("32", "64", "int", "long")
-        ):
+        is_integer = scalar.name.endswith(("32", "64", "int", "long"))
+        if is_integer or scalar.meaning in ("text", "bytes"):
             return stored_value(str(self.key + 1).rjust(scalar.size or 0, "0"), scalar)
         return self._scalar(scalar, self.hidden[0], few=False)
 
@@ -252,9 +251,9 @@ class _Sampler:
         values = [self.rng.choice(_WORDS), self.rng.randrange(40) / 4, True, [None, {}]]
         if type_.name.endswith("Struct"):
             return {self.rng.choice(_WORDS): self.rng.choice(values)}
-        return (
-            values[:2] if type_.name.endswith("ListValue") else self.rng.choice(values)
-        )
+        if type_.name.endswith("ListValue"):
+            return values[:2]
+        return self.rng.choice(values)
 
 
 def _options(type_: Type) -> dict[str, list[Field]]:
@@ -273,7 +272,9 @@ def _is_unambiguous(field: Field, options: list[Field]) -> bool:
             return "dict" if each.column in (One, Map) else "list"
         if each.scalar.meaning in ("text", "enum"):
             return "text"
-        return "bool" if each.scalar.dtype == "bool" else str(each.scalar.dtype is None)
+        if each.scalar.dtype is None:
+            return "bytes"
+        return "bool" if each.scalar.dtype == "bool" else "number"
 
     alike = [each for each in options if family(each) == family(field)]
     if not field.union or field.column is One:

@@ -216,19 +216,13 @@ def _compare_enums(
     moved = [after[number] for number in pairs if pairs[number] != number]
     # Avro stores a symbol's place, which matters only to a field read as a number.
     by_symbol = not new.numbered and not (reading and "number" in reading)
+    renamed = [after[n] for n in pairs if after[n] != before[pairs[n]]]
+    move = (Effect.SAME, "reordered") if by_symbol else (Effect.ALTERED, "renumbered")
     findings = [
         (Effect.SAME, "new", [after[n] for n in after if n not in pairs]),
-        (
-            Effect.SAME,
-            "renamed",
-            [after[n] for n in pairs if after[n] != before[pairs[n]]],
-        ),
+        (Effect.SAME, "renamed", renamed),
         (Effect.ALTERED, "removed", [before[n] for n in before if n not in kept]),
-        (
-            (Effect.SAME, "reordered", moved)
-            if by_symbol
-            else (Effect.ALTERED, "renumbered", moved)
-        ),
+        (*move, moved),
     ]
     for effect, what, names in findings:
         if names:

@@ -116,7 +116,8 @@ class Match:
             within or (self.old.types[self.old.root], self.new.types[self.new.root])
         ]
         if route.start and not within:
-            starts = [*{e.owners: 0 for e in self.links if e.owners[0] is route.start}]
+            owners = [e.owners for e in self.links if e.owners[0] is route.start]
+            starts = list(dict.fromkeys(owners))
         ways = []
         for _, owner in starts:
             way: list[Link] = []

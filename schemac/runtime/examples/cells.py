@@ -80,9 +80,8 @@ def looks_like_number(cell: str) -> bool:
 def read_numbers(cells: Sequence[str], commas_likely: bool) -> list[float]:
     """`commas_likely` is for a file that is set up for decimal commas."""
     bare = [_bare(cell) for cell in cells]
-    points, commas = (
-        [_number(cell, comma) for cell in bare] for comma in (False, True)
-    )
+    points = [_number(cell, decimal_comma=False) for cell in bare]
+    commas = [_number(cell, decimal_comma=True) for cell in bare]
     for index, pair in enumerate(zip(points, commas, strict=True)):
         if pair == (None, None):
             raise CellError(index, "is not a number")
@@ -120,9 +119,8 @@ def _number(text: str, decimal_comma: bool) -> float | None:
 
 def read_times(cells: Sequence[str]) -> list[int]:
     """Nanoseconds since 1970."""
-    by_day, by_month = (
-        [_time(cell, first) for cell in cells] for first in (True, False)
-    )
+    by_day = [_time(cell, day_first=True) for cell in cells]
+    by_month = [_time(cell, day_first=False) for cell in cells]
     for index, pair in enumerate(zip(by_day, by_month, strict=True)):
         if pair == (None, None):
             raise CellError(

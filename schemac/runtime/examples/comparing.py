@@ -46,7 +46,6 @@ def compare(column: Column, scalar: Scalar, symbol: str, text: str) -> Array:
     else:
         assert isinstance(column, Strings)
         distinct, codes = column.distinct()
-        passed = np.array([holds(each, value) for each in distinct.tolist()], bool)[
-            codes
-        ]
+        outcomes = [holds(each, value) for each in distinct.tolist()]
+        passed = np.array(outcomes, bool)[codes]
     return passed

@@ -174,11 +174,10 @@ def _is_present(forest: Forest, path: Path[Field]) -> Array:
             has = column.mask()
             # Without presence, Protobuf does not tell a default from an unset field.
             is_implicit = field.number and not field.optional and not route.is_unwrapped
+            is_empty_unset = field.repeated or is_implicit
             if isinstance(column, Numbers) and is_implicit:
                 has = column.values != 0
-            elif isinstance(column, Lists | Strings) and (
-                field.repeated or is_implicit
-            ):
+            elif isinstance(column, Lists | Strings) and is_empty_unset:
                 has = column.lengths > 0
         present[owners[has]] = True
     return present

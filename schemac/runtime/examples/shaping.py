@@ -32,10 +32,8 @@ def each_item(records: Examples, route: Route[Field]) -> Examples:
     for step in steps:
         links = follow(forest, step, trail[-1])
         parents = owners_of(links.offsets)
-        owners, trail = owners[parents], [
-            *(rows[parents] for rows in trail),
-            links.rows,
-        ]
+        owners = owners[parents]
+        trail = [*(rows[parents] for rows in trail), links.rows]
         indices = [each[parents] for each in indices]
         if step.field.repeated and step.key is None:
             indices.append(np.arange(len(parents)) - links.offsets[parents])
@@ -96,9 +94,8 @@ def cut_off(groups: Examples, cutoffs: Array) -> Examples:
     records = replace(forest, roots=events.rows, is_grouped=False)
     times, limits = _event_times(records, grouping), cutoffs.repeat(events.lengths)
     # An unset time reads as zero, and would pass any cutoff.
-    times[((times == 0) & (limits >= EARLIEST_DATE)) | (times < _UNSET_BEFORE)] = (
-        NO_TIME
-    )
+    is_unset = ((times == 0) & (limits >= EARLIEST_DATE)) | (times < _UNSET_BEFORE)
+    times[is_unset] = NO_TIME
     if (times == NO_TIME).all():
         raise UsageError(f"no event has a time in '{grouping.time}' to cut off by")
     _check_eras(groups, int(cutoffs.min()))

@@ -294,9 +294,8 @@ def open_source(file: str | IO[bytes], limits: Limits) -> Iterator[Source]:
             reason = str(error.strerror)
             raise DataError(reason if is_url else reason.lower(), file) from None
         with stream:
-            yield _unpack(
-                Source(file, stream, not is_url and os.path.isfile(file)), limits
-            )
+            can_reread = not is_url and os.path.isfile(file)
+            yield _unpack(Source(file, stream, can_reread), limits)
 
 
 def _unpack(source: Source, limits: Limits) -> Source:

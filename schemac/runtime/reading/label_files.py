@@ -55,9 +55,8 @@ def _read_csv(name: str, text: str, wanted: Mapping[str, Sequence[str]]) -> Labe
     places = _locate(header, wanted)
     columns: dict[str, list[str]] = {each: [] for each in wanted}
     lines = []
-    for line, row in itertools.islice(
-        _rows(text, separator, strict=True), skipped, None
-    ):
+    rows = _rows(text, separator, strict=True)
+    for line, row in itertools.islice(rows, skipped, None):
         if any(row[len(header) :]):
             raise DataError(
                 f"the row has {len(row)} cells and the header {len(header)}; "

@@ -163,9 +163,8 @@ class Reader(ABC, Generic[B]):
                     yield self.batch(Examples.join(held), skipped)
                     held = []
         if held or pending:
-            yield self.batch(
-                Examples.join(held or [latest.take(np.arange(0))]), pending
-            )
+            held = held or [latest.take(np.arange(0))]
+            yield self.batch(Examples.join(held), pending)
 
     def _parts(
         self,
@@ -240,9 +239,8 @@ class Reader(ABC, Generic[B]):
         if is_arrow or not (head and _is_file(head[0])):
             notes = Notes("input", self.schema.root.name, options, set())
             if not is_arrow:
-                return 0, [
-                    (_share(self.read_records(items, notes), shard, options), notes)
-                ]
+                pieces = self.read_records(items, notes)
+                return 0, [(_share(pieces, shard, options), notes)]
             from .arrow.batches import read_tables
 
             return 0, [(read_tables(items, self.defaults, notes, shard), notes)]

@@ -39,11 +39,8 @@ def counts(cells: Cells, scalar: Scalar) -> Array:
     unit = time_unit(scalar)
     if not unit or cells.family not in (_INSTANTS if scalar.unit else ("time",)):
         raise cells.mismatch(scalar.name)
-    values, step, wanted = (
-        cells.numbers().astype(np.int64),
-        _step(cells),
-        NANOSECONDS[unit],
-    )
+    values = cells.numbers().astype(np.int64)
+    step, wanted = _step(cells), NANOSECONDS[unit]
     if step > wanted:
         most = np.iinfo(np.int64).max // (step // wanted)
         bad = (values > most) | (values < -most)

@@ -109,9 +109,8 @@ class Container:
                 resumed = self.source.position == offset and self._resume(frame, error)
                 skipped = self.source.position - offset
                 lost = self._lost(frame, skipped)
-                if resumed and (
-                    not frame or (lost, skipped) != (frame.records, frame.end)
-                ):
+                is_exact = frame and (lost, skipped) == (frame.records, frame.end)
+                if resumed and not is_exact:
                     self._warn_of_guess(lost, offset)
                 yield Fault(error, lost)
                 if self.source.failed_with(error):

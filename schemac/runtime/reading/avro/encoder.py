@@ -112,9 +112,8 @@ class Encoder:
     def _entry(self, map_: AvroType, key: Any, value: Any) -> bytes:
         if not isinstance(key, str):
             raise DataError(f"a map's keys are strings, not {shown(key)}")
-        return _sized(key.encode(errors="surrogatepass")) + self.encode(
-            map_.parts[0], value
-        )
+        encoded_key = _sized(key.encode(errors="surrogatepass"))
+        return encoded_key + self.encode(map_.parts[0], value)
 
     def _record(self, record: AvroType, value: Mapping[Any, Any]) -> bytes:
         parts, used = [], set()

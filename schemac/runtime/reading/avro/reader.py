@@ -247,9 +247,8 @@ class AvroReader(Reader[B]):
             "name its format with --format to see what is wrong"
         )
         # Any junk can claim a huge count, so this is no evidence of the format.
-        if limit := self._framed_limit([data], notes) or self._limit_passed(
-            [data], notes
-        ):
+        limit = self._framed_limit([data], notes) or self._limit_passed([data], notes)
+        if limit:
             reason += f". If it is one record, {limit}"
         raise DataError(reason)
 

@@ -22,9 +22,7 @@ def pick_branch(writer: AvroType, reader: AvroType) -> AvroType | None:
         if each.kind in PROMOTIONS.get(writer.kind, ()) and _same_scale(writer, each):
             return each
     # Tools such as Spark rename types, so with no choice to make, content decides.
-    only = (
-        len(alike) == 1 and len([b for b in reader.branches if b.kind != "null"]) == 1
-    )
+    only = len(alike) == sum(each.kind != "null" for each in reader.branches) == 1
     return alike[0] if only and _resembles(writer, alike[0]) else None
 
 

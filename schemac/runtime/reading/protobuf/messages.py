@@ -26,7 +26,15 @@ from ...records import JSON_TYPES
 from ..notes import Notes
 
 _WRAPPERS = "google/protobuf/wrappers.proto"
-_TIMES = ("google.protobuf.Timestamp", "google.protobuf.Duration")
+# With the wrappers, the types for which ProtoJSON has a notation of their own.
+_SPECIAL = {
+    *JSON_TYPES,
+    "google.protobuf.Any",
+    "google.protobuf.Duration",
+    "google.protobuf.FieldMask",
+    "google.protobuf.Timestamp",
+}
+_NULLS = ("google.protobuf.Value", "google.protobuf.NullValue")
 _FLOATS = (FieldDescriptor.CPPTYPE_FLOAT, FieldDescriptor.CPPTYPE_DOUBLE)
 _NUMBER = re.compile(r"-?(\d+\.?\d*([eE][-+]?\d+)?|Infinity)|NaN", re.ASCII)
 # How protobuf turns down a value.
@@ -137,9 +145,7 @@ class Messages:
                     self._fill(held[_scalar(keys, key)], item, notes)
                 else:
                     held[_scalar(keys, key)] = _scalar(values, item)
-        elif isinstance(value, str | bytes | Mapping) or not isinstance(
-            value, Iterable
-        ):
+        elif not _is_list(value):
             raise TypeError(f"expected a list, got {shown(value)}")
         elif child:
             for item in value:
@@ -206,20 +212,16 @@ def _held(message: Any, field: Any) -> Any:
 
 def _is_special(message: Any) -> bool:
     descriptor = message.DESCRIPTOR
-    others = ("google.protobuf.Any", "google.protobuf.FieldMask")
-    return descriptor.file.name == _WRAPPERS or descriptor.full_name in (
-        *JSON_TYPES,
-        *_TIMES,
-        *others,
-    )
+    return descriptor.file.name == _WRAPPERS or descriptor.full_name in _SPECIAL
+
+
+def _is_list(value: Any) -> bool:
+    return isinstance(value, Iterable) and not isinstance(value, str | bytes | Mapping)
 
 
 def _holds_null(field: Any) -> bool:
     held = field.message_type or field.enum_type
-    return bool(held) and held.full_name in (
-        "google.protobuf.Value",
-        "google.protobuf.NullValue",
-    )
+    return bool(held) and held.full_name in _NULLS
 
 
 def _scalar(field: Any, value: Any) -> Any:
