@@ -11,15 +11,18 @@ import numpy as np
 import torch
 
 from .arrays import Array
+from .drawing import draw
 from .errors import DataError, counted
 from .examples.examples import Examples
 from .forest import Forest
+from .outlines import batch_outline
 from .records import to_records
 from .schema import Schema, Table
 
 T = TypeVar("T", bound=Table)
 Index = int | slice | Sequence[int] | Array | torch.Tensor
 _CPU = torch.device("cpu")
+_MOST_LINES = 30
 
 
 @dataclass(frozen=True)
@@ -60,7 +63,8 @@ class BaseBatch:
 
     def __repr__(self) -> str:
         noun = "example" if self.schema.item or self.schema.grouping else "record"
-        return f"<Batch of {counted(len(self), f'{self.schema.root.name} {noun}')}>"
+        title = f"Batch of {counted(len(self), f'{self.schema.root.name} {noun}')}"
+        return draw(batch_outline(self._examples.forest, title), most=_MOST_LINES)
 
     def __reduce__(self) -> tuple[Any, ...]:
         # The schema stays with the class, so a DataLoader's workers send only arrays.

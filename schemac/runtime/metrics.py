@@ -97,6 +97,13 @@ class Curve:
             "average_precision": _ratio(precisions, positives.sum()),
         }
 
+    def rates(self) -> tuple[Array, Array]:
+        """The false and the true positive rate, as the threshold falls."""
+        self._merge()
+        counts = np.pad(self._table[1:, ::-1].cumsum(1), [(0, 0), (1, 0)])
+        false, true = counts / counts[:, -1:]
+        return false, true
+
     def _merge(self) -> None:
         table = np.concatenate([self._table, *self._unmerged], axis=1)
         table = table[:, np.argsort(table[0], kind="stable")]

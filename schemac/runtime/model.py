@@ -16,6 +16,8 @@ from .arrays import Array
 from .batch import BaseBatch
 from .checkpoints import additions, storing
 from .checkpoints.describing import Parts
+from .checkpoints.provenance import Provenance
+from .drawing import Node, draw
 from .errors import UsageError, note
 from .examples.examples import Examples
 from .exporting import writing
@@ -28,21 +30,28 @@ from .fitting.options import FitOptions
 from .fitting.plans import Plan, Planning
 from .fitting.randomness import seeded
 from .fitting.ranks import Ranks
+from .inspecting import drift
+from .inspecting.explaining import explain
+from .inspecting.importance import importance
+from .inspecting.subject import Subject
 from .nn.calibrated import Calibrated
 from .nn.config import Config
+from .nn.field import Remark
 from .nn.heads import Head
 from .nn.tasks import COLUMN_TASKS, TASKS, Inferred
+from .outlines import model_outline
 from .preparing import Prepared
 from .scale import streaming
 from .scale.dataset import BaseDataset
 from .scale.distributed import current_ranks
 from .scale.survey import Survey, in_memory
-from .schema import Schema
+from .schema import Field, Schema
 from .settled import Settled
 from .targets import Target
 
 Data = BaseBatch | BaseDataset[Any]
 _NO_HEADS = nn.ModuleList()
+_MOST_LINES = 100
 
 
 class BaseModel(Calibrated):
@@ -67,9 +76,13 @@ class BaseModel(Calibrated):
         self._tasks = {head.name: type(head).__name__ for head in heads}
         self._custom = dict(encoders or {})
         assembly.assemble(network, batch.schema, config, self._custom)
+        self._provenance = Provenance()
         self.adopt(Settled().stored())
         for head in heads:
             head.bind(batch.schema)
+
+    def __repr__(self) -> str:
+        return draw(self._outline(), "<>", _MOST_LINES)
 
     def forward(self, data: BaseBatch) -> dict[str, Tensor]:
         """Logits or values by target name; with no target, the "embedding"."""
@@ -96,8 +109,10 @@ class BaseModel(Calibrated):
         examples = self._examples(self._in_memory(data, Ranks())[0])
         if not len(examples):
             raise UsageError("there are no examples to calibrate on")
-        self._calibrate_encoders(examples, again=not only_new)
+        found = self._calibrate_encoders(examples, again=not only_new)
+        remarks.announce(found, self._schema)
         self._calibrate_heads(examples, again=not only_new)
+        self._take_profile(examples)
         return self
 
     def fit(
@@ -134,6 +149,22 @@ class BaseModel(Calibrated):
         """
         batches = [data] if isinstance(data, BaseBatch) else data
         return evaluation.report(self._heads(), batches, self._examples, self._infer)
+
+    def importance(self, data: BaseBatch) -> dict[str, dict[str, float]]:
+        """For each target, how far predictions move when each field is shuffled.
+
+        The most important path comes first. No labels are needed.
+        """
+        return importance(self._examples(data), self._predictor(data.device))
+
+    def explain(self, data: BaseBatch, index: int) -> dict[str, dict[str, Any]]:
+        """For each target, a small part of `data[index]` that keeps its prediction.
+
+        The other examples show what is usual, so give some hundreds.
+        """
+        chosen, others = self._examples(data[index]), self._examples(data)
+        found = explain(chosen, others, self._predictor(data.device))
+        return {each.head.name: each.to_json() for each in found}
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the config, calibration and weights to one safetensors file."""
@@ -198,7 +229,11 @@ class BaseModel(Calibrated):
         with seeded(options.seed, next(self.parameters()).device):
             plan = self._plan(data, valid, options.split_by_time, rng, ranks)
             with additions.frozen(self._parts(), self._settled.waiting):
-                return Loop(self, self._networks(), plan, options, rng, ranks).run()
+                loop = Loop(self, self._networks(), plan, options, rng, ranks)
+                try:
+                    return loop.run()
+                finally:
+                    self._provenance = replace(self._provenance, epochs=loop.history())
 
     def _plan(
         self,
@@ -214,7 +249,8 @@ class BaseModel(Calibrated):
         self._calibrate_heads(examples, again=False)
         held_out = None if valid is None else self._examples(valid)
         guards.require_something_to_learn(self._heads(), examples, held_out)
-        self._calibrate_encoders(examples, again=False)
+        remarks.announce(self._calibrate_encoders(examples, again=False), self._schema)
+        self._take_profile(examples)
         if ranks.is_first:
             guards.warn_of_leaks(self._heads(), examples, self._visible)
 
@@ -258,15 +294,22 @@ class BaseModel(Calibrated):
         head.bind(self._schema)
         return head.to(next(self.parameters())).train(self.training)
 
-    def _calibrate_encoders(self, examples: Examples, again: bool) -> None:
+    def _calibrate_encoders(
+        self, examples: Examples, again: bool
+    ) -> dict[Field, Remark]:
         if not again and self._settled.suits(examples):
-            return self._calibrate_additions(examples)
+            self._calibrate_additions(examples)
+            return {}
         if not again and self._settled.is_calibrated:
             note("note: the key or the cutoff changed, so all is calibrated again")
         self.adopt(self._settled.calibrated_on(examples).stored())
         for twin in self.twins:
             preparing.calibrate(self._visible(examples, twin))
-        remarks.announce(preparing.calibrate(self._visible(examples)), self._schema)
+        return preparing.calibrate(self._visible(examples))
+
+    def _take_profile(self, examples: Examples) -> None:
+        profile = drift.profile(examples, self._subject())
+        self._provenance = replace(self._provenance, profile=profile)
 
     def _calibrate_additions(self, examples: Examples) -> None:
         before = self._settled
@@ -333,6 +376,21 @@ class BaseModel(Calibrated):
         columns = leading | scoring.predictions(self._heads(), self._infer(data))
         rows = zip(*columns.values(), strict=True)
         return [dict(zip(columns, row, strict=True)) for row in rows]
+
+    def _outline(self) -> Node:
+        return model_outline(self, self._schema, self._networks(), self._heads())
+
+    def _subject(self, device: torch.device | None = None) -> Subject:
+        def infer(examples: Examples) -> inference.Outputs:
+            return self._infer(self._batch(examples, device=device))
+
+        keys = self._settled.keys
+        return Subject(self._schema, self.network, self._heads(), keys, infer)
+
+    def _predictor(self, device: torch.device | None = None) -> Subject:
+        if not len(self.heads):
+            raise UsageError("this model has no target, so there is nothing to explain")
+        return self._subject(device)
 
     def _parts(self) -> Parts:
         return Parts(self, self._schema, self._networks(), self._heads(), self._tasks)

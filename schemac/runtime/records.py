@@ -22,13 +22,18 @@ def to_records(forest: Forest) -> list[Any]:
     return rows_as_values(forest, forest.root, forest.roots)
 
 
-def rows_as_values(forest: Forest, type_: Type, rows: Array) -> list[Any]:
-    """Built from the leaves up, so that any depth will do."""
+def rows_as_values(
+    forest: Forest, type_: Type, rows: Array, is_sparse: bool = False
+) -> list[Any]:
+    """Built from the leaves up, so that any depth will do.
+
+    Sparse records leave out Avro's nulls, and Protobuf's empty lists.
+    """
     built: dict[Type, list[Any]] = {}
     for visit in reversed(list(walk(forest.schema, forest.columns, type_, rows))):
         fields = visit.type.fields
         columns = {field: _values(forest, visit, field, built) for field in fields}
-        built[visit.type] = _rows(visit.type, columns, len(visit.rows))
+        built[visit.type] = _rows(visit.type, columns, len(visit.rows), is_sparse)
     return built[type_]
 
 
@@ -54,16 +59,25 @@ def _values(
     return [_ABSENT if value is None else value for value in values]
 
 
-def _rows(type_: Type, columns: dict[Field, list[Any]], size: int) -> list[Any]:
+def _rows(
+    type_: Type, columns: dict[Field, list[Any]], size: int, is_sparse: bool
+) -> list[Any]:
     rows: list[dict[str, Any]] = [{} for _ in range(size)]
     for field, values in columns.items():
         key = field.union or field.name
         if field.child and _needs_branch_name(type_, field):
             values = [v if v is _ABSENT else (field.child.name, v) for v in values]
+        if (
+            is_sparse
+            and field.repeated
+            and field.number
+            and type_.name not in JSON_TYPES
+        ):
+            values = [value or _ABSENT for value in values]
         for row, value in zip(rows, values, strict=True):
             if value is not _ABSENT:
                 row[key] = value
-            elif not field.number:
+            elif not (field.number or is_sparse):
                 # Avro has an explicit null; Protobuf leaves an unset field out.
                 row.setdefault(key, None)
 

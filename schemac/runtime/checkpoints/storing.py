@@ -21,6 +21,7 @@ from . import additions, file
 from .describing import Parts, describe, owners, stored_names
 from .description import DescribedField, DescribedType, Description
 from .matching import Match, Verdict, match
+from .provenance import Provenance
 
 _MOST_LISTED = 10
 
@@ -28,6 +29,7 @@ _MOST_LISTED = 10
 class Storable(Protocol):
     config: Config
     _settled: Settled
+    _provenance: Provenance
 
     def _parts(self) -> Parts: ...
     def adopt(self, stats: Array) -> None: ...
@@ -49,7 +51,11 @@ def save(
     prefixes = {module: "/".join(name) for module, name in owners(parts).items()}
     names = stored_names(parts, prefixes)
     tensors = {str(names[key]): value for key, value in model.state_dict().items()}
-    header = {"config": asdict(model.config), "schema": describe(parts).to_json()}
+    header = {
+        "config": asdict(model.config),
+        "schema": describe(parts).to_json(),
+        "provenance": model._provenance.to_json(),
+    }
     file.write(
         path, header | {**(more_header or {})}, tensors | {**(more_tensors or {})}
     )
@@ -61,9 +67,8 @@ def load(
     """A model from `make` with the file's weights, and how the two were matched."""
     header, tensors = file.read(path)
     with _reading(path):
-        old, config = Description.from_json(header["schema"]), Config(
-            **header["config"]
-        )
+        old = Description.from_json(header["schema"])
+        config = Config(**header["config"])
         settled = Settled.of(tensors["other/stats"].numpy())
     with torch.random.fork_rng(devices=[]):
         # What is new starts from the same weights every time.
@@ -80,6 +85,8 @@ def load(
                 model = make(replace(config, bag_pooling=poolings))
             model.adopt(_carried_over(settled, found).stored())
             _fill(model, tensors, found)
+            stored = header.get("provenance", {})
+            model._provenance = Provenance.from_json(stored, found)
     if waiting := model._settled.waiting:
         note(f"note: without effect until trained: {additions.listed(waiting)}")
     return model, found
@@ -105,9 +112,8 @@ def _refusal(
     )
     lines = [f"{path}: its predictions would differ, as these have changed:"]
     lines += [f"  {each}" for each in changes[:_MOST_LISTED]]
-    lines += [f"  and {len(changes) - _MOST_LISTED} more"] * bool(
-        changes[_MOST_LISTED:]
-    )
+    if more := changes[_MOST_LISTED:]:
+        lines.append(f"  and {len(more)} more")
     if any(each.old and "custom" in str(each.old.reading) for each in found.links):
         lines.append(
             "A custom encoder must be given again: Model.load(path, encoders)."

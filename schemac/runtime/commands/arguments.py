@@ -26,6 +26,13 @@ def build_parser(
     sample.add_argument("--seed", type=_count, default=0)
     _add_output(sample, "a .jsonl name gives JSON Lines, a .gz name compresses")
 
+    stats = command("stats", "show what the data holds at each field")
+    _add_data(stats, formats)
+    stats.add_argument(
+        "-m", "--model", help="show which fields have drifted from its training data"
+    )
+    _add_json(stats)
+
     train = command("train", "fit a model and write its checkpoint")
     _add_data(train, formats)
     train.add_argument("-o", "--output", required=True, metavar="MODEL")
@@ -55,21 +62,41 @@ def build_parser(
 
     evaluate = command("evaluate", "score a model on labelled examples")
     _add_data(evaluate, formats)
-    evaluate.add_argument("-m", "--model", required=True)
-    evaluate.add_argument("--json", action="store_true", help="print JSON, not a table")
+    _add_model(evaluate)
+    _add_json(evaluate)
+    evaluate.add_argument(
+        "--report",
+        dest="output",
+        metavar="FILE",
+        help="also write an HTML page with plots, field importance and explanations",
+    )
 
     predict = command("predict", "write one row of predictions for each example")
     _add_data(predict, formats)
-    predict.add_argument("-m", "--model", required=True)
+    _add_model(predict)
     _add_rows(predict)
+
+    explain = command(
+        "explain", "show which fields matter, or why one record got its prediction"
+    )
+    _add_data(explain, formats)
+    _add_model(explain)
+    explain.add_argument(
+        "--record",
+        type=_count,
+        action="append",
+        metavar="N",
+        help="prune this record, counted from 0, to a part that keeps its prediction",
+    )
+    _add_json(explain)
 
     embed = command("embed", "write one vector for each example")
     _add_data(embed, formats)
-    embed.add_argument("-m", "--model", required=True)
+    _add_model(embed)
     _add_rows(embed)
 
     export = command("export", "write the network as ONNX or a torch.export program")
-    export.add_argument("-m", "--model", required=True)
+    _add_model(export)
     export.add_argument(
         "-o", "--output", required=True, metavar="FILE", help="a .onnx or .pt2 name"
     )
@@ -84,6 +111,14 @@ def build_parser(
     migrate.add_argument("-m", "--model", required=True, help="it is left as it is")
     migrate.add_argument("-o", "--output", required=True, metavar="MODEL")
     return parser
+
+
+def _add_model(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("-m", "--model", required=True, help="a checkpoint from train")
+
+
+def _add_json(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--json", action="store_true", help="print JSON, for programs")
 
 
 def _add_rows(parser: argparse.ArgumentParser) -> None:

@@ -51,9 +51,8 @@ class Context:
         given = {n: v for n in names if (v := getattr(arguments, n)) is not None}
         if "labels" in given:
             # A table is read as it was in training, unless the flags say otherwise.
-            unlabelled: dict[str, Any] = (
-                {"label": []} if arguments.command in ("predict", "embed") else {}
-            )
+            needs_labels = arguments.command in ("train", "evaluate")
+            unlabelled: dict[str, Any] = {} if needs_labels else {"label": []}
             given = model._settled.table | unlabelled | given
         return given | {
             "format": arguments.format,

@@ -1,6 +1,7 @@
 """Running the commands, and turning a user's mistakes into messages."""
 
 import functools
+import io
 import logging
 import os
 import sys
@@ -12,15 +13,17 @@ from typing import Any
 from ..errors import LOG, DataWarning, UsageError
 from ..model import BaseModel
 from ..reading.reader import Reader
-from . import export, migration, sample, scoring, train
+from . import explain, export, migration, sample, scoring, stats, train
 from .arguments import build_parser
 from .context import Context, say
 
 _COMMANDS = {
     "sample": sample.sample,
+    "stats": stats.stats,
     "train": train.train,
     "evaluate": scoring.evaluate,
     "predict": scoring.predict,
+    "explain": explain.explain,
     "export": export.export,
     "embed": scoring.embed,
     "migrate": migration.migrate,
@@ -36,6 +39,9 @@ def main(
     root = reader.schema.root.name
     arguments = build_parser(f"python -m {package}", root, reader.formats).parse_args()
     context = Context(reader, model, compile_command, arguments)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A console or a locale may lack a tree's lines, or the data's letters.
+        sys.stdout.reconfigure(errors="replace")
     try:
         with _reporting():
             _COMMANDS[arguments.command](context)

@@ -2,22 +2,51 @@
 
 import itertools
 import json
+import os
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
+from ..errors import counted
 from ..examples.examples import Examples
 from ..model import BaseModel
+from ..reporting.page import Report
 from ..rows import RowMaker
 from . import formats, output
-from .context import Context
+from .context import Context, say
+from .drawn import Drawn
+
+_MOST_PLOTTED = 20_000
 
 
 def evaluate(context: Context) -> None:
     model = context.trained_model()
     context.require_target(model)
-    report = model.evaluate(context.stream(model))
-    print(json.dumps(report) if context.arguments.json else output.score_table(report))
+    arguments, batches, drawn = context.arguments, context.stream(model), Drawn()
+    if arguments.output:
+        context.check_output([*arguments.data, arguments.model, arguments.labels])
+        batches = drawn.passing(batches)
+    scores = model.evaluate(batches)
+    if arguments.output != "-":
+        print(json.dumps(scores) if arguments.json else output.score_table(scores))
+    if arguments.output:
+        _write_report(context, model, scores, drawn)
+
+
+def _write_report(
+    context: Context, model: BaseModel, scores: dict[str, dict[str, Any]], drawn: Drawn
+) -> None:
+    arguments, sample = context.arguments, drawn.examples(_MOST_PLOTTED)
+    # Without their folders, which are nothing to the page's readers.
+    names = [os.path.basename(each.rstrip("/")) for each in arguments.data]
+    names[3:] = [counted(len(names) - 3, "other")] if names[4:] else names[3:]
+    sources = f"{os.path.basename(arguments.model)} on {', '.join(names)}."
+    page = Report(model, sources, scores, sample, len(sample) == drawn.total).page()
+    with output.open_output(arguments.output) as stream:
+        stream.write(page.encode())
+    if arguments.output != "-":
+        say(f"Wrote {arguments.output}.")
 
 
 def predict(context: Context) -> None:

@@ -9,7 +9,6 @@ import torch
 from .. import remote
 from ..batch import BaseBatch
 from ..errors import LOG, UsageError, counted, note, warn
-from ..fitting.judging import Epoch
 from ..fitting.loop import Interrupted
 from ..fitting.options import FitOptions
 from ..fitting.resuming import StateFile
@@ -48,10 +47,10 @@ def train(context: Context) -> None:
         data = _data(context, arguments.data, model, device)
         valid = arguments.valid and _data(context, arguments.valid, model, device)
         try:
-            history = model.to(device)._fit(data, valid, options)
-        except Interrupted as stop:
+            model.to(device)._fit(data, valid, options)
+        except Interrupted:
             if is_first:
-                _write(model, _unfinished_path(context), "Interrupted", stop.history)
+                _write(model, _unfinished_path(context), "Interrupted")
                 say("To carry on, repeat the command with --resume.")
             raise
         if is_first:
@@ -60,7 +59,7 @@ def train(context: Context) -> None:
                 if isinstance(data, BaseDataset)
                 else f" on {counted(len(data), 'example')}"
             )
-            _write(model, arguments.output, f"Trained{count}", history)
+            _write(model, arguments.output, f"Trained{count}")
             if options.state_file:
                 options.state_file.remove()
 
@@ -111,9 +110,9 @@ def _unfinished_path(context: Context) -> str:
     return f"{path}.interrupted"
 
 
-def _write(model: BaseModel, path: str, what: str, history: Sequence[Epoch]) -> None:
+def _write(model: BaseModel, path: str, what: str) -> None:
     model.save(path)
-    kept = next(number for number, epoch in enumerate(history, 1) if epoch.kept)
-    loss = history[kept - 1].valid_loss
+    history = model._provenance.epochs
+    kept, loss = next((n, valid) for n, (_, valid, own) in enumerate(history, 1) if own)
     detail = "" if loss is None else f", validation loss {loss:.4f}"
     say(f"{what}; kept epoch {kept} of {len(history)}{detail}. Wrote {path}.")

@@ -11,6 +11,7 @@ from ..scalars import NANOSECONDS
 
 # Fewer values than this show nothing.
 _FEWEST = 30
+_FEWEST_LISTS = 10
 _SAMPLE = 500
 _NEARLY_ALL = 0.95
 # A part that this many of the sampled values share is no accident.
@@ -32,6 +33,10 @@ _UNIT_WORDS = {
     "ns": re.compile(r"\b(ns|nsecs?|nano(s|seconds)?)$"),
 }
 _ID_WORDS = re.compile(r"\b((g?u|uu|row|user)?ids?|hash|serial|nonce|etag|pk)$")
+_CODE_WORDS = re.compile(
+    r"\b(ids?|code|type|kind|status|state|class|category|zip|area|tract|region)$"
+)
+_AMOUNT = re.compile(rb"-?(0|[1-9]\d{0,14})(\.\d+)?")
 _DATE = re.compile(rb"\d{4}-\d\d-\d\d([T ]\d\d:\d\d.*)?")
 _CODE = re.compile(rb"[\w+/=:.-]+")
 _DECIMAL = re.compile(rb"-?\d*\.\d+(e.?\d+)?", re.IGNORECASE)
@@ -88,6 +93,37 @@ def is_serial(column: Column, records: Array, name: str) -> bool:
 def is_dates(column: Strings) -> bool:
     sample = _sample(column)
     return bool(sample) and _mostly([_DATE.fullmatch(each) for each in sample])
+
+
+def is_amounts(column: Strings, name: str) -> bool:
+    """Whether strings hold quantities, and not codes that are written in digits."""
+    sample, words = _sample(column), _words(name)
+    if (
+        len(set(sample)) < _FEWEST
+        or _CODE_WORDS.search(words)
+        or _ID_WORDS.search(words)
+    ):
+        return False
+    # Postcodes and telephone numbers are all as long.
+    is_varied = len({len(each) for each in sample}) > 1 or b"." in sample[0]
+    return is_varied and _mostly([_AMOUNT.fullmatch(each) for each in sample])
+
+
+def count_codes(column: Column, name: str) -> int:
+    """How many values there are, if recurring integers have the name of a code."""
+    if not isinstance(column, Numbers) or column.values.dtype.kind not in "iu":
+        return 0
+    if column.values.ndim > 1 or not _CODE_WORDS.search(_words(name)):
+        return 0
+    count = len(np.unique(column.values))
+    return count if len(column) >= _FEWEST and 2 < count <= len(column) / 5 else 0
+
+
+def constant_length(lengths: Array) -> int:
+    """That of enough lists that all have one above 1, apart from empty ones; or 0."""
+    lengths = lengths[lengths > 0]
+    is_constant = len(lengths) >= _FEWEST_LISTS and 1 < lengths.min() == lengths.max()
+    return int(lengths[0]) if is_constant else 0
 
 
 def opaque_kind(column: Strings, records: Array, name: str) -> str | None:

@@ -1,7 +1,7 @@
 """Checks on the labels, before time is spent on them."""
 
 import shlex
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
@@ -72,6 +72,17 @@ def _refuse_constant(heads: Sequence[Head], examples: Examples) -> None:
 def warn_of_leaks(
     heads: Sequence[Head], examples: Examples, visible: Callable[[Examples], Visible]
 ) -> None:
+    for path, target in find_leaks(heads, examples, visible):
+        warn(
+            f"'{path}' alone gives '{target}' away; if it is not known when "
+            f"predicting, compile with --exclude {shlex.quote(path)}"
+        )
+
+
+def find_leaks(
+    heads: Sequence[Head], examples: Examples, visible: Callable[[Examples], Visible]
+) -> Iterator[tuple[str, str]]:
+    """Paths, each with the target that it gives away."""
     units = units_of(examples)
     some = np.sort(np.random.default_rng(0).permutation(len(examples))[:MOST_EXAMPLES])
     examples = examples.view(some)
@@ -81,7 +92,4 @@ def warn_of_leaks(
         if not len(records):
             continue
         for path in finder.leaks(records, labels, isinstance(head, Regression))[:5]:
-            warn(
-                f"'{path}' alone gives '{head.name}' away; if it is not known when "
-                f"predicting, compile with --exclude {shlex.quote(path)}"
-            )
+            yield path, head.name

@@ -13,19 +13,17 @@ import numpy as np
 
 from ..arrays import Array
 from ..columns import Column, Links, Lists
-from ..features.categories import keys_of
+from ..features.categories import FEW_VALUES, keys_of
 from ..features.numbers import as_floats
 from ..paths import is_pair, key_field
+from ..places import MOST_KEYS, commonest, key_names
 from ..scalars import Scalar
 from ..schema import Field, Type
 from ..syntax import bracketed
-from ..values import json_value, python_values
 from ..visible import Visible
 
 MOST_EXAMPLES = 4000
 _MOST_CLUES = 3000
-# Of a bag's keys or values, this many of the commonest are tried.
-_MOST_COMMON = 200
 _DEEPEST = 12
 # Neighbours give a label away if they differ at most this share as much as strangers.
 _CLASS_SHARE, _NUMBER_SHARE = 0.05, 0.02
@@ -124,9 +122,10 @@ class LeakFinder:
             return [place]
         column = self._visible.forest.columns[field.index].take(place.rows)
         keys, places = keys_of(column, field.scalar), []
-        for first in _commonest(keys):
-            (name,) = json_value(python_values(column.take(first[None]), field.scalar))
-            own, path = keys == keys[first], place.path + bracketed(str(name))
+        firsts, _ = commonest(keys, MOST_KEYS)
+        names = key_names(column.take(firsts), field.scalar)
+        for key, name in zip(keys[firsts], names, strict=True):
+            own, path = keys == key, place.path + bracketed(name)
             places.append(
                 _Place(
                     place.type,
@@ -154,14 +153,8 @@ class LeakFinder:
             np.fmax.at(largest, owners, values.astype(np.float64))
             yield largest
         else:
-            for first in _commonest(values)[:32]:
+            for first in commonest(values, FEW_VALUES)[0]:
                 yield self._counts(owners[values == values[first]])
 
     def _counts(self, owners: Array) -> Array:
         return np.bincount(owners, minlength=self._size)
-
-
-def _commonest(keys: Array) -> Array:
-    """Where each of the commonest keys first is."""
-    _, firsts, counts = np.unique(keys, return_index=True, return_counts=True)
-    return firsts[np.argsort(-counts, kind="stable")[:_MOST_COMMON]]

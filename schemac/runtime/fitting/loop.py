@@ -35,10 +35,6 @@ _CHECK_EVERY = 32
 class Interrupted(KeyboardInterrupt):
     """Ctrl-C stopped the training. The model has the best weights so far."""
 
-    def __init__(self, history: list[Epoch]) -> None:
-        super().__init__()
-        self.history = history
-
 
 class Loop:
     def __init__(
@@ -92,7 +88,10 @@ class Loop:
             if head.name in self._standing.factors:
                 head.temper(self._standing.factors[head.name])
         if is_stopped:
-            raise Interrupted(self._standing.history())
+            raise Interrupted
+        return self.history()
+
+    def history(self) -> list[Epoch]:
         return self._standing.history()
 
     def _train(self, stepping: Stepping, ctrl_c: threading.Event) -> bool:

@@ -12,6 +12,7 @@ from torch.nn import functional as F
 
 from ..arrays import Array
 from ..columns import Column, Lists, Ragged
+from ..features.recognising import constant_length
 from ..features.scope import Scope
 from ..schema import Field
 from . import fused, pooling
@@ -21,9 +22,6 @@ from .inputs import Rows
 from .numbers import Number
 from .prepared import Groups, ScalarLists, has_none
 from .product import Layer, Part, Product, Term, dropped
-
-# A list has a constant length if this many have it, and none has another.
-_FEWEST_LISTS = 10
 
 
 @dataclass(frozen=True)
@@ -149,12 +147,11 @@ class Bag(Holder):
         if remark or type(self) is not Bag or not isinstance(self.item, Number):
             return remark
         assert isinstance(column, Lists)
-        lengths = column.lengths[column.lengths > 0]
-        if len(lengths) < _FEWEST_LISTS or not 1 < lengths.min() == lengths.max():
+        if not (length := constant_length(column.lengths)):
             return None
-        finding = f"always has {lengths[0]} numbers, whose order is ignored"
+        finding = f"always has {length} numbers, whose order is ignored"
         advice = "if their positions mean something, compile with"
-        return Remark(finding, advice, f"vector:{lengths[0]}")
+        return Remark(finding, advice, f"vector:{length}")
 
     def forward(self, groups: Groups, children: Tensor | None = None) -> Part:
         if self.item and self.embed_item:

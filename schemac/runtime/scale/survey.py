@@ -21,6 +21,7 @@ from ..nn.heads import Head
 from ..nn.tasks import Inferred
 from ..reading.shards import Shard
 from .dataset import BaseDataset, Part
+from .samples import Sample
 
 # However large the examples are, a sample is not thinned below about this many.
 _FEWEST = 200
@@ -62,61 +63,6 @@ def _hashed(bits: Array) -> Array:
     return places
 
 
-class _Sample:
-    """The examples below a limit, which halves whenever they outgrow their room."""
-
-    def __init__(
-        self, dataset: BaseDataset[Any], share: float, limit: float = 1.0
-    ) -> None:
-        """`share` is its part of the buffer."""
-        self.limit, self._dataset, self._share = limit, dataset, share
-        self._parts: list[tuple[Examples, Array]] = []
-        self._bytes = self._count = 0
-
-    def add(self, examples: Examples, places: Array) -> None:
-        self._keep(examples, places)
-        room, fewest = self._dataset._buffer_bytes * self._share, _FEWEST * self._share
-        while self._bytes > room and self._count > 2 * fewest:
-            parts, self._parts, self._bytes, self._count = self._parts, [], 0, 0
-            self.limit /= 2
-            while parts:
-                self._keep(*parts.pop())
-            if self._parts:
-                self._parts = [self.joined()]
-
-    def merged(self, ranks: Ranks) -> "_Sample":
-        """That of all the ranks, in the room of them all."""
-        # As batches, since those travel without their schema.
-        batch = self._dataset._reader.batch
-        own = self.limit, [
-            (batch(examples), places) for examples, places in self._parts
-        ]
-        limits, samples = zip(*ranks.gather(own), strict=True)
-        merged = _Sample(self._dataset, self._share * ranks.count, min(limits))
-        for each, places in (pair for parts in samples for pair in parts):
-            merged.add(each._examples, places)
-        return merged
-
-    def joined(self, *others: tuple[Examples, Array]) -> tuple[Examples, Array]:
-        """With any others, in the order of their places."""
-        parts = [*self._parts, *others]
-        if not parts:
-            nothing = self._dataset._reader.load([], **self._dataset._options)
-            return nothing._examples, np.zeros(0)
-        examples = Examples.join([each for each, _ in parts])
-        places = np.concatenate([each for _, each in parts])
-        ties = examples.facts.get("item", places), examples.facts["record"]
-        order = np.lexsort((*ties, places))
-        return examples.take(order), places[order]
-
-    def _keep(self, examples: Examples, places: Array) -> None:
-        kept = np.flatnonzero(places < self.limit)
-        if len(kept):
-            self._parts.append((taken := examples.take(kept), places[kept]))
-            self._bytes += taken.forest.nbytes
-            self._count += len(kept)
-
-
 def in_memory(
     data: BaseBatch | BaseDataset[Any], heads: Sequence[Head], ranks: Ranks
 ) -> tuple[BaseBatch, Survey | None]:
@@ -133,9 +79,11 @@ def _survey(
     dataset: BaseDataset[Any], heads: Sequence[Head], ranks: Ranks
 ) -> tuple[Examples, Survey | None]:
     """Each rank reads its share, and all get the same result."""
-    share, shard = 1 / ranks.count, Shard(ranks.number, ranks.count)
-    labelled, unlabelled = _Sample(dataset, share), _Sample(dataset, share / 2)
-    held = _Sample(dataset, share, validation.SHARE)
+    room, fewest = dataset._buffer_bytes / ranks.count, _FEWEST / ranks.count
+    labelled, unlabelled = Sample(room, fewest), Sample(room / 2, fewest)
+    held, shard = Sample(room, fewest, validation.SHARE), Shard(
+        ranks.number, ranks.count
+    )
     counts, firsts = np.zeros(2), list[tuple[BaseBatch, Array]]()
     seen: list[set[int]] = [set() for _ in heads]
     for part in dataset._parts(shard, None, report=ranks.count == 1):
@@ -152,10 +100,10 @@ def _survey(
         held.add(examples, np.where(has_label, holding_places(part), np.inf))
 
     total, with_label = map(round, ranks.sums(counts.tolist()))
-    labelled, unlabelled = labelled.merged(ranks), unlabelled.merged(ranks)
+    labelled = _merged(labelled, dataset, ranks)
     if labelled.limit == 1:
         # Examples without a label serve only to calibrate, so some of them are enough.
-        return labelled.joined(unlabelled.joined())[0], None
+        return labelled.joined(*_merged(unlabelled, dataset, ranks).parts)[0], None
     del unlabelled
     missed = [
         (each._examples.take(rows), places[rows])
@@ -163,11 +111,25 @@ def _survey(
         for each, places in own
         if len(rows := np.flatnonzero(places >= labelled.limit))
     ]
-    holding = _held_out(held.merged(ranks), with_label)
+    holding = _held_out(_merged(held, dataset, ranks), with_label)
     return labelled.joined(*missed)[0], Survey(dataset, total, with_label, *holding)
 
 
-def _held_out(sample: _Sample, labelled: int) -> tuple[Examples, float]:
+def _merged(own: Sample, dataset: BaseDataset[Any], ranks: Ranks) -> Sample:
+    """The samples of all the ranks, in the room of them all."""
+    # As batches, since those travel without their schema.
+    parts = [(dataset._reader.batch(each), places) for each, places in own.parts]
+    limits, samples = zip(*ranks.gather((own.limit, parts)), strict=True)
+    merged = Sample(own.room * ranks.count, own.fewest * ranks.count, min(limits))
+    for each, places in (pair for parts in samples for pair in parts):
+        merged.add(each._examples, places)
+    if not merged.parts:
+        nothing = dataset._reader.load([], **dataset._options)._examples
+        merged.parts.append((nothing, np.zeros(0)))
+    return merged
+
+
+def _held_out(sample: Sample, labelled: int) -> tuple[Examples, float]:
     examples, places = sample.joined()
     below = min(sample.limit, validation.MOST / labelled)
     # A key that has most of the data stays in training.

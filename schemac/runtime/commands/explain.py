@@ -1,0 +1,78 @@
+"""`explain`: which fields matter, or why one record got its prediction."""
+
+import json
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from ..drawing import Node, draw, table
+from ..errors import UsageError, counted
+from ..examples.examples import Examples
+from ..inspecting import explaining
+from ..inspecting.importance import EXAMPLES, figure, importance, unit_of
+from ..inspecting.subject import Subject
+from .context import Context
+from .drawn import Drawn, numbered
+
+_BAR = 24
+
+
+def explain(context: Context) -> None:
+    arguments, model = context.arguments, context.trained_model()
+    subject = model._predictor()
+    if not arguments.record:
+        examples = Drawn.out_of(context.stream(model)).examples(EXAMPLES)
+        print(_importance(examples, subject, arguments.json))
+        return
+    batches = (each._examples for each in numbered(context.stream(model)))
+    chosen, others = _find(batches, arguments.record)
+    for index, found in enumerate(explaining.explain(chosen, others, subject)):
+        if arguments.json:
+            row = found.identity | {"target": found.head.name} | found.to_json()
+            print(json.dumps(row))
+        else:
+            heading = f"{found.name}: {found.verdict()}. {found.summary()}"
+            print("\n" * bool(index) + draw(Node(heading, children=found.tree()), "<>"))
+
+
+def _importance(examples: Examples, subject: Subject, as_json: bool) -> str:
+    ranked = importance(examples, subject)
+    if as_json:
+        return json.dumps(ranked)
+    lines = []
+    for head in subject.heads:
+        scores = ranked[head.name]
+        largest = max(scores.values(), default=0) or 1
+        rows = [
+            [path, figure(head, score), "█" * round(_BAR * score / largest)]
+            for path, score in scores.items()
+        ]
+        heading = (
+            f"{head.name}: how far {unit_of(head)} moves when a field is shuffled, "
+            f"on average over {counted(len(examples), 'example')}"
+        )
+        lines.append("\n".join(table([[heading], *rows], "<><")))
+    return "\n\n".join(lines)
+
+
+def _find(
+    batches: Iterator[Examples], wanted: Sequence[int]
+) -> tuple[Examples, Examples]:
+    """The examples of these records, and the first batch. The rest is not read."""
+    found, last = list[Examples](), None
+    for batch in filter(len, batches):
+        records = batch.facts["record"]
+        if not found:
+            first = batch
+        found.append(batch.take(np.flatnonzero(np.isin(records, wanted))))
+        if (last := int(records[-1])) > max(wanted):
+            break
+    if last is None:
+        raise UsageError("the data has no examples")
+    chosen = Examples.join(found)
+    for number in sorted(set(wanted) - set(chosen.facts["record"].tolist())):
+        reason = (
+            f"the last is {last}" if number > last else "it was skipped or left out"
+        )
+        raise UsageError(f"no example for record {number}, counting from 0: {reason}")
+    return chosen, first

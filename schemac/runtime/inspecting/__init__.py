@@ -1,0 +1,1 @@
+"""Looking into data and models: statistics, drift, importance and explanations."""

@@ -1,0 +1,81 @@
+"""What the data holds at one place."""
+
+from dataclasses import replace
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from ..arrays import Array
+from ..columns import Column, Lists, Ragged, Strings
+from ..features.numbers import as_floats
+from ..features.scope import NO_TIME
+from ..features.times import instants, without_placeholders
+from ..nn.field import FieldEncoder
+from ..nn.numbers import Number, Time
+from ..nn.tokens import Category, Text
+from ..places import Place
+from ..scalars import UNCHECKED_STRING, Scalar
+
+
+class Contents(NamedTuple):
+    # For each row around the place: whether it has anything there, and how many items.
+    is_set: Array
+    lengths: Array | None
+    # The scalars that are there, and their examples.
+    values: Column | None
+    scalar: Scalar | None
+    owners: Array
+
+    @classmethod
+    def at(cls, place: Place) -> Self:
+        owners, field = place.around.owners, place.field
+        if place.key is not None:
+            has_key = np.isin(place.around.rows, place.reached.holders)
+            return cls(has_key, None, None, None, owners)
+        column = place.column
+        is_set, lengths = _is_set(column, not field.optional), None
+        if field.repeated:
+            assert isinstance(column, Ragged)
+            lengths = column.lengths
+            is_set = lengths > 0
+        if not field.scalar or field.scalar.meaning == "null":
+            return cls(is_set, lengths, None, None, owners)
+        picks = np.flatnonzero(is_set)
+        if isinstance(column, Lists):
+            column, owners = column.items, owners.repeat(column.lengths)
+            picks = np.flatnonzero(column.mask())
+        values = replace(column.take(picks), present=None)
+        # tf.Example has no other way to hold text.
+        is_text = place.is_under_key and field.scalar.name == "bytes"
+        scalar = UNCHECKED_STRING if is_text else field.scalar
+        return cls(is_set, lengths, values, scalar, owners[picks])
+
+    def times(self, leaf: FieldEncoder | None) -> Array | None:
+        """The values as nanoseconds, if they are read as times."""
+        if self.values is None or self.scalar is None:
+            return None
+        if isinstance(leaf, Time) or self.scalar.meaning == "time":
+            unit = leaf.unit if isinstance(leaf, Time) else None
+            times = without_placeholders(instants(self.values, self.scalar, unit))
+        elif isinstance(leaf, Number) and self.scalar.dtype and leaf.stats.step:
+            times = leaf.instants(self.values)  # type: ignore[assignment]
+        else:
+            return None
+        known: Array = times[times != NO_TIME]
+        return known
+
+    def amounts(self, leaf: FieldEncoder | None) -> Array | None:
+        """The values as floats, if they are read as quantities."""
+        if self.values is None or self.scalar is None:
+            return None
+        is_amount = isinstance(leaf, Number) or self.scalar.meaning == "number"
+        if isinstance(leaf, Category | Text) or not is_amount:
+            return None
+        return as_floats(self.values, self.scalar)
+
+
+def _is_set(column: Column, is_required: bool) -> Array:
+    """An empty string is how a missing one looks, where the schema has no other way."""
+    if isinstance(column, Ragged) and (is_required or not isinstance(column, Strings)):
+        return column.lengths > 0
+    return column.mask()

@@ -1,0 +1,143 @@
+"""Finding a small part of an example that keeps its prediction.
+
+Parts are taken out for as long as the prediction holds: first whole records and items,
+from the top down, and then single fields. The model has seen records with fewer items,
+but perhaps never one without a field. So a field goes only if the prediction holds both
+with the field unset and, on average, with other examples' values in its place.
+"""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from ..arrays import Array, batches
+from ..examples.examples import Examples
+from ..forest import Forest
+from ..nn.classifiers import MultiLabel
+from ..nn.heads import Head, Regression
+from .explanation import Explanation
+from .pruning import UNSET, Parts
+from .subject import Subject
+
+# What a prediction may lose: this share of a probability, or of a standard deviation.
+TOLERANCE = 0.1
+_STAND_INS = 8
+_MOST_OTHERS = 1000
+# A round tries at most this many parts in all, so a large example's go in runs.
+_PARTS_IN_ROUND, _FEWEST_RUNS = 500_000, 8
+_MOST_ROUNDS = 30
+# Levels below this are pruned together.
+_DEEPEST = 8
+
+
+def explain(
+    examples: Examples, others: Examples, subject: Subject
+) -> Iterator[Explanation]:
+    """For each example and target. `others` lend their values."""
+    some = np.random.default_rng(0).permutation(len(others))[:_MOST_OTHERS]
+    lenders = others.forest.take(np.sort(some))
+    for index in range(len(examples)):
+        parts = Parts(examples.view(np.array([index])), subject.vectors)
+        for head in subject.heads:
+            yield _Search(parts, lenders, subject, head).run()
+
+
+class _Search:
+    def __init__(
+        self, parts: Parts, others: Forest, subject: Subject, head: Head
+    ) -> None:
+        self._parts, self._others = parts, others
+        self._subject, self._head = subject, head
+        self._kept = np.ones(len(parts), bool)
+        self._stand_ins = np.array([UNSET])
+        self._whole = subject.estimates(parts.example)[head.name][0]
+
+    def run(self) -> Explanation:
+        parts = self._parts
+        is_item = parts.is_free & ~parts.is_cell
+        levels = np.minimum(parts.depths, _DEEPEST)
+        for level in np.unique(levels[is_item]):
+            self._shrink(is_item & (levels == level))
+        self._stand_ins = np.arange(UNSET, _STAND_INS)
+        self._shrink(parts.is_free)
+
+        runs = self._runs(parts.is_free)
+        unset, lent = self._estimates([np.zeros(0, np.int64), *runs])
+        losses = self._support(lent[:1]) - self._support(lent[1:])
+        weights = np.full(len(parts), np.nan)
+        for run, loss in zip(runs, losses, strict=True):
+            weights[run] = loss[np.abs(loss).argmax()] / len(run)
+        return Explanation(
+            parts, self._kept, weights, self._head, self._whole, unset[0]
+        )
+
+    def _shrink(self, may_go: Array) -> None:
+        for _ in range(_MOST_ROUNDS):
+            if not (runs := self._runs(may_go)):
+                return
+            slack = self._slack(runs)
+            spare = [
+                runs[i] for i in np.argsort(-slack, kind="stable") if slack[i] >= 0
+            ]
+            if not spare:
+                return
+            # Each can go alone, but two that stand in for each other cannot both.
+            together = [np.concatenate(spare[: i + 1]) for i in range(len(spare))]
+            holds = np.append(self._slack(together[1:]) >= 0, False)
+            self._kept[together[holds.argmin()]] = False
+            self._kept = self._parts.alive(self._kept)
+
+    def _runs(self, may_go: Array) -> list[Array]:
+        numbers = np.flatnonzero(self._kept & may_go)
+        most = max(_PARTS_IN_ROUND // self._size, _FEWEST_RUNS)
+        return np.array_split(numbers, min(len(numbers), most)) if len(numbers) else []
+
+    @property
+    def _size(self) -> int:
+        """The parts that one trial takes."""
+        return int(self._kept.sum()) * len(self._stand_ins)
+
+    def _estimates(self, removals: Sequence[Array]) -> tuple[Array, Array]:
+        """After each removal: with the fields unset, and the mean with stand-ins."""
+        found, ways = [], len(self._stand_ins)
+        at_once = max(_PARTS_IN_ROUND // self._size, 1)
+        for some in batches(np.arange(len(removals)), at_once):
+            kept = np.tile(self._kept, (len(some), 1))
+            for row, index in zip(kept, some, strict=True):
+                row[removals[index]] = False
+            stand_ins = np.tile(self._stand_ins, len(some))
+            variants = self._parts.variants(
+                self._kept, kept.repeat(ways, 0), stand_ins, self._others
+            )
+            found.append(self._subject.estimates(variants)[self._head.name])
+        every = np.concatenate(found).reshape(len(removals), ways, *self._whole.shape)
+        return every[:, 0], every[:, ways > 1 :].mean(1)
+
+    def _slack(self, removals: Sequence[Array]) -> Array:
+        """How far each removal stays within the tolerance; negative if it does not."""
+        if not removals:
+            return np.zeros(0)
+        slack: Array = np.minimum(*map(self._margin, self._estimates(removals)))
+        return slack
+
+    def _support(self, estimates: Array) -> Array:
+        """The value; or the probability of each thing that was predicted."""
+        if isinstance(self._head, Regression):
+            return estimates[:, None]
+        if isinstance(self._head, MultiLabel):
+            return np.where(self._whole > 0.5, estimates, 1 - estimates)
+        return estimates[:, [self._whole.argmax()]]
+
+    def _margin(self, estimates: Array) -> Array:
+        support, whole = self._support(estimates), self._support(self._whole[None])
+        margins: Array
+        if isinstance(self._head, Regression):
+            margins = TOLERANCE - np.abs(support - whole) / self._head.stats[1]
+        else:
+            rival = 1 - support
+            if not isinstance(self._head, MultiLabel):
+                others = np.delete(estimates, self._whole.argmax(), axis=1)
+                rival = others.max(1, keepdims=True, initial=0)
+            margins = support - np.maximum((1 - TOLERANCE) * whole, rival)
+        smallest: Array = margins.min(1)
+        return smallest

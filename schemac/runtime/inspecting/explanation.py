@@ -1,0 +1,168 @@
+"""The part of an example that keeps its prediction, as plain values and as a tree."""
+
+import functools
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..arrays import Array
+from ..columns import Lists
+from ..drawing import Node, brief, moment, number
+from ..errors import counted
+from ..examples.examples import Fact
+from ..features.times import instants
+from ..nn.classifiers import MultiLabel
+from ..nn.heads import Head, Regression
+from ..paths import key_field
+from ..places import key_names
+from ..records import rows_as_values
+from ..schema import Field
+from ..syntax import bracketed
+from ..values import json_value, python_values
+from .pruning import UNSET, Parts
+
+_IDENTITY: tuple[Fact, ...] = ("record", "item")
+
+
+class _Kept(NamedTuple):
+    parent: int
+    label: str
+    # A scalar's value, in words; None for a record.
+    value: str | None
+
+
+@dataclass(frozen=True)
+class Explanation:
+    parts: Parts
+    kept: Array
+    # What the prediction loses without each part; NaN for one that cannot go alone.
+    weights: Array
+    head: Head
+    # The estimates for the whole example, and for the pruned one.
+    whole: Array
+    pruned: Array
+
+    @property
+    def identity(self) -> dict[str, int]:
+        facts = self.parts.example.facts
+        return {name: int(facts[name][0]) for name in _IDENTITY if name in facts}
+
+    @property
+    def name(self) -> str:
+        name = ", ".join(f"{noun} {number}" for noun, number in self.identity.items())
+        return name.replace("record", "group") if self.parts.forest.is_grouped else name
+
+    def to_json(self) -> dict[str, Any]:
+        parts, paths = self.parts, {0: ""}
+        for part, (parent, label, _) in self._kept.items():
+            dot = "." * bool(paths[parent] and label and label[0] != "[")
+            paths[part] = paths[parent] + dot + label
+        alone = parts.variants(
+            self.kept, self.kept[None], np.array([UNSET]), None
+        ).forest
+        (record,) = rows_as_values(alone, alone.root, alone.roots, is_sparse=True)
+        weighed = np.flatnonzero(~np.isnan(self.weights)).tolist()
+        return {
+            "prediction": self._row(self.whole),
+            "pruned_prediction": self._row(self.pruned),
+            "pruned": json_value(record),
+            "weights": {paths[each]: float(self.weights[each]) for each in weighed},
+            "leaves": int(parts.is_leaf.sum()),
+            "kept_leaves": int((parts.is_leaf & self.kept).sum()),
+        }
+
+    def verdict(self) -> str:
+        return f"{self.head.name} = {self._in_words(self.whole)}"
+
+    def summary(self) -> str:
+        is_leaf, pruned = self.parts.is_leaf, self._in_words(self.pruned)
+        if not (self.kept & self.parts.is_free).any():
+            return f"Nothing in it is needed: an empty one gives {pruned}."
+        kept, total = int((is_leaf & self.kept).sum()), int(is_leaf.sum())
+        return (
+            f"This part alone, {kept:,} of {counted(total, 'value')}, gives {pruned}."
+        )
+
+    def tree(self) -> list[Node]:
+        """Each node has its value and its weight. An only child joins its holder."""
+        nodes = {0: Node("")}
+        siblings = np.bincount([e.parent for e in self._kept.values()], minlength=1)
+        for part, (parent, label, value) in self._kept.items():
+            weight, holder = self.weights[part], nodes[parent]
+            cells = [value or "", "" if np.isnan(weight) else self._signed(weight)]
+            if parent and siblings[parent] == 1:
+                holder.label += "." * bool(label and label[0] != "[") + label
+                holder.cells = [cells[0], cells[1] or holder.cells[1]]
+                nodes[part] = holder
+            else:
+                nodes[part] = Node(label or "value", cells)
+                holder.children.append(nodes[part])
+            if cells[1]:
+                nodes[part].size = weight
+        return nodes[0].children
+
+    @functools.cached_property
+    def _kept(self) -> dict[int, _Kept]:
+        """By their numbers, holders first. A key is in its entry's label."""
+        parts, found = self.parts, {}
+        for field, numbers, is_cells in parts.blocks:
+            own = numbers.start + np.flatnonzero(self.kept[numbers])
+            type_ = parts.owner(field)
+            if not len(own) or (
+                parts.names_entries(type_) and field is key_field(type_)
+            ):
+                continue
+            name = field.label
+            if type_.is_entry or type_.is_boxed:
+                name = name.removeprefix("value").lstrip(".")
+            marks = [""] * len(own) if is_cells else self._marks(field, own)
+            values = self._values(field, parts.sources[own], is_cells)
+            for part, mark, value in zip(own.tolist(), marks, values, strict=True):
+                found[part] = _Kept(int(parts.parents[part]), name + mark, value)
+        return found
+
+    def _marks(self, field: Field, own: Array) -> list[str]:
+        """What tells a list's items apart: their keys, or their indices."""
+        parts = self.parts
+        key = key_field(field.child) if parts.names_entries(field.child) else None
+        if key and key.scalar:
+            keys = parts.forest.columns[key.index].take(parts.sources[own])
+            return list(map(bracketed, key_names(keys, key.scalar)))
+        if field.repeated and parts.is_free[own[0]]:
+            return [f"[{index}]" for index in parts.indices[own]]
+        return [""] * len(own)
+
+    def _values(self, field: Field, sources: Array, is_cells: bool) -> list[str | None]:
+        column, scalar = self.parts.forest.columns[field.index], field.scalar
+        if scalar is None:
+            return [None] * len(sources)
+        if isinstance(column, Lists) and not is_cells:
+            column = column.items
+        column = column.take(sources)
+        words = [brief(_legible(each)) for each in python_values(column, scalar)]
+        if scalar.meaning == "time" and scalar.paired:
+            words = list(map(moment, instants(column, scalar, None)))
+        pairs = zip(words, column.mask(), strict=True)
+        return [word if is_there else "absent" for word, is_there in pairs]
+
+    def _row(self, estimates: Array) -> dict[str, Any]:
+        columns = self.head.predictions(estimates[None])
+        return {name: values[0] for name, values in columns.items()}
+
+    def _in_words(self, estimates: Array) -> str:
+        value = brief(self._row(estimates)[self.head.name])
+        is_one = not isinstance(self.head, Regression | MultiLabel)
+        return f"{value}, with probability {estimates.max():.2f}" if is_one else value
+
+    def _signed(self, weight: float) -> str:
+        is_number = isinstance(self.head, Regression)
+        return "+" * (weight >= 0) + number(weight) if is_number else f"{weight:+.2f}"
+
+
+def _legible(value: Any) -> Any:
+    """Bytes that are text, as in tf.Example, are shown as text."""
+    try:
+        return value.decode() if isinstance(value, bytes) else value
+    except UnicodeDecodeError:
+        return value

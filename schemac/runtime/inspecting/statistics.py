@@ -1,0 +1,101 @@
+"""A summary of each place, in plain values, with how the model reads it."""
+
+from typing import Any
+
+import numpy as np
+
+from ..columns import Strings
+from ..drawing import moment, number
+from ..errors import counted
+from ..features.categories import keys_of
+from ..nn.bags import Child, Holder, Ordered
+from ..nn.field import FieldEncoder
+from ..nn.numbers import Number, Time, Vector
+from ..nn.tokens import Category, Text
+from ..places import Place, commonest
+from ..scalars import NANOSECONDS
+from ..values import json_value, python_values
+from .contents import Contents
+from .subject import Subject
+
+Summary = dict[str, Any]
+_MOST_FREQUENT = 5
+# A number is listed as frequent if it makes up this share.
+_FREQUENT_NUMBER = 0.25
+UNITS = {step: unit for unit, step in NANOSECONDS.items()}
+
+
+def summarise(place: Place, subject: Subject) -> Summary:
+    contents, role = Contents.at(place), subject.role(place)
+    module, leaf = subject.module(place), subject.leaf(place)
+    if place.key is not None and module and place.field.scalar is None:
+        reading = (
+            "entry" if isinstance(module, Holder) and not leaf else _reading(module)
+        )
+    else:
+        reading = _reading(module) if module else role
+    summary: Summary = {
+        "path": place.path,
+        "reading": reading if role == "input" else role,
+        "present": float(contents.is_set.mean()) if len(contents.is_set) else 0.0,
+    }
+    if contents.lengths is not None and len(contents.lengths):
+        summary["lengths"] = _range(contents.lengths)
+    if contents.values is None or not len(contents.values):
+        return summary
+
+    assert contents.scalar is not None
+    keys = keys_of(contents.values, contents.scalar)
+    summary |= {"values": len(keys), "distinct": len(np.unique(keys))}
+    fewest = 2.0 if len(keys) > summary["distinct"] > 1 else 1.0
+    if (times := contents.times(leaf)) is not None:
+        if len(times):
+            summary["range"] = {name: moment(t) for name, t in _range(times).items()}
+        return summary | {"unreadable": 1 - len(times) / len(keys)}
+    if (amounts := contents.amounts(leaf)) is not None:
+        finite, fewest = amounts[np.isfinite(amounts)], _FREQUENT_NUMBER * len(keys)
+        if len(finite):
+            summary["range"] = _range(finite)
+        summary["unreadable"] = 1 - len(finite) / len(keys)
+    elif isinstance(contents.values, Strings):
+        summary["bytes"] = _range(contents.values.lengths)
+    firsts, counts = commonest(keys, _MOST_FREQUENT)
+    firsts, counts = firsts[counts >= fewest], counts[counts >= fewest]
+    values = json_value(python_values(contents.values.take(firsts), contents.scalar))
+    summary["frequent"] = [
+        {"value": value, "share": count / len(keys)}
+        for value, count in zip(values, counts.tolist(), strict=True)
+    ]
+    return summary
+
+
+def _range(values: Any) -> dict[str, Any]:
+    ends = np.quantile(values, [0, 0.5, 1], method="nearest").tolist()
+    return dict(zip(("min", "median", "max"), ends, strict=True))
+
+
+def _reading(module: FieldEncoder) -> str:
+    if isinstance(module, Child):
+        return "record"
+    if isinstance(module, Holder):
+        kind = "sequence" if isinstance(module, Ordered) else "bag"
+        return f"{kind} of {_reading(module.item)}" if module.item else kind
+    if isinstance(module, Number | Text) and module.stats.is_muted:
+        return "muted"
+    if isinstance(module, Number):
+        return _number_reading(module)
+    if isinstance(module, Vector):
+        return f"vector:{module.length}"
+    names: dict[type, str] = {Time: "time", Text: "text", Category: "category"}
+    return names.get(type(module), "custom")
+
+
+def _number_reading(module: Number) -> str:
+    stats = module.stats
+    if stats.step:
+        return f"time in {UNITS[int(stats.step)]}"
+    sentinels = stats.scale.sentinels[-1] + float(stats.origin)
+    parts = ["number"]
+    parts += [f"sentinel {number(each)}" for each in sentinels[~np.isnan(sentinels)]]
+    parts += [counted(len(stats.codes.keys), "code")] * bool(len(stats.codes.keys))
+    return ", ".join(parts)

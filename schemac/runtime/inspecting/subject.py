@@ -1,0 +1,95 @@
+"""The model that is inspected: what it makes of each place, and what it estimates."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Literal
+
+from torch import nn
+
+from ..arrays import Array
+from ..examples.examples import Examples
+from ..nn.bags import Holder
+from ..nn.field import FieldEncoder
+from ..nn.heads import Head
+from ..nn.keyed import Keyed
+from ..nn.numbers import Vector
+from ..paths import Route
+from ..places import Place
+from ..schema import Field, Schema
+from ..visible import encoders_of, modules_by_type
+
+Role = Literal["input", "target", "key", "excluded"]
+
+
+class Subject:
+    def __init__(
+        self,
+        schema: Schema,
+        network: nn.Module,
+        heads: Sequence[Head],
+        keys: Sequence[str],
+        infer: Callable[[Examples], Mapping[str, Array]],
+    ) -> None:
+        self.heads, self._infer = heads, infer
+        self._modules: dict[Field, FieldEncoder] = {}
+        self._keyed: list[tuple[Route[Field], Keyed]] = []
+        # The fields whose lists are one value.
+        self.vectors: set[Field] = set()
+        for type_, modules in modules_by_type(network, schema).items():
+            for field, module in modules.items():
+                if isinstance(module, Keyed):
+                    path = schema.find(module.path, type_)
+                    self._keyed += [(route, module) for route in path.named]
+                    if isinstance(module.encoder, Vector):
+                        self.vectors.update(route.field for route in path.scalars)
+                else:
+                    self._modules[field] = module
+                    self.vectors.update([field] * isinstance(module, Vector))
+
+        hidden = [
+            schema.find(text, type_)
+            for type_, encoder in encoders_of(network, schema).items()
+            for text in encoder._hidden
+        ]
+        targets = filter(None, (head.target.path(schema) for head in heads))
+        keys = [*keys, *([schema.grouping.key] if schema.grouping else [])]
+        self._roles: list[tuple[Role, Route[Field]]] = [
+            *(("target", route) for path in targets for route in path.named),
+            *(("key", route) for each in keys for route in schema.find(each).named),
+            *(("excluded", route) for path in hidden for route in path.named),
+        ]
+
+    def estimates(self, examples: Examples) -> dict[str, Array]:
+        """Probabilities or values, by target."""
+        outputs = self._infer(examples)
+        return {head.name: head.estimates(outputs[head.name]) for head in self.heads}
+
+    def role(self, place: Place) -> Role:
+        for role, route in self._roles:
+            if _passes(place, route):
+                return role
+        return "input" if self.module(place) else "excluded"
+
+    def module(self, place: Place) -> FieldEncoder | None:
+        """What reads the place, unless it is hidden from that."""
+        for route, keyed in self._keyed:
+            if _passes(place, route):
+                return keyed.encoder
+        is_reached = all(step.field in self._modules for step in place.steps)
+        return self._modules[place.field] if is_reached else None
+
+    def leaf(self, place: Place) -> FieldEncoder | None:
+        """What reads each of its scalars."""
+        module = self.module(place)
+        return module.item if isinstance(module, Holder) else module
+
+
+def _passes(place: Place, route: Route[Field]) -> bool:
+    """Whether the way to the place includes the route."""
+    steps = place.steps
+    return any(
+        all(
+            own.field is step.field and step.key in (None, own.key)
+            for own, step in zip(steps[start:], route.steps, strict=False)
+        )
+        for start in range(len(steps) - len(route.steps) + 1)
+    )

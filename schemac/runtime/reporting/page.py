@@ -1,0 +1,183 @@
+"""The report: one page, with no script and nothing to fetch."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ..arrays import Array
+from ..drawing import brief, number
+from ..errors import counted
+from ..examples.examples import Examples
+from ..inspecting import drift
+from ..inspecting.explaining import explain
+from ..inspecting.importance import EXAMPLES, figure, importance, unit_of
+from ..model import BaseModel
+from ..nn.heads import Head, Regression
+from ..places import places_in
+from .charts import bar, card, tree_rows
+from .markup import Content, Markup, tag
+from .plots import plots_of, training_curves
+from .style import STYLE
+
+_HEAD = Markup(
+    '<meta charset="utf-8">'
+    '<meta name="viewport" content="width=device-width, initial-scale=1">'
+    '<meta http-equiv="Content-Security-Policy" '
+    "content=\"default-src 'none'; style-src 'unsafe-inline'\">"
+)
+_METRICS = {
+    "auc": "AUC",
+    "f1": "F1",
+    "macro_f1": "macro F1",
+    "rmse": "RMSE",
+    "mae": "MAE",
+    "r2": "R²",
+    "ndcg": "NDCG",
+    "ndcg@10": "NDCG at 10",
+}
+# Further rows of a table are folded away, and beyond the second number left out.
+_ROWS_SHOWN, _MOST_ROWS = 24, 2000
+
+
+@dataclass(frozen=True)
+class Report:
+    model: BaseModel
+    # Where the model and the data are from.
+    sources: str
+    scores: Mapping[str, Mapping[str, Any]]
+    # In a random order.
+    sample: Examples
+    is_whole: bool
+
+    def page(self) -> str:
+        name = self.model._schema.root.name
+        note = self.sources
+        if not self.is_whole:
+            note += f" Plots are of {counted(len(self.sample), 'example')}, at random."
+        head = tag("head", _HEAD, tag("title", f"{name} report"), tag("style", STYLE))
+        body = tag("body", tag("h1", name), tag("p", note), self._sections())
+        return f"<!doctype html>\n{tag('html', head, body, lang='en')}\n"
+
+    def _sections(self) -> Iterator[Content]:
+        subject, sample = self.model._subject(), self.sample
+        estimates = subject.estimates(sample)
+        few = sample.view(np.arange(min(len(sample), EXAMPLES)))
+        ranked = importance(few, subject) if len(few) > 1 else {}
+        for head in subject.heads:
+            scores = self.scores[head.name]
+            yield tag("h2", f"{head.name}, on {counted(scores['records'], 'example')}")
+            yield tag("div", _tiles(scores), class_="row tiles")
+            records, labels = head.labels(sample)
+            own, cards = estimates[head.name][records], list[Markup]()
+            if len(records):
+                yield tag("div", plots_of(head, own, labels), class_="row")
+                cards += self._explained(head, records, own, labels)
+            if ranked:
+                cards.insert(0, _importance(head, ranked[head.name]))
+            yield tag("div", cards, class_="row wide")
+
+        yield tag("h2", "The model")
+        outline, provenance = self.model._outline(), self.model._provenance
+        network = card("Network", outline.label, _table(tree_rows(outline.children)))
+        cards = [network, training_curves(provenance.epochs)]
+        if provenance.profile:
+            places = places_in(sample.forest)
+            cards.append(_drift(drift.drifts(places, subject, provenance.profile)))
+        yield tag("div", cards, class_="row wide")
+
+    def _explained(
+        self, head: Head, records: Array, estimates: Array, labels: Array
+    ) -> Iterator[Markup]:
+        subject = self.model._subject()
+        subject.heads = [head]
+        for index, why in _worth_a_look(head, estimates, labels).items():
+            example = self.sample.view(records[[index]])
+            (found,) = explain(example, self.sample, subject)
+            label = brief(_label(head, labels[index]))
+            note = f"{found.verdict()}; the label is {label}. {found.summary()}"
+            yield card(f"{why}: {found.name}", note, _table(tree_rows(found.tree())))
+
+
+def _tiles(scores: Mapping[str, Any]) -> Iterator[Markup]:
+    def shown(value: float | None) -> str:
+        if value is None:
+            return "-"
+        return (
+            f"{value:.3f}" if value == 0 or 0.01 <= abs(value) < 10 else number(value)
+        )
+
+    for metric, baseline in scores["baseline"].items():
+        yield tag(
+            "div",
+            tag("p", _METRICS.get(metric, metric.replace("_", " "))),
+            tag("b", shown(scores[metric])),
+            tag("p", f"baseline {shown(baseline)}"),
+            class_="card",
+        )
+
+
+def _importance(head: Head, scores: Mapping[str, float]) -> Markup:
+    largest = max(scores.values(), default=0) or 1
+    rows = (
+        tag(
+            "tr",
+            tag("td", path, class_="code"),
+            tag("td", figure(head, score), class_="figure"),
+            bar(score / largest),
+        )
+        for path, score in scores.items()
+    )
+    note = f"How far {unit_of(head)} moves, on average, when the field is shuffled."
+    return card("Field importance", note, _table(rows, _ROWS_SHOWN // 2))
+
+
+def _drift(drifts: Sequence[drift.Drift]) -> Markup:
+    rows = (
+        tag("tr", tag("td", path, class_="code"), tag("td", change))
+        for path, _, change in drifts
+    )
+    return card("Drift", drift.headline(drifts), _table(rows))
+
+
+def _table(rows: Iterator[Markup], shown: int = _ROWS_SHOWN) -> Content:
+    every = list(rows)
+    if len(every) <= shown + 2:
+        return tag("table", every) if every else None
+    rest = every[shown:_MOST_ROWS]
+    summary = f"{len(every) - shown:,} more"
+    summary += f", of which the first {len(rest):,}" if every[_MOST_ROWS:] else ""
+    more = tag("details", tag("summary", summary), tag("table", rest))
+    return [tag("table", every[:shown]), more]
+
+
+def _worth_a_look(head: Head, estimates: Array, labels: Array) -> dict[int, str]:
+    """Two examples that are right and far from the baseline, and the worst mistake."""
+    if isinstance(head, Regression):
+        errors = np.abs(estimates - labels)
+        is_right = errors <= np.median(errors)
+    elif labels.ndim > 1:
+        errors = np.abs(estimates - labels[:, :-1]).max(1)
+        is_right = errors < 0.5
+    else:
+        errors = 1 - estimates[np.arange(len(labels)), labels] * (labels >= 0)
+        is_right = estimates.argmax(1) == labels
+    distances = np.abs(estimates - head.baseline()).reshape(len(labels), -1).max(1)
+    right = np.flatnonzero(is_right)[np.argsort(-distances[is_right], kind="stable")]
+    chosen = {}
+    if len(right):
+        chosen[int(right[0])] = "The boldest right answer"
+        chosen.setdefault(int(right[len(right) // 5]), "Another right answer")
+    if not is_right.all():
+        chosen[int(np.where(is_right, -1, errors).argmax())] = "The worst mistake"
+    return chosen
+
+
+def _label(head: Head, label: Array) -> Any:
+    if isinstance(head, Regression):
+        return float(label)
+    classes = getattr(head, "classes", [False, True])
+    if label.ndim:
+        return [classes[each] for each in np.flatnonzero(label[:-1])]
+    return classes[label] if label >= 0 else "unknown to the model"
