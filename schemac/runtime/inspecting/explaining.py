@@ -1,20 +1,23 @@
 """Finding a small part of an example that keeps its prediction.
 
 Parts are taken out for as long as the prediction holds: first whole records and items,
-from the top down, and then single fields. The model has seen records with fewer items,
-but perhaps never one without a field. So a field goes only if the prediction holds both
-with the field unset and, on average, with other examples' values in its place.
+from the top down, and then single fields. What the model says of an example unlike any
+that it has seen means little. So a list that is never empty keeps an item until the
+end, and a field goes only if the prediction holds both with the field unset and, on
+average, with other examples' values in its place.
 """
 
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from ..arrays import Array, batches
+from ..arrays import Array, batches, join
+from ..columns import Links
 from ..examples.examples import Examples
 from ..forest import Forest
 from ..nn.classifiers import MultiLabel
 from ..nn.heads import Head, Regression
+from ..schema import Field
 from .explanation import Explanation
 from .pruning import UNSET, Parts
 from .subject import Subject
@@ -23,6 +26,7 @@ from .subject import Subject
 TOLERANCE = 0.1
 _STAND_INS = 8
 _MOST_OTHERS = 1000
+_FEWEST_ROWS, _NEARLY_ALL = 20, 0.99
 # A round tries at most this many parts in all, so a large example's go in runs.
 _PARTS_IN_ROUND, _FEWEST_RUNS = 500_000, 8
 _MOST_ROUNDS = 30
@@ -42,6 +46,15 @@ def explain(
             yield _Search(parts, lenders, subject, head).run()
 
 
+def _never_empty(forest: Forest) -> set[Field]:
+    return {
+        field
+        for field, column in zip(forest.schema.fields, forest.columns, strict=True)
+        if isinstance(column, Links) and len(column) >= _FEWEST_ROWS
+        if (column.lengths > 0).mean() >= _NEARLY_ALL
+    }
+
+
 class _Search:
     def __init__(
         self, parts: Parts, others: Forest, subject: Subject, head: Head
@@ -50,6 +63,7 @@ class _Search:
         self._subject, self._head = subject, head
         self._kept = np.ones(len(parts), bool)
         self._stand_ins = np.array([UNSET])
+        self._needed_lists = parts.lists_of(_never_empty(others))
         self._whole = subject.estimates(parts.example)[head.name][0]
 
     def run(self) -> Explanation:
@@ -60,6 +74,11 @@ class _Search:
             self._shrink(is_item & (levels == level))
         self._stand_ins = np.arange(UNSET, _STAND_INS)
         self._shrink(parts.is_free)
+        # What is left of a list only so that it was not empty may go now.
+        self._needed_lists[:] = -1
+        self._shrink(
+            is_item & ~parts.holding(self._kept & parts.is_cell & parts.is_free)
+        )
 
         runs = self._runs(parts.is_free)
         unset, lent = self._estimates([np.zeros(0, np.int64), *runs])
@@ -79,13 +98,25 @@ class _Search:
             spare = [
                 runs[i] for i in np.argsort(-slack, kind="stable") if slack[i] >= 0
             ]
-            if not spare:
+            if not (spare := self._without_last_items(spare)):
                 return
             # Each can go alone, but two that stand in for each other cannot both.
             together = [np.concatenate(spare[: i + 1]) for i in range(len(spare))]
-            holds = np.append(self._slack(together[1:]) >= 0, False)
-            self._kept[together[holds.argmin()]] = False
+            if not (count := np.append(self._slack(together) >= 0, False).argmin()):
+                return
+            self._kept[together[count - 1]] = False
             self._kept = self._parts.alive(self._kept)
+
+    def _without_last_items(self, runs: Sequence[Array]) -> list[Array]:
+        """Of each needed list that the runs would empty, the last item stays."""
+        lists, going = self._needed_lists, join(runs)
+        stays = self._kept.copy()
+        stays[going] = False
+        emptied = going[(lists[going] >= 0) & ~np.isin(lists[going], lists[stays])][
+            ::-1
+        ]
+        stays[emptied[np.unique(lists[emptied], return_index=True)[1]]] = True
+        return [rest for run in runs if len(rest := run[~stays[run]])]
 
     def _runs(self, may_go: Array) -> list[Array]:
         numbers = np.flatnonzero(self._kept & may_go)
@@ -115,8 +146,6 @@ class _Search:
 
     def _slack(self, removals: Sequence[Array]) -> Array:
         """How far each removal stays within the tolerance; negative if it does not."""
-        if not removals:
-            return np.zeros(0)
         slack: Array = np.minimum(*map(self._margin, self._estimates(removals)))
         return slack
 

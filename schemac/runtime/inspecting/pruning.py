@@ -75,6 +75,21 @@ class Parts:
             kept[numbers] &= kept[self.parents[numbers]]
         return kept
 
+    def holding(self, marked: Array) -> Array:
+        """The marked parts, and all that hold one."""
+        marked = marked.copy()
+        for _, numbers, _ in reversed(self.blocks):
+            marked[self.parents[numbers][marked[numbers]]] = True
+        return marked
+
+    def lists_of(self, fields: Container[Field]) -> Array:
+        """For each part of these fields, a number for its list; or -1."""
+        lists = np.full(len(self), -1)
+        for field, numbers, _ in self.blocks:
+            if field in fields:
+                lists[numbers] = field.index * len(self) + self.parents[numbers]
+        return lists
+
     def variants(
         self, alive: Array, kept: Array, stand_ins: Array, others: Forest | None
     ) -> Examples:
