@@ -124,9 +124,8 @@ def main(corpus: Path, wanted: list[str]) -> int:
         for case in cases:
             if wanted and not any(name in case["case"] for name in wanted):
                 continue
-            got, files = check_case(case, corpus, Path(folder, "corpus_packages")), len(
-                case["data"]
-            )
+            got = check_case(case, corpus, Path(folder, "corpus_packages"))
+            files = len(case["data"])
             cells = [
                 case["case"],
                 "FAILED" if got.seconds is None else f"{got.seconds:.1f}",

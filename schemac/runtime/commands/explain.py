@@ -9,7 +9,7 @@ from ..drawing import Node, draw, table
 from ..errors import UsageError, counted
 from ..examples.examples import Examples
 from ..inspecting import explaining
-from ..inspecting.importance import EXAMPLES, figure, importance, unit_of
+from ..inspecting.importance import enough_of, figure, importance, unit_of
 from ..inspecting.subject import Subject
 from .context import Context
 from .drawn import Drawn, numbered
@@ -21,7 +21,7 @@ def explain(context: Context) -> None:
     arguments, model = context.arguments, context.trained_model()
     subject = model._predictor()
     if not arguments.record:
-        examples = Drawn.out_of(context.stream(model)).examples(EXAMPLES)
+        examples = enough_of(Drawn.out_of(context.stream(model)).examples())
         print(_importance(examples, subject, arguments.json))
         return
     batches = (each._examples for each in numbered(context.stream(model)))

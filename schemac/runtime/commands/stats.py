@@ -106,7 +106,9 @@ def _tree(
             mark = "drifted" * (each.path in drifted)
             nodes[each] = Node(label, [*_cells(each, summaries[each]), mark])
             node.children.append(nodes[each])
-        if not is_keyed:
+        if is_keyed and place.type and not shown:
+            node.cells = [*node.cells[:2], "nothing", node.cells[3]]
+        elif not is_keyed:
             unset[node] = [e.field.label for e in place.children if e not in shown]
     for node, names in unset.items():
         if names[_MOST_NAMES + 1 :]:
@@ -121,14 +123,16 @@ def _tree(
 
 def _cells(place: Place, summary: Summary, is_wrapped: bool = False) -> list[str]:
     parts = []
-    lengths = summary.get("lengths")
-    if lengths and not (is_wrapped and lengths["max"] == 1):
+    lengths, reading = summary.get("lengths"), summary["reading"]
+    if lengths and is_wrapped and lengths["max"] == 1:
+        reading = reading.removeprefix("bag of ")
+    elif lengths:
         parts.append(_span(lengths, " items"))
     if place.folded_into:
         parts.append(f"counted at {place.folded_into.path or 'the root'}")
     if "values" in summary:
         parts.append(_values(summary))
-    return [percent(summary["present"]), summary["reading"], "; ".join(parts)]
+    return [percent(summary["present"]), reading, "; ".join(parts)]
 
 
 def _values(summary: Summary) -> str:
@@ -163,9 +167,8 @@ def _share(frequent: Mapping[str, Any]) -> str:
 def _span(ends: Mapping[str, Any], unit: str = "") -> str:
     if isinstance(ends["min"], str):
         is_days = ends["min"][:10] != ends["max"][:10]
-        return " to ".join(
-            ends[each][: 10 if is_days else None] for each in ("min", "max")
-        )
+        days = (ends[each][: 10 if is_days else None] for each in ("min", "max"))
+        return " to ".join(dict.fromkeys(days))
     low, median, high = (number(ends[each]) for each in ("min", "median", "max"))
     if low == high:
         return f"{low}{unit.removesuffix('s') if low == '1' else unit}"

@@ -175,7 +175,7 @@ def _change(series: _Series, old: Histogram, contents: Contents) -> str:
     median = float(np.quantile(finite, 0.5, method="nearest"))
     gaps = (after - before)[: len(old["edges"])].cumsum()
     middle = int(np.searchsorted(old["edges"], old["median"]))
-    if median != old["median"] and abs(gaps[middle]) >= np.abs(gaps).max() / 2:
+    if median != old["median"] and abs(gaps[middle]) >= np.abs(gaps).max() / 3:
         return f"{_MEDIANS[series.name]} {number(median)}, was {number(old['median'])}"
     widest = int(np.abs(gaps).argmax())
     shares = _moved(before[: widest + 1].sum(), after[: widest + 1].sum())

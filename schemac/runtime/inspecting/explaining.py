@@ -76,9 +76,7 @@ class _Search:
         self._shrink(parts.is_free)
         # What is left of a list only so that it was not empty may go now.
         self._needed_lists[:] = -1
-        self._shrink(
-            is_item & ~parts.holding(self._kept & parts.is_cell & parts.is_free)
-        )
+        self._shrink(is_item & ~parts.holding(self._kept & parts.is_cell))
 
         runs = self._runs(parts.is_free)
         unset, lent = self._estimates([np.zeros(0, np.int64), *runs])

@@ -129,9 +129,11 @@ class Explanation:
         if key and key.scalar:
             keys = parts.forest.columns[key.index].take(parts.sources[own])
             return list(map(bracketed, key_names(keys, key.scalar)))
-        if field.repeated and parts.is_free[own[0]]:
-            return [f"[{index}]" for index in parts.indices[own]]
-        return [""] * len(own)
+        is_listed = parts.is_free[own] & field.repeated
+        return [
+            f"[{i}]" * bool(e)
+            for i, e in zip(parts.indices[own], is_listed, strict=True)
+        ]
 
     def _values(self, field: Field, sources: Array, is_cells: bool) -> list[str | None]:
         column, scalar = self.parts.forest.columns[field.index], field.scalar
@@ -156,8 +158,9 @@ class Explanation:
         return f"{value}, with probability {estimates.max():.2f}" if is_one else value
 
     def _signed(self, weight: float) -> str:
-        is_number = isinstance(self.head, Regression)
-        return "+" * (weight >= 0) + number(weight) if is_number else f"{weight:+.2f}"
+        if isinstance(self.head, Regression):
+            return number(weight) if weight < 0 else f"+{number(weight)}"
+        return f"{weight:+.2f}"
 
 
 def _legible(value: Any) -> Any:

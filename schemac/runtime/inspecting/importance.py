@@ -1,9 +1,11 @@
 """How much each field matters: how far predictions move when it is shuffled."""
 
-from collections.abc import Callable, Iterator
+import functools
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 
 import numpy as np
+from tqdm.auto import tqdm
 
 from ..arrays import Array, offsets_of, owners_of
 from ..columns import Column, Links, Lists, Ragged
@@ -14,15 +16,22 @@ from ..nn.heads import Head, Regression
 from ..places import Place, places_in
 from .subject import Subject
 
-# The commands draw this many.
-EXAMPLES = 2000
-# Few examples are shuffled several times over, as far as their rows allow.
-_FEWEST_EXAMPLES, _MOST_ROWS = 500, 100_000
+# The commands use this many examples, or as many of them as these rows allow.
+_MOST_EXAMPLES, _FEWEST_EXAMPLES, _MOST_ROWS = 2000, 100, 400_000
+# Few examples are shuffled several times over, while the fields times the rows allow.
+_WANTED_EXAMPLES, _MOST_WORK = 500, 1_000_000
 # Of a recursive type, only so many levels are lengthened, as each multiplies the next.
 _LEVELS = 3
 
 # The mean change for each target, with this column in a field's place.
 Measure = Callable[[Column], Array]
+
+
+def enough_of(examples: Examples) -> Examples:
+    """The first of some examples in a random order."""
+    rows = sum(len(visit.rows) for visit in examples.forest.walk())
+    count = max(_MOST_ROWS * len(examples) // rows, _FEWEST_EXAMPLES)
+    return examples.view(np.arange(min(count, _MOST_EXAMPLES, len(examples))))
 
 
 def importance(examples: Examples, subject: Subject) -> dict[str, dict[str, float]]:
@@ -31,35 +40,42 @@ def importance(examples: Examples, subject: Subject) -> dict[str, dict[str, floa
         raise UsageError("importance compares examples, so it needs at least two")
     everyone = np.arange(len(examples))
     examples = examples.take(everyone)
-    rows = int(examples.forest.sizes.sum())
-    if (copies := min(_FEWEST_EXAMPLES // len(examples), _MOST_ROWS // rows)) > 1:
+    places = _inputs(examples, subject)
+    work = int(examples.forest.sizes.sum()) * max(len(places), 1)
+    if (copies := min(_WANTED_EXAMPLES // len(examples), _MOST_WORK // work)) > 1:
         examples = examples.take(np.tile(everyone, copies))
-    forest, before = examples.forest, subject.estimates(examples)
+        places = _inputs(examples, subject)
 
-    scores: dict[str, Array] = {}
-    for place in places_in(forest).below():
-        if place.is_under_key or subject.role(place) != "input":
-            continue
-
-        def measure(column: Column, index: int = place.field.index) -> Array:
-            columns = [*forest.columns[:index], column, *forest.columns[index + 1 :]]
-            changed = replace(
-                examples, forest=replace(forest, columns=columns, is_tidy=False)
-            )
-            after = subject.estimates(changed)
-            moves = (np.abs(after[name] - before[name]) for name in before)
-            return np.array([e.reshape(len(e), -1).max(1).mean() for e in moves])
-
+    before, scores = subject.estimates(examples), dict[str, Array]()
+    for place in tqdm(places, unit="field", delay=5, leave=False, disable=None):
+        measure = functools.partial(_mean_change, examples, subject, before, place)
         scores |= _scores(place, place.field in subject.vectors, measure)
-    return {
-        name: dict(
-            sorted(
-                ((path, float(each[index])) for path, each in scores.items()),
-                key=lambda pair: -pair[1],
-            )
-        )
-        for index, name in enumerate(before)
-    }
+    ranked = {}
+    for index, name in enumerate(before):
+        own = {path: float(each[index]) for path, each in scores.items()}
+        ranked[name] = dict(sorted(own.items(), key=lambda pair: -pair[1]))
+    return ranked
+
+
+def _inputs(examples: Examples, subject: Subject) -> list[Place]:
+    places = places_in(examples.forest).below()
+    return [e for e in places if not e.is_under_key and subject.role(e) == "input"]
+
+
+def _mean_change(
+    examples: Examples,
+    subject: Subject,
+    before: Mapping[str, Array],
+    place: Place,
+    column: Column,
+) -> Array:
+    columns, touched = list(examples.forest.columns), np.unique(place.around.owners)
+    columns[place.field.index] = column
+    changed = replace(examples, forest=replace(examples.forest, columns=columns))
+    after = subject.estimates(changed.view(touched))
+    moves = (np.abs(after[name] - before[name][touched]) for name in before)
+    largest = (each.reshape(len(touched), -1).max(1) for each in moves)
+    return np.array([each.sum() / len(examples) for each in largest])
 
 
 def unit_of(head: Head) -> str:

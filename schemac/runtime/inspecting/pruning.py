@@ -12,6 +12,7 @@ from ..columns import Column, Links, Lists
 from ..examples.examples import Examples
 from ..forest import Forest
 from ..paths import is_pair, key_field
+from ..records import JSON_TYPES
 from ..schema import Field, Schema, Type
 from ..walk import Visit
 
@@ -58,9 +59,8 @@ class Parts:
         self.is_cell, self.is_leaf, self.is_free = np.zeros((3, len(self)), bool)
         for field, numbers, is_cells in self.blocks:
             self.depths[numbers] = self.depths[self.parents[numbers]] + 1
-            self.is_cell[numbers], self.is_free[numbers] = is_cells, self._is_free(
-                field
-            )
+            self.is_cell[numbers] = is_cells
+            self.is_free[numbers] = self._is_free(field, self.parents[numbers])
             mask = forest.columns[field.index].mask()
             is_there = mask[self.sources[numbers]] if is_cells else True
             self.is_leaf[numbers] = bool(field.scalar) & is_there
@@ -124,15 +124,20 @@ class Parts:
     def _has_cells(self, field: Field) -> bool:
         return bool(field.scalar) and (not field.repeated or field in self._vectors)
 
-    def _is_free(self, field: Field) -> bool:
-        """Whether a part can go on its own: not a key, nor the item of `--each`."""
-        schema = self.forest.schema
+    def _is_free(self, field: Field, parents: Array) -> Array | bool:
+        """Whether parts can go on their own. A key's one value goes only with it."""
+        schema, type_ = self.forest.schema, self.owner(field)
         if schema.item and any(step.field is field for step in schema.item.steps):
             return False
-        type_ = self.owner(field)
-        if type_.is_entry or type_.is_boxed:
-            return field.repeated and field not in self._vectors
-        return not (self.names_entries(type_) and field is key_field(type_))
+        is_keyed = type_ in _under_keys(schema)
+        if field.repeated and not self._has_cells(field):
+            is_wrapped = is_keyed and field.scalar and len(type_.fields) == 1
+            return np.bincount(parents)[parents] > 1 if is_wrapped else True
+        if type_.is_entry or type_.is_boxed or type_.name in JSON_TYPES:
+            return False
+        if self.names_entries(type_):
+            return not (field is key_field(type_) or _name(field) == "value")
+        return not is_keyed or len(set(map(_name, type_.fields))) > 1
 
     def _number(
         self, visit: Visit, field: Field, start: int
@@ -217,6 +222,10 @@ class Parts:
             present = np.diff(offsets) > 0
         held = variants * len(children) + np.searchsorted(children, picks[places])
         return type(column)(offsets, held, present=present)
+
+
+def _name(field: Field) -> str:
+    return field.choice_name or field.label
 
 
 @functools.cache

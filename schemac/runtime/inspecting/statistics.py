@@ -28,12 +28,12 @@ UNITS = {step: unit for unit, step in NANOSECONDS.items()}
 def summarise(place: Place, subject: Subject) -> Summary:
     contents, role = Contents.at(place), subject.role(place)
     module, leaf = subject.module(place), subject.leaf(place)
-    if place.key is not None and module and place.field.scalar is None:
-        reading = (
-            "entry" if isinstance(module, Holder) and not leaf else _reading(module)
-        )
-    else:
-        reading = _reading(module) if module else role
+    reading = _reading(module) if module else role
+    if place.key is not None and isinstance(module, Holder) and not leaf:
+        reading = "entry"
+    elif place.is_under_key:
+        # Codes and sentinels are those of all the keys together.
+        reading = reading.partition(",")[0]
     summary: Summary = {
         "path": place.path,
         "reading": reading if role == "input" else role,

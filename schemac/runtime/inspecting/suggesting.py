@@ -54,9 +54,12 @@ def _name(place: Place) -> str | None:
     key = place
     while key.key is None and key.holder:
         key = key.holder
-    # A key stands for the one scalar that it wraps.
-    others = [each for each in key.below() if each.field.scalar and each is not place]
-    return None if any(Contents.at(e).is_set.any() for e in others) else key.path
+    # A key stands for the scalar that it wraps, if it has no other.
+    wrapped = {route.field for route in schema.find(key.path).scalars}
+    found = [
+        e for e in key.below() if e.field in wrapped and Contents.at(e).is_set.any()
+    ]
+    return key.path if found == [place] else None
 
 
 def _kind_for(place: Place, subject: Subject, name: str) -> tuple[str, str] | None:
@@ -71,6 +74,8 @@ def _kind_for(place: Place, subject: Subject, name: str) -> tuple[str, str] | No
             return "timestamp", "holds times as text"
         is_amounts = recognising.is_amounts(values, name)
         return ("number", "holds numbers as text") if is_amounts else None
+    if place.is_under_key and (unit := recognising.epoch_unit(values, name)):
+        return f"timestamp:{unit}", "holds times"
     if place.is_under_key and lengths is not None:
         is_bag = type(subject.module(place)) is Bag
         if is_bag and (length := recognising.constant_length(lengths)):

@@ -1,6 +1,6 @@
 """The report: one page, with no script and nothing to fetch."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,7 +12,7 @@ from ..errors import counted
 from ..examples.examples import Examples
 from ..inspecting import drift
 from ..inspecting.explaining import explain
-from ..inspecting.importance import EXAMPLES, figure, importance, unit_of
+from ..inspecting.importance import enough_of, figure, importance, unit_of
 from ..model import BaseModel
 from ..nn.heads import Head, Regression
 from ..places import places_in
@@ -28,6 +28,8 @@ _HEAD = Markup(
     "content=\"default-src 'none'; style-src 'unsafe-inline'\">"
 )
 _METRICS = {
+    "balanced_accuracy": "balanced acc.",
+    "average_precision": "avg. precision",
     "auc": "AUC",
     "f1": "F1",
     "macro_f1": "macro F1",
@@ -63,29 +65,29 @@ class Report:
     def _sections(self) -> Iterator[Content]:
         subject, sample = self.model._subject(), self.sample
         estimates = subject.estimates(sample)
-        few = sample.view(np.arange(min(len(sample), EXAMPLES)))
-        ranked = importance(few, subject) if len(few) > 1 else {}
+        ranked = importance(enough_of(sample), subject) if len(sample) > 1 else {}
         for head in subject.heads:
             scores = self.scores[head.name]
             yield tag("h2", f"{head.name}, on {counted(scores['records'], 'example')}")
             yield tag("div", _tiles(scores), class_="row tiles")
             records, labels = head.labels(sample)
-            own, cards = estimates[head.name][records], list[Markup]()
+            own = estimates[head.name][records]
+            columns: list[Content] = (
+                [_importance(head, ranked[head.name])] if ranked else []
+            )
             if len(records):
                 yield tag("div", plots_of(head, own, labels), class_="row")
-                cards += self._explained(head, records, own, labels)
-            if ranked:
-                cards.insert(0, _importance(head, ranked[head.name]))
-            yield tag("div", cards, class_="row wide")
+                columns.append(_column(self._explained(head, records, own, labels)))
+            yield tag("div", columns, class_="row wide")
 
         yield tag("h2", "The model")
         outline, provenance = self.model._outline(), self.model._provenance
         network = card("Network", outline.label, _table(tree_rows(outline.children)))
-        cards = [network, training_curves(provenance.epochs)]
+        cards = [training_curves(provenance.epochs)]
         if provenance.profile:
             places = places_in(sample.forest)
             cards.append(_drift(drift.drifts(places, subject, provenance.profile)))
-        yield tag("div", cards, class_="row wide")
+        yield tag("div", network, _column(cards), class_="row wide")
 
     def _explained(
         self, head: Head, records: Array, estimates: Array, labels: Array
@@ -97,7 +99,13 @@ class Report:
             (found,) = explain(example, self.sample, subject)
             label = brief(_label(head, labels[index]))
             note = f"{found.verdict()}; the label is {label}. {found.summary()}"
-            yield card(f"{why}: {found.name}", note, _table(tree_rows(found.tree())))
+            if nodes := found.tree():
+                note += f" Each weight is what {unit_of(head)} loses without that part."
+            yield card(f"{why}: {found.name}", note, _table(tree_rows(nodes)))
+
+
+def _column(cards: Iterable[Markup]) -> Markup:
+    return tag("div", cards, class_="column")
 
 
 def _tiles(scores: Mapping[str, Any]) -> Iterator[Markup]:
@@ -105,7 +113,7 @@ def _tiles(scores: Mapping[str, Any]) -> Iterator[Markup]:
         if value is None:
             return "-"
         return (
-            f"{value:.3f}" if value == 0 or 0.01 <= abs(value) < 10 else number(value)
+            f"{value:.3f}" if value == 0 or 0.001 <= abs(value) < 10 else number(value)
         )
 
     for metric, baseline in scores["baseline"].items():
@@ -130,7 +138,7 @@ def _importance(head: Head, scores: Mapping[str, float]) -> Markup:
         for path, score in scores.items()
     )
     note = f"How far {unit_of(head)} moves, on average, when the field is shuffled."
-    return card("Field importance", note, _table(rows, _ROWS_SHOWN // 2))
+    return card("Field importance", note, _table(rows))
 
 
 def _drift(drifts: Sequence[drift.Drift]) -> Markup:
@@ -141,8 +149,8 @@ def _drift(drifts: Sequence[drift.Drift]) -> Markup:
     return card("Drift", drift.headline(drifts), _table(rows))
 
 
-def _table(rows: Iterator[Markup], shown: int = _ROWS_SHOWN) -> Content:
-    every = list(rows)
+def _table(rows: Iterator[Markup]) -> Content:
+    every, shown = list(rows), _ROWS_SHOWN
     if len(every) <= shown + 2:
         return tag("table", every) if every else None
     rest = every[shown:_MOST_ROWS]

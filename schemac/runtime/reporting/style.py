@@ -29,6 +29,7 @@ summary { cursor: pointer; margin-top: 6px; }
 .row { grid-template-columns: repeat(auto-fit, minmax(min(var(--least), 100%), 1fr)); }
 .row.wide { --least: 460px; }
 .row.tiles { --least: 135px; }
+.column { display: grid; gap: 12px; grid-template-columns: minmax(0, 1fr); }
 .card {
   background: var(--card); border: 1px solid var(--rule); border-radius: 8px;
   padding: 12px 14px; overflow-x: auto; break-inside: avoid;
