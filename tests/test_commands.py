@@ -180,13 +180,14 @@ def test_a_mistake_gives_a_message(command, checkpoint, arguments, message):
 
 
 def test_training_without_a_target_suggests_one(command, build):
-    package = build.proto("message M { string id = 1; double x = 2; bool spam = 3; }")
+    fields = "int32 event_type = 1; double x = 2; bool spam = 3; int64 user_id = 4;"
+    package = build.proto(f"message M {{ {fields} }}")
 
     code, _, err = command(package, "train", "any.pb", "-o", "m")
 
     assert code == 2
-    assert "Likely targets: spam, x, id." in err
-    assert " --target spam\n" in err
+    assert "Likely targets: event_type, spam, x, user_id." in err
+    assert " --target event_type\n" in err
 
 
 def test_standard_input(checkpoint):
@@ -231,3 +232,21 @@ def test_a_missing_library_says_what_to_install():
     assert done.returncode == 2
     assert done.stderr.startswith("error: this package needs 'numpy'")
     assert done.stderr.endswith("generated/requirements.txt\n")
+
+
+def test_help_needs_no_library():
+    bare, train = (
+        python("-S", "-m", "generated.user", *e) for e in ([], ["train", "-h"])
+    )
+
+    assert (bare.returncode, train.returncode) == (2, 0)
+    assert "explain" in bare.stderr
+    assert "generated.user train DATA... -o MODEL [options]" in train.stdout
+
+
+def test_a_package_has_the_names_that_it_lists():
+    script = "from generated.user import *; import generated.user as u; u.loader.Order"
+
+    assert python("-c", script).returncode == 0
+    assert set(user.__all__) <= set(dir(user))
+    assert not hasattr(user, "Modle")

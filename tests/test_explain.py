@@ -235,6 +235,46 @@ def test_a_keys_value_goes_with_it(build):
     assert "feature[y]" not in model.importance(data)["big"]
 
 
+def test_an_excluded_key_is_in_no_explanation(build):
+    schema = record(rates={"type": "map", "values": "double"}, x="double", y="boolean")
+    package = build.avro(schema, "--target", "y", "--exclude", "rates[secret]")
+
+    def row(rng):
+        x = rng.random()
+        return {"rates": {"a": rng.random(), "secret": x}, "x": x, "y": x > 0.5}
+
+    model, data = fitted(package, made(row, 300))
+
+    assert "secret" not in json.dumps([model.explain(data, i) for i in range(20)])
+
+
+def test_a_record_alone_is_explained_without_stand_ins(shop, caplog):
+    _, records, model, data = shop
+    index = next(i for i, each in enumerate(records) if each["upset"])
+    caplog.set_level("INFO")
+
+    found = model.explain(data[index], 0)["upset"]
+
+    assert min(v for k, v in found["weights"].items() if "returned" in k) > 0.3
+    assert "too few examples" in caplog.text
+    with pytest.raises(TypeError):
+        model.explain(data, slice(2))
+
+
+def test_trials_give_the_same_alone_and_together(each_package, monkeypatch):
+    data = sample(each_package, 40)
+    model, _ = fitted(each_package, data.to_records(), 2)
+    together = model.importance(data)
+
+    monkeypatch.setattr(
+        runtime(each_package, "inspecting.importance"), "_ROWS_IN_CALL", 0
+    )
+
+    for target, scores in model.importance(data).items():
+        assert max(scores.values()) > 1e-3
+        assert scores == pytest.approx(together[target], rel=1e-3, abs=1e-4)
+
+
 def test_the_command(shop, command, tmp_path):
     package, records, model, _ = shop
     model.save("m")
@@ -249,12 +289,15 @@ def test_the_command(shop, command, tmp_path):
     _, lines, _ = command(*explain, "--record", 399, "--record", index, "--json")
     code, _, refusal = command(*explain, "--record", 400)
 
-    assert ranked.splitlines()[1].startswith("orders.")
+    assert ranked.splitlines()[1].split()[-1].startswith("orders.")
     assert tree.startswith(f"record {index}: upset = true, with probability")
     assert any("kind" in line and '"PLAIN"' in line for line in tree.splitlines())
     assert [each["record"] for each in rows_of(lines)] == [index, 399]
     assert code == 2
-    assert "no example for record 400, counting from 0: the last is 399" in refusal
+    assert (
+        "no example for record 400, counting from 0: the last that gives one is 399"
+        in refusal
+    )
 
 
 def test_each_item_of_a_record_is_explained(build, command):
@@ -287,7 +330,7 @@ def test_a_group_is_explained_by_its_events(command, tmp_path):
 
     _, tree, _ = command(event, "explain", "a.jsonl", "-m", "m", "--record", 3)
 
-    assert tree.startswith("group 3: y = true")
+    assert tree.startswith('group 3 (customer_id "c3"): y = true')
     assert any("events[3]" in line for line in tree.splitlines())
     assert '"COMPLAINT"' in tree
 

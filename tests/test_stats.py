@@ -163,6 +163,78 @@ def test_drift_follows_a_renamed_field(build, checkpoint, stats):
     assert [each["path"] for each in found] == ["stays.dwell"]
 
 
+def trained(package, records):
+    package.Model().calibrate(package.load(records)).save("m")
+    return "-m", "m", "--json"
+
+
+def test_drift_follows_a_renamed_map(build, checkpoint, stats):
+    schema = json.loads(json.dumps(SCHEMA))
+    rates = next(each for each in schema["fields"] if each["name"] == "rates")
+    rates |= {"name": "prices", "aliases": ["rates"]}
+    records = [e | {"prices": e["rates"] | {"eur": 9.0}} for e in rows(300, 1)]
+    renamed = build.avro(schema, "--target", "y")
+
+    found = stats(renamed, records, "-m", checkpoint, "--json", schema=schema)["drift"]
+
+    assert [each["path"] for each in found] == ["prices[eur]"]
+
+
+def test_what_the_model_does_not_read_is_no_drift(build, stats):
+    package = build.avro(SCHEMA, "--target", "y", "--exclude", "rates[usd]")
+    flags = trained(package, rows(500))
+
+    def unlabelled_with_a_key(row, rng):
+        row.update(y=False, rates=row["rates"] | {"usd": 1.0})
+
+    assert stats(package, rows(500, 1, unlabelled_with_a_key), *flags)["drift"] == []
+
+
+def test_the_items_of_a_record_are_one_observation(build, stats):
+    package = build.avro(SCHEMA, "--each", "visits", "--target", "long=dwell>10")
+
+    def busy(row, rng):
+        row["visits"] = [{"at": 0, "dwell": rng.expovariate(0.1)} for _ in range(60)]
+
+    flags = trained(package, rows(80, 0, busy))
+
+    for seed in (1, 2, 3):
+        assert stats(package, rows(15, seed, busy), *flags)["drift"] == []
+
+
+def test_a_keys_share_is_that_of_its_value(build, stats):
+    schema = record(m={"type": "map", "values": ["null", "double"]})
+    package = build.avro(schema)
+    records = [
+        {"m": [{}, {"a": None}, {"a": None}, {"a": n}][n % 4]} for n in range(40)
+    ]
+
+    fields = stats(package, records, "--json", schema=schema)["fields"]
+
+    assert [each["present"] for each in fields if each["path"] == "m[a]"] == [0.25]
+    assert "[a]      25%" in stats(package, records, schema=schema)
+
+
+def test_a_checkpoint_holds_no_rare_key(package, tmp_path):
+    records = rows(30)
+    records[0]["rates"]["ann@example.org"] = 1.0
+
+    package.Model().calibrate(package.load(records)).save(tmp_path / "m")
+
+    assert b"example.org" not in (tmp_path / "m").read_bytes()
+
+
+def test_migrating_forgets_a_field_that_is_now_excluded(build, checkpoint):
+    package = build.avro(
+        SCHEMA, "--target", "y", "--exclude", "age", "--exclude", "visits"
+    )
+
+    profile = package.Model.load(checkpoint, migrate=True)._provenance.profile
+
+    assert {"city", "y", "rates.value"} <= profile.keys()
+    assert not {"age", "visits", "visits.dwell"} & profile.keys()
+
+
 def test_a_checkpoint_holds_no_strings_and_nothing_excluded(checkpoint):
     model = user.Model().calibrate(sample(user, 50))
 

@@ -6,10 +6,10 @@ from typing import Any
 
 from torch import nn
 
+from .config import Config
 from .errors import UsageError
 from .nn.bags import Bag
 from .nn.calibrated import Calibrated
-from .nn.config import Config
 from .nn.custom import Custom
 from .nn.field import FieldEncoder
 from .nn.keyed import Keyed

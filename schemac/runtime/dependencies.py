@@ -2,24 +2,27 @@
 
 import importlib
 import shlex
-import sys
 from pathlib import Path
 from typing import Any
 
 from .errors import UsageError
 
 
-def explain_missing(error: ModuleNotFoundError) -> BaseException:
-    requirements = Path(__file__).parents[1] / "requirements.txt"
-    message = (
-        f"this package needs '{error.name}', which is not installed. "
-        f"Run: pip install -r {shlex.quote(str(requirements))}"
-    )
-    # argv[0] is "-m" only while `python -m` is still importing the package.
-    if sys.argv[:1] == ["-m"]:
-        print(f"error: {message}", file=sys.stderr)
-        return SystemExit(2)
-    return ModuleNotFoundError(message, name=error.name)
+class MissingLibrary(ModuleNotFoundError):
+    """Its message says what to install."""
+
+
+def required(module: str, package: str | None) -> Any:
+    """Import a part of the generated code, which needs what requirements.txt lists."""
+    try:
+        return importlib.import_module(module, package)
+    except ModuleNotFoundError as error:
+        requirements = Path(__file__).parents[1] / "requirements.txt"
+        message = (
+            f"this package needs '{error.name}', which is not installed. "
+            f"Run: pip install -r {shlex.quote(str(requirements))}"
+        )
+        raise MissingLibrary(message, name=error.name) from None
 
 
 def optional(module: str, purpose: str, install: str = "") -> Any:

@@ -76,6 +76,12 @@ def brief(value: Any) -> str:
     return json.dumps(value, ensure_ascii=False)
 
 
+def first_few(names: Sequence[str], most: int = 8) -> str:
+    if len(names) <= most + 1:
+        return ", ".join(names)
+    return f"{', '.join(names[:most])} and {len(names) - most:,} more"
+
+
 def number(value: float) -> str:
     return f"{value:,.0f}" if 1000 <= abs(value) < 1e16 else f"{value:.4g}"
 

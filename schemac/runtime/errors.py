@@ -3,6 +3,7 @@
 import difflib
 import logging
 import reprlib
+import sys
 import warnings
 from collections.abc import Iterable
 
@@ -54,6 +55,11 @@ class DataWarning(UserWarning):
 
 def warn(message: str) -> None:
     warnings.warn(message, DataWarning, stacklevel=2)
+
+
+def say(message: str) -> None:
+    """For the commands; a library call uses `note` or `warn`."""
+    print(message, file=sys.stderr)
 
 
 def note(message: str) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -17,6 +18,7 @@ from .batch import BaseBatch
 from .checkpoints import additions, storing
 from .checkpoints.describing import Parts
 from .checkpoints.provenance import Provenance
+from .config import Config
 from .drawing import Node, draw
 from .errors import UsageError, note
 from .examples.examples import Examples
@@ -30,12 +32,11 @@ from .fitting.options import FitOptions
 from .fitting.plans import Plan, Planning
 from .fitting.randomness import seeded
 from .fitting.ranks import Ranks
-from .inspecting import drift
+from .inspecting import histograms
 from .inspecting.explaining import explain
 from .inspecting.importance import importance
 from .inspecting.subject import Subject
 from .nn.calibrated import Calibrated
-from .nn.config import Config
 from .nn.field import Remark
 from .nn.heads import Head
 from .nn.tasks import COLUMN_TASKS, TASKS, Inferred
@@ -162,8 +163,8 @@ class BaseModel(Calibrated):
 
         The other examples show what is usual, so give some hundreds.
         """
-        chosen, others = self._examples(data[index]), self._examples(data)
-        found = explain(chosen, others, self._predictor(data.device))
+        chosen = self._examples(data[operator.index(index)])
+        found = explain(chosen, self._examples(data), self._predictor(data.device))
         return {each.head.name: each.to_json() for each in found}
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -308,7 +309,7 @@ class BaseModel(Calibrated):
         return preparing.calibrate(self._visible(examples))
 
     def _take_profile(self, examples: Examples) -> None:
-        profile = drift.profile(examples, self._subject())
+        profile = histograms.profile(examples, self._subject())
         self._provenance = replace(self._provenance, profile=profile)
 
     def _calibrate_additions(self, examples: Examples) -> None:

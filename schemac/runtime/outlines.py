@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from torch import nn
 
-from .drawing import Node
+from .drawing import Node, first_few
 from .errors import counted
 from .forest import Forest
 from .nn.bags import Holder
@@ -13,8 +13,6 @@ from .nn.keyed import Keyed
 from .places import Place, places_in
 from .schema import Schema, Type
 from .visible import encoders_of, modules_by_type
-
-_MOST_NAMES = 8
 
 
 def size_of(module: nn.Module) -> int:
@@ -88,9 +86,7 @@ def batch_outline(forest: Forest, title: str) -> Node:
 
 def _scalars(place: Place) -> str:
     names = [each.field.label for each in place.fields if each.field.scalar]
-    if names[_MOST_NAMES + 1 :]:
-        names[_MOST_NAMES:] = [f"{len(names) - _MOST_NAMES} more"]
-    return f" ({', '.join(names)})" if names else ""
+    return f" ({first_few(names)})" if names else ""
 
 
 def _layer(module: FieldEncoder) -> str:

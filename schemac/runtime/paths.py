@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Generic, Protocol, TypeVar
 
 from .errors import UsageError, did_you_mean
-from .scalars import UNCHECKED_STRING, Scalar
+from .scalars import Scalar, as_wrapped
 from .syntax import Test, bracketed, parse_value, split_key
 
 _KEY_NAMES = ("key", "name")
@@ -71,9 +71,7 @@ class Route(Generic[F]):
     def scalar(self) -> Scalar:
         scalar = self.field.scalar
         assert scalar is not None
-        # tf.Example has no other way to hold text.
-        is_text = self.is_unwrapped and scalar.name == "bytes"
-        return UNCHECKED_STRING if is_text else scalar
+        return as_wrapped(scalar) if self.is_unwrapped else scalar
 
     def then(self, step: Step[F]) -> Route[F]:
         return replace(self, steps=(*self.steps, step))

@@ -115,3 +115,8 @@ CALENDAR_DURATION = Scalar("calendar-duration", None, size=12)
 # In no schema: a cell of a label table, and a time in nanoseconds whatever its field's.
 CELL = Scalar("cell", None, "text")
 INSTANT = Scalar("instant", "int64", "time", unit="ns")
+
+
+def as_wrapped(scalar: Scalar) -> Scalar:
+    """Under a map's key, bytes are text, as tf.Example has no other way to hold it."""
+    return UNCHECKED_STRING if scalar.name == "bytes" else scalar

@@ -14,7 +14,7 @@ class Provenance:
     # Of the last `fit`: each epoch's loss, validation loss, and whether it was kept.
     epochs: Sequence[tuple[float, float | None, bool]] = ()
     # Histograms of the data that it was last trained or calibrated on, by path.
-    profile: Mapping[str, Any] = field(default_factory=dict)
+    profile: dict[str, Any] = field(default_factory=dict)
 
     def to_json(self) -> dict[str, Any]:
         return {"epochs": self.epochs, "profile": self.profile}
@@ -31,7 +31,9 @@ class Provenance:
 
 
 def _paths(old: str, found: Match) -> list[str]:
+    """None for a field that the model has stopped reading."""
     # A group's list of events has no FIELD, and no other name in any schema.
     with suppress(UsageError):
-        return found.translate(old)
+        read = [each.new for each in found.follow(old) if each.old and each.old.reading]
+        return found.translate(old) if all(e and e.reading for e in read) else []
     return [old]

@@ -12,9 +12,9 @@ from torch import Tensor, nn
 
 from .. import remarks
 from ..arrays import Array
+from ..config import Config
 from ..errors import CheckpointError, note
 from ..examples.labels import split_key_option
-from ..nn.config import Config
 from ..schema import Schema
 from ..settled import Settled
 from . import additions, file

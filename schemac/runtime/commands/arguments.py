@@ -4,8 +4,8 @@ import argparse
 from collections.abc import Sequence
 from dataclasses import fields
 
+from ..config import POOLINGS, Config
 from ..errors import UsageError, did_you_mean
-from ..nn.config import POOLINGS, Config
 from ..reading.options import Limits
 
 
@@ -16,26 +16,29 @@ def build_parser(
         program,
         description=f"Train and use a model of {root} records.".replace("%", ""),
     )
-    commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND")
 
-    def command(name: str, summary: str) -> argparse.ArgumentParser:
-        return commands.add_parser(name, help=summary, description=summary)
+    def command(name: str, needs: str, summary: str) -> argparse.ArgumentParser:
+        usage = " ".join(filter(None, ["%(prog)s", needs, "[options]"]))
+        return commands.add_parser(name, usage=usage, help=summary, description=summary)
 
-    sample = command("sample", "write random records with something to learn")
-    sample.add_argument("-n", "--count", type=_count, default=100, help="default: 100")
-    sample.add_argument("--seed", type=_count, default=0)
+    sample = command("sample", "", "write random records with something to learn")
+    sample.add_argument(
+        "-n", "--count", type=_count, default=100, metavar="N", help="default: 100"
+    )
+    _add_seed(sample, "another gives other records, with the same rule to learn")
     _add_output(sample, "a .jsonl name gives JSON Lines, a .gz name compresses")
 
-    stats = command("stats", "show what the data holds at each field")
+    stats = command("stats", "DATA...", "show what the data holds at each field")
     _add_data(stats, formats)
     stats.add_argument(
         "-m", "--model", help="show which fields have drifted from its training data"
     )
     _add_json(stats)
 
-    train = command("train", "fit a model and write its checkpoint")
+    train = command("train", "DATA... -o MODEL", "fit a model and write its checkpoint")
     _add_data(train, formats)
-    train.add_argument("-o", "--output", required=True, metavar="MODEL")
+    _add_checkpoint(train)
     train.add_argument(
         "--init",
         metavar="MODEL",
@@ -52,15 +55,32 @@ def build_parser(
         metavar="FIELD",
         help="hold out the examples that are latest by this field, or by 'cutoff'",
     )
-    train.add_argument("--epochs", type=_positive, metavar="N", help="at most")
-    train.add_argument("--batch-size", type=_positive, metavar="N")
-    train.add_argument("--learning-rate", type=float, metavar="RATE")
-    train.add_argument("--seed", type=_count, default=0, metavar="N")
+    train.add_argument(
+        "--epochs",
+        type=_positive,
+        metavar="N",
+        help="at most; default: 10, or more on small data",
+    )
+    train.add_argument(
+        "--batch-size",
+        type=_positive,
+        metavar="N",
+        help="default: 128, or less on small data",
+    )
+    train.add_argument(
+        "--learning-rate",
+        type=float,
+        metavar="RATE",
+        help="at its peak; default: 0.005",
+    )
+    _add_seed(train, "for the first weights, the split and the order")
     train.add_argument("-q", "--quiet", action="store_true", help="show no progress")
     _add_long_runs(train)
     _add_network(train)
 
-    evaluate = command("evaluate", "score a model on labelled examples")
+    evaluate = command(
+        "evaluate", "DATA... -m MODEL", "score a model on labelled examples"
+    )
     _add_data(evaluate, formats)
     _add_model(evaluate)
     _add_json(evaluate)
@@ -71,13 +91,17 @@ def build_parser(
         help="also write an HTML page with plots, field importance and explanations",
     )
 
-    predict = command("predict", "write one row of predictions for each example")
+    predict = command(
+        "predict", "DATA... -m MODEL", "write one row of predictions for each example"
+    )
     _add_data(predict, formats)
     _add_model(predict)
     _add_rows(predict)
 
     explain = command(
-        "explain", "show which fields matter, or why one record got its prediction"
+        "explain",
+        "DATA... -m MODEL",
+        "show which fields matter, or why one record got its prediction",
     )
     _add_data(explain, formats)
     _add_model(explain)
@@ -90,12 +114,16 @@ def build_parser(
     )
     _add_json(explain)
 
-    embed = command("embed", "write one vector for each example")
+    embed = command("embed", "DATA... -m MODEL", "write one vector for each example")
     _add_data(embed, formats)
     _add_model(embed)
     _add_rows(embed)
 
-    export = command("export", "write the network as ONNX or a torch.export program")
+    export = command(
+        "export",
+        "-m MODEL -o FILE",
+        "write the network as ONNX or a torch.export program",
+    )
     _add_model(export)
     export.add_argument(
         "-o", "--output", required=True, metavar="FILE", help="a .onnx or .pt2 name"
@@ -107,14 +135,28 @@ def build_parser(
         help="for a recursive schema: the levels that the exported network takes",
     )
 
-    migrate = command("migrate", "fit a checkpoint to a schema that it no longer suits")
+    migrate = command(
+        "migrate",
+        "-m MODEL -o MODEL",
+        "fit a checkpoint to a schema that it no longer suits",
+    )
     migrate.add_argument("-m", "--model", required=True, help="it is left as it is")
-    migrate.add_argument("-o", "--output", required=True, metavar="MODEL")
+    _add_checkpoint(migrate)
     return parser
 
 
 def _add_model(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("-m", "--model", required=True, help="a checkpoint from train")
+
+
+def _add_checkpoint(parser: argparse.ArgumentParser) -> None:
+    text = "the checkpoint to write, such as model.safetensors"
+    parser.add_argument("-o", "--output", required=True, metavar="MODEL", help=text)
+
+
+def _add_seed(parser: argparse.ArgumentParser, note: str) -> None:
+    text = f"{note}; default: 0"
+    parser.add_argument("--seed", type=_count, default=0, metavar="N", help=text)
 
 
 def _add_json(parser: argparse.ArgumentParser) -> None:
@@ -158,8 +200,13 @@ def _add_long_runs(parser: argparse.ArgumentParser) -> None:
 def _add_network(parser: argparse.ArgumentParser) -> None:
     add, config = parser.add_argument_group("the network").add_argument, Config()
     add("--dim", type=_positive, metavar="N", help=f"its width; default: {config.dim}")
-    add("--depth", type=_positive, metavar="N", help="layers in each type's encoder")
-    add("--dropout", type=float, metavar="SHARE")
+    add(
+        "--depth",
+        type=_positive,
+        metavar="N",
+        help=f"layers in each type's encoder; default: {config.depth}",
+    )
+    add("--dropout", type=float, metavar="SHARE", help=f"default: {config.dropout:g}")
     add(
         "--pooling",
         action="append",
@@ -198,7 +245,9 @@ def _add_data(parser: argparse.ArgumentParser, formats: Sequence[str]) -> None:
         "data", nargs="+", metavar="DATA", help="files, folders or globs; - is stdin"
     )
     parser.add_argument(
-        "--device", default="auto", help="cpu, cuda, ...; default: auto"
+        "--device",
+        default="auto",
+        help="cpu, cuda, ...; default: a GPU if there is one",
     )
     _add_examples(parser)
     group = parser.add_argument_group("reading")

@@ -1,8 +1,8 @@
 """What every command has at hand: the package, the arguments, and ways to use them."""
 
 import os
+import re
 import shlex
-import sys
 from argparse import Namespace
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -20,8 +20,13 @@ from ..reading.options import Limits
 from ..reading.reader import Reader
 from ..reading.text import decode_text
 from ..scale.distributed import own_device
+from ..schema import Type
 
 _BATCH = 4096
+# What a target can be, and the last words of names that speak for or against one.
+_MEANINGS = ("flag", "enum", "number", "text")
+_OUTCOMES = {"category", "class", "label", "outcome", "status", "target", "type"}
+_IDENTIFIERS = {"id", "key", "name", "token", "uri", "url", "uuid"}
 
 
 @dataclass(frozen=True)
@@ -107,14 +112,7 @@ class Context:
             return
         schema = self.reader.schema
         item = schema.item.field.child if schema.item else None
-        # Flags and enums first, and of those the last, as labels tend to be added last.
-        ranks = {"flag": 0, "enum": 1, "number": 2, "text": 3}
-        fields = [
-            (ranks[each.scalar.meaning], -each.index, each.label)
-            for each in (item or schema.root).fields
-            if each.scalar and each.scalar.meaning in ranks and not each.repeated
-        ]
-        names = [label for *_, label in sorted(fields)[:8]]
+        names = _likely_targets(item or schema.root)
         likely = f" Likely targets: {', '.join(names)}." if names else ""
         target = shlex.quote(names[0]) if names else "FIELD"
         folder = shlex.quote(os.path.relpath(self.reader.schema_file.parents[1]))
@@ -126,6 +124,18 @@ class Context:
         )
 
 
+def _likely_targets(type_: Type) -> list[str]:
+    """By their names, then flags and enums, then the last, as labels are added last."""
+    ranked = []
+    for each in type_.fields:
+        if each.scalar and each.scalar.meaning in _MEANINGS and not each.repeated:
+            word = re.split(r"_|(?<=[a-z])(?=[A-Z])", each.label)[-1].lower()
+            by_name = (word in _IDENTIFIERS) - (word in _OUTCOMES)
+            by_type = _MEANINGS.index(each.scalar.meaning)
+            ranked.append((by_name, by_type, -each.index, each.label))
+    return [label for *_, label in sorted(ranked)[:8]]
+
+
 def _schemas_in(folder: Path) -> Callable[[int], str | None]:
     if not folder.is_dir():
         raise UsageError(f"{folder}: no such folder")
@@ -135,7 +145,3 @@ def _schemas_in(folder: Path) -> Callable[[int], str | None]:
         return decode_text(files[0].read_bytes()) if files else None
 
     return find
-
-
-def say(message: str) -> None:
-    print(message, file=sys.stderr)

@@ -14,22 +14,23 @@ from ..inspecting.subject import Subject
 from .context import Context
 from .drawn import Drawn, numbered
 
-_BAR = 24
+_BAR, _MOST_LINES = 16, 40
 
 
 def explain(context: Context) -> None:
     arguments, model = context.arguments, context.trained_model()
     subject = model._predictor()
     if not arguments.record:
-        examples = enough_of(Drawn.out_of(context.stream(model)).examples())
+        examples = enough_of(Drawn.out_of(context.stream(model)).examples(), subject)
         print(_importance(examples, subject, arguments.json))
         return
     batches = (each._examples for each in numbered(context.stream(model)))
     chosen, others = _find(batches, arguments.record)
     for index, found in enumerate(explaining.explain(chosen, others, subject)):
         if arguments.json:
-            row = found.identity | {"target": found.head.name} | found.to_json()
-            print(json.dumps(row))
+            keys = {"keys": found.keys} if found.keys else {}
+            row = found.identity | keys | {"target": found.head.name}
+            print(json.dumps(row | found.to_json()))
         else:
             heading = f"{found.name}: {found.verdict()}. {found.summary()}"
             print("\n" * bool(index) + draw(Node(heading, children=found.tree()), "<>"))
@@ -44,35 +45,39 @@ def _importance(examples: Examples, subject: Subject, as_json: bool) -> str:
         scores = ranked[head.name]
         largest = max(scores.values(), default=0) or 1
         rows = [
-            [path, figure(head, score), "█" * round(_BAR * score / largest)]
+            [figure(score, largest), "█" * round(_BAR * score / largest), path]
             for path, score in scores.items()
         ]
+        if rest := rows[_MOST_LINES:]:
+            rows[_MOST_LINES:] = [[f"... and {len(rest):,} more, which --json lists"]]
         heading = (
             f"{head.name}: how far {unit_of(head)} moves when a field is shuffled, "
             f"on average over {counted(len(examples), 'example')}"
         )
-        lines.append("\n".join(table([[heading], *rows], "<><")))
+        lines.append("\n".join(table([[heading], *rows], "><<")))
     return "\n\n".join(lines)
 
 
 def _find(
     batches: Iterator[Examples], wanted: Sequence[int]
 ) -> tuple[Examples, Examples]:
-    """The examples of these records, and the first batch. The rest is not read."""
-    found, last = list[Examples](), None
+    """The examples of these records, and the first others. The rest is not read."""
+    found, others, last = list[Examples](), list[Examples](), None
     for batch in filter(len, batches):
-        records = batch.facts["record"]
-        if not found:
-            first = batch
+        records, last = batch.facts["record"], int(batch.facts["record"][-1])
         found.append(batch.take(np.flatnonzero(np.isin(records, wanted))))
-        if (last := int(records[-1])) > max(wanted):
+        if sum(map(len, others)) < explaining.MOST_OTHERS:
+            others.append(batch)
+        if last > max(wanted) and sum(map(len, others)) >= explaining.MOST_OTHERS:
             break
     if last is None:
         raise UsageError("the data has no examples")
     chosen = Examples.join(found)
     for number in sorted(set(wanted) - set(chosen.facts["record"].tolist())):
-        reason = (
-            f"the last is {last}" if number > last else "it was skipped or left out"
-        )
+        reason = f"the last that gives one is {last}"
+        if number < last:
+            reason = "it was skipped or left out" + ", or has no items" * (
+                "item" in chosen.facts
+            )
         raise UsageError(f"no example for record {number}, counting from 0: {reason}")
-    return chosen, first
+    return chosen, Examples.join(others)

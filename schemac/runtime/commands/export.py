@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from ..errors import counted
-from .context import Context, say
+from ..errors import counted, say
+from .context import Context
 
 
 def export(context: Context) -> None:

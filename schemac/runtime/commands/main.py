@@ -6,49 +6,35 @@ import logging
 import os
 import sys
 import warnings
+from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
 
-from ..errors import LOG, DataWarning, UsageError
-from ..model import BaseModel
-from ..reading.reader import Reader
-from . import explain, export, migration, sample, scoring, stats, train
+from ..dependencies import MissingLibrary, required
+from ..errors import LOG, DataWarning, UsageError, say
+from ..reading.options import FORMATS
 from .arguments import build_parser
-from .context import Context, say
 
-_COMMANDS = {
-    "sample": sample.sample,
-    "stats": stats.stats,
-    "train": train.train,
-    "evaluate": scoring.evaluate,
-    "predict": scoring.predict,
-    "explain": explain.explain,
-    "export": export.export,
-    "embed": scoring.embed,
-    "migrate": migration.migrate,
-}
+# Each command is the function of its name, in the module of its name or else in this.
+_MODULES = {"evaluate": "scoring", "predict": "scoring", "embed": "scoring"}
 
 
-def main(
-    package: str | None,
-    reader: Reader[Any],
-    model: type[BaseModel],
-    compile_command: str,
-) -> int:
-    root = reader.schema.root.name
-    arguments = build_parser(f"python -m {package}", root, reader.formats).parse_args()
-    context = Context(reader, model, compile_command, arguments)
+def main(package: str | None, root: str, language: str, compile_command: str) -> int:
+    parser = build_parser(f"python -m {package}", root, FORMATS[language])
+    arguments = parser.parse_args()
+    if not arguments.command:
+        parser.print_help(sys.stderr)
+        return 2
     if isinstance(sys.stdout, io.TextIOWrapper):
         # A console or a locale may lack a tree's lines, or the data's letters.
         sys.stdout.reconfigure(errors="replace")
     try:
         with _reporting():
-            _COMMANDS[arguments.command](context)
+            _run(arguments, package, compile_command)
     except BrokenPipeError:
         # The reader, such as `head`, has all it wants. This silences the last flush.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-    except UsageError as error:
+    except (UsageError, MissingLibrary) as error:
         say(f"error: {error}")
         return 2
     except OSError as error:
@@ -58,6 +44,16 @@ def main(
     except KeyboardInterrupt:
         return 130
     return 0
+
+
+def _run(arguments: Namespace, package: str | None, compile_command: str) -> None:
+    """Only now is torch imported, so help and mistyped flags are answered at once."""
+    reader = required(".loader", package).reader
+    model = required(".model", package).Model
+    context = required(".context", __package__).Context
+    name = arguments.command
+    command = getattr(required(f".{_MODULES.get(name, name)}", __package__), name)
+    command(context(reader, model, compile_command, arguments))
 
 
 @contextmanager

@@ -2,10 +2,10 @@
 
 import sys
 
-from ..errors import UsageError, counted
+from ..errors import UsageError, counted, say
 from ..testing import sample_records
 from . import output
-from .context import Context, say
+from .context import Context
 
 # Names that promise a format which `sample` does not write.
 _NOT_SAMPLED = (

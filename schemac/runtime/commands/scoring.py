@@ -8,13 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import counted
+from ..drawing import first_few
+from ..errors import say
 from ..examples.examples import Examples
 from ..model import BaseModel
 from ..reporting.page import Report
 from ..rows import RowMaker
 from . import formats, output
-from .context import Context, say
+from .context import Context
 from .drawn import Drawn
 
 _MOST_PLOTTED = 20_000
@@ -40,8 +41,8 @@ def _write_report(
     arguments, sample = context.arguments, drawn.examples(_MOST_PLOTTED)
     # Without their folders, which are nothing to the page's readers.
     names = [os.path.basename(each.rstrip("/")) for each in arguments.data]
-    names[3:] = [counted(len(names) - 3, "other")] if names[4:] else names[3:]
-    sources = f"{os.path.basename(arguments.model)} on {', '.join(names)}."
+    names = ["standard input" if each == "-" else each for each in names]
+    sources = f"{os.path.basename(arguments.model)} on {first_few(names, 3)}."
     page = Report(model, sources, scores, sample, len(sample) == drawn.total).page()
     with output.open_output(arguments.output) as stream:
         stream.write(page.encode())

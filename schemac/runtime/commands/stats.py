@@ -1,15 +1,16 @@
 """`stats`: the schema's tree, with what the data holds at each field."""
 
 import json
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ..drawing import Node, brief, draw, number, percent, table
+from ..drawing import Node, brief, draw, first_few, number, percent, table
 from ..errors import counted
 from ..examples.examples import Examples
 from ..fitting.guards import find_leaks
 from ..inspecting import drift
-from ..inspecting.statistics import Summary, summarise
+from ..inspecting.statistics import Summary, by_path, summarise
 from ..inspecting.suggesting import Suggestion, exclusion, suggest
 from ..model import BaseModel
 from ..places import Place, places_in
@@ -17,7 +18,7 @@ from ..syntax import bracketed
 from .context import Context
 from .drawn import Drawn
 
-_WIDEST_VALUES, _MOST_NAMES = 60, 8
+_WIDEST_VALUES = 60
 
 
 def stats(context: Context) -> None:
@@ -26,9 +27,9 @@ def stats(context: Context) -> None:
     drawn = Drawn.out_of(context.stream(model))
     examples = drawn.examples()
     root = places_in(examples.forest)
-    suggestions, drifts = [], []
+    profile, suggestions, drifts = model._provenance.profile, [], []
     if arguments.model:
-        drifts = drift.drifts(root, model._subject(), model._provenance.profile)
+        drifts = drift.drifts(examples, model._subject(), profile)
     else:
         suggestions = _calibrate_and_suggest(model, examples, root)
     subject = model._subject()
@@ -36,11 +37,12 @@ def stats(context: Context) -> None:
 
     if arguments.json:
         found: dict[str, Any] = {"examples": drawn.total, "sampled": len(examples)}
-        found["fields"] = list(summaries.values())
-        name, rows = (
-            ("drift", drifts) if arguments.model else ("suggestions", suggestions)
-        )
-        print(json.dumps(found | {name: [e._asdict() for e in rows]}))
+        found["fields"] = by_path(summaries.values())
+        if arguments.model:
+            found["drift"] = [each._asdict() for each in drifts] if profile else None
+        else:
+            found["suggestions"] = [each._asdict() for each in suggestions]
+        print(json.dumps(found))
         return
     title = f"{model._schema.root.name}: {counted(drawn.total, 'example')}"
     if len(examples) < drawn.total:
@@ -49,7 +51,7 @@ def stats(context: Context) -> None:
     print()
     if not arguments.model:
         print(_suggestions(suggestions))
-    elif model._provenance.profile:
+    elif profile:
         lines = [
             [f"  {path}", f"PSI {psi:.2f}", change] for path, psi, change in drifts
         ]
@@ -84,44 +86,41 @@ def _suggestions(suggestions: Sequence[Suggestion]) -> str:
 def _tree(
     title: str, root: Place, summaries: Mapping[Place, Summary], drifted: set[str]
 ) -> str:
-    nodes, unset = {root: Node(title)}, dict[Node, list[str]]()
-    for place in (root, *root.below()):
-        if place not in nodes:
-            continue
-        node = nodes[place]
-        shown = [
-            each
-            for each in place.children
-            if summaries[each]["present"] or each.path in drifted
-        ]
-        is_keyed = place.key is not None or place.is_under_key
-        if is_keyed and len(shown) == 1:
-            # A value that only wraps another takes that one's line.
-            inner = _cells(shown[0], summaries[shown[0]], is_wrapped=True)
-            mark = node.cells[3] or "drifted" * (shown[0].path in drifted)
-            node.cells, nodes[shown[0]] = [node.cells[0], *inner[1:], mark], node
-            continue
-        for each in shown:
-            label = each.field.label if each.key is None else bracketed(each.key)
-            mark = "drifted" * (each.path in drifted)
-            nodes[each] = Node(label, [*_cells(each, summaries[each]), mark])
-            node.children.append(nodes[each])
-        if is_keyed and place.type and not shown:
-            node.cells = [*node.cells[:2], "nothing", node.cells[3]]
-        elif not is_keyed:
-            unset[node] = [e.field.label for e in place.children if e not in shown]
-    for node, names in unset.items():
-        if names[_MOST_NAMES + 1 :]:
-            names[_MOST_NAMES:] = [f"and {len(names) - _MOST_NAMES} more"]
-        node.children += [Node(f"never set: {', '.join(names)}")] * bool(names)
-    for node in set(nodes.values()):
-        if node.cells:
-            present, reading, holds, mark = node.cells
-            node.cells = [present, reading, f"DRIFTED  {holds}" if mark else holds]
-    return draw(nodes[root], "><<", headings=["present", "read as", "holds"])
+    def is_shown(place: Place) -> bool:
+        return bool(summaries[place]["present"]) or place.path in drifted
+
+    def line(place: Place) -> tuple[Node, Place]:
+        """Under a key, a value that only wraps another takes that one's line."""
+        chain = [place]
+        while _is_keyed(chain[-1]):
+            if len(inner := list(filter(is_shown, chain[-1].children))) != 1:
+                break
+            chain += inner
+        last, share = chain[-1], math.prod(summaries[e]["present"] for e in chain)
+        reading, holds = _cells(last, summaries[last], is_wrapped=last is not place)
+        if _is_keyed(last) and last.children and not any(map(is_shown, last.children)):
+            holds = "nothing"
+        mark = "DRIFTED  " * any(each.path in drifted for each in chain)
+        label = place.field.label if place.key is None else bracketed(place.key)
+        return Node(label, [percent(share), reading, mark + holds]), last
+
+    top = Node(title)
+    pending = [(top, root)]
+    for node, place in pending:
+        lines = [line(each) for each in place.children if is_shown(each)]
+        node.children = [child for child, _ in lines]
+        unset = [each.field.label for each in place.children if not is_shown(each)]
+        if unset and not _is_keyed(place):
+            node.children.append(Node(f"never set: {first_few(unset)}"))
+        pending += lines
+    return draw(top, "><<", headings=["present", "read as", "holds"])
 
 
-def _cells(place: Place, summary: Summary, is_wrapped: bool = False) -> list[str]:
+def _is_keyed(place: Place) -> bool:
+    return place.key is not None or place.is_under_key
+
+
+def _cells(place: Place, summary: Summary, is_wrapped: bool) -> tuple[str, str]:
     parts = []
     lengths, reading = summary.get("lengths"), summary["reading"]
     if lengths and is_wrapped and lengths["max"] == 1:
@@ -132,7 +131,7 @@ def _cells(place: Place, summary: Summary, is_wrapped: bool = False) -> list[str
         parts.append(f"counted at {place.folded_into.path or 'the root'}")
     if "values" in summary:
         parts.append(_values(summary))
-    return [percent(summary["present"]), reading, "; ".join(parts)]
+    return reading, "; ".join(parts)
 
 
 def _values(summary: Summary) -> str:
@@ -147,12 +146,12 @@ def _values(summary: Summary) -> str:
         ]
         parts += [f"({', '.join(common)})"] * bool(common)
         if share := summary["unreadable"]:
-            parts.append(f"({percent(share)} unreadable)")
+            what = "a number" if "frequent" in summary else "a real time"
+            parts.append(f"({percent(share)} not {what})")
         return " ".join(parts)
     if distinct == summary["values"]:
-        return (
-            f"{distinct:,} values, all different, such as {brief(frequent[0]['value'])}"
-        )
+        example = brief(frequent[0]["value"])
+        return f"{distinct:,} values, all different, such as {example}"
     shares = [_share(each) for each in frequent]
     while len(shares) > 1 and len(", ".join(shares)) > _WIDEST_VALUES:
         shares.pop()

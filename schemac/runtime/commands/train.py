@@ -8,7 +8,7 @@ import torch
 
 from .. import remote
 from ..batch import BaseBatch
-from ..errors import LOG, UsageError, counted, note, warn
+from ..errors import LOG, UsageError, counted, note, say, warn
 from ..fitting.loop import Interrupted
 from ..fitting.options import FitOptions
 from ..fitting.resuming import StateFile
@@ -17,7 +17,7 @@ from ..reading.files import STANDARD_INPUT, find_files
 from ..scale import distributed
 from ..scale.dataset import BaseDataset
 from .arguments import config_of
-from .context import Context, say
+from .context import Context
 
 
 def train(context: Context) -> None:

@@ -14,7 +14,7 @@ from ..nn.field import FieldEncoder
 from ..nn.numbers import Number, Time
 from ..nn.tokens import Category, Text
 from ..places import Place
-from ..scalars import UNCHECKED_STRING, Scalar
+from ..scalars import Scalar, as_wrapped
 
 
 class Contents(NamedTuple):
@@ -45,9 +45,7 @@ class Contents(NamedTuple):
             column, owners = column.items, owners.repeat(column.lengths)
             picks = np.flatnonzero(column.mask())
         values = replace(column.take(picks), present=None)
-        # tf.Example has no other way to hold text.
-        is_text = place.is_under_key and field.scalar.name == "bytes"
-        scalar = UNCHECKED_STRING if is_text else field.scalar
+        scalar = as_wrapped(field.scalar) if place.is_under_key else field.scalar
         return cls(is_set, lengths, values, scalar, owners[picks])
 
     def times(self, leaf: FieldEncoder | None) -> Array | None:

@@ -13,6 +13,7 @@ import numpy as np
 
 from ..arrays import Array, batches, join
 from ..columns import Links
+from ..errors import note
 from ..examples.examples import Examples
 from ..forest import Forest
 from ..nn.classifiers import MultiLabel
@@ -25,7 +26,7 @@ from .subject import Subject
 # What a prediction may lose: this share of a probability, or of a standard deviation.
 TOLERANCE = 0.1
 _STAND_INS = 8
-_MOST_OTHERS = 1000
+MOST_OTHERS = 1000
 _FEWEST_ROWS, _NEARLY_ALL = 20, 0.99
 # A round tries at most this many parts in all, so a large example's go in runs.
 _PARTS_IN_ROUND, _FEWEST_RUNS = 500_000, 8
@@ -35,14 +36,16 @@ _DEEPEST = 8
 
 
 def explain(
-    examples: Examples, others: Examples, subject: Subject
+    examples: Examples, others: Examples, subject: Subject, heads: Sequence[Head] = ()
 ) -> Iterator[Explanation]:
-    """For each example and target. `others` lend their values."""
-    some = np.random.default_rng(0).permutation(len(others))[:_MOST_OTHERS]
+    """For each example, and each of `heads` or else all. `others` lend their values."""
+    some = np.random.default_rng(0).permutation(len(others))[:MOST_OTHERS]
     lenders = others.forest.take(np.sort(some))
+    if len(lenders) < _FEWEST_ROWS:
+        note("note: too few examples to tell what is usual, so zeros may be left out")
     for index in range(len(examples)):
         parts = Parts(examples.view(np.array([index])), subject.vectors)
-        for head in subject.heads:
+        for head in heads or subject.heads:
             yield _Search(parts, lenders, subject, head).run()
 
 
@@ -72,11 +75,13 @@ class _Search:
         levels = np.minimum(parts.depths, _DEEPEST)
         for level in np.unique(levels[is_item]):
             self._shrink(is_item & (levels == level))
-        self._stand_ins = np.arange(UNSET, _STAND_INS)
+        if len(self._others) >= _FEWEST_ROWS:
+            self._stand_ins = np.arange(UNSET, _STAND_INS)
         self._shrink(parts.is_free)
         # What is left of a list only so that it was not empty may go now.
         self._needed_lists[:] = -1
-        self._shrink(is_item & ~parts.holding(self._kept & parts.is_cell))
+        needed = self._kept & parts.is_cell & parts.is_free
+        self._shrink(is_item & ~parts.holding(needed))
 
         runs = self._runs(parts.is_free)
         unset, lent = self._estimates([np.zeros(0, np.int64), *runs])
@@ -84,18 +89,16 @@ class _Search:
         weights = np.full(len(parts), np.nan)
         for run, loss in zip(runs, losses, strict=True):
             weights[run] = loss[np.abs(loss).argmax()] / len(run)
-        return Explanation(
-            parts, self._kept, weights, self._head, self._whole, unset[0]
-        )
+        estimates, key = (self._whole, unset[0]), self._subject.key
+        return Explanation(parts, self._kept, weights, self._head, *estimates, key)
 
     def _shrink(self, may_go: Array) -> None:
         for _ in range(_MOST_ROUNDS):
             if not (runs := self._runs(may_go)):
                 return
             slack = self._slack(runs)
-            spare = [
-                runs[i] for i in np.argsort(-slack, kind="stable") if slack[i] >= 0
-            ]
+            order = np.argsort(-slack, kind="stable")
+            spare = [runs[each] for each in order if slack[each] >= 0]
             if not (spare := self._without_last_items(spare)):
                 return
             # Each can go alone, but two that stand in for each other cannot both.
@@ -110,9 +113,8 @@ class _Search:
         lists, going = self._needed_lists, join(runs)
         stays = self._kept.copy()
         stays[going] = False
-        emptied = going[(lists[going] >= 0) & ~np.isin(lists[going], lists[stays])][
-            ::-1
-        ]
+        going = going[::-1]
+        emptied = going[(lists[going] >= 0) & ~np.isin(lists[going], lists[stays])]
         stays[emptied[np.unique(lists[emptied], return_index=True)[1]]] = True
         return [rest for run in runs if len(rest := run[~stays[run]])]
 

@@ -11,13 +11,16 @@ from ..columns import Lists
 from ..drawing import Node, brief, moment, number
 from ..errors import counted
 from ..examples.examples import Fact
-from ..features.times import instants
+from ..features.scope import NO_TIME
+from ..features.times import instants, without_placeholders
 from ..nn.classifiers import MultiLabel
 from ..nn.heads import Head, Regression
 from ..paths import key_field
 from ..places import key_names
 from ..records import rows_as_values
+from ..scalars import as_wrapped
 from ..schema import Field
+from ..scoring import identities
 from ..syntax import bracketed
 from ..values import json_value, python_values
 from .pruning import UNSET, Parts
@@ -42,6 +45,8 @@ class Explanation:
     # The estimates for the whole example, and for the pruned one.
     whole: Array
     pruned: Array
+    # The FIELD that the model knows its examples by.
+    key: str | None
 
     @property
     def identity(self) -> dict[str, int]:
@@ -49,18 +54,26 @@ class Explanation:
         return {name: int(facts[name][0]) for name in _IDENTITY if name in facts}
 
     @property
+    def keys(self) -> dict[str, Any]:
+        """The key and the cutoff, as `predict` writes them."""
+        columns = identities(self.parts.example, self.key)
+        skipped = (*_IDENTITY, "item_path")
+        return {name: own[0] for name, own in columns.items() if name not in skipped}
+
+    @property
     def name(self) -> str:
         name = ", ".join(f"{noun} {number}" for noun, number in self.identity.items())
-        return name.replace("record", "group") if self.parts.forest.is_grouped else name
+        name = name.replace("record", "group") if self.parts.forest.is_grouped else name
+        keys = ", ".join(f"{field} {brief(key)}" for field, key in self.keys.items())
+        return f"{name} ({keys})" if keys else name
 
     def to_json(self) -> dict[str, Any]:
         parts, paths = self.parts, {0: ""}
         for part, (parent, label, _) in self._kept.items():
             dot = "." * bool(paths[parent] and label and label[0] != "[")
             paths[part] = paths[parent] + dot + label
-        alone = parts.variants(
-            self.kept, self.kept[None], np.array([UNSET]), None
-        ).forest
+        kept, unset = self.kept, np.array([UNSET])
+        alone = parts.variants(kept, kept[None], unset, None).forest
         (record,) = rows_as_values(alone, alone.root, alone.roots, is_sparse=True)
         weighed = np.flatnonzero(~np.isnan(self.weights)).tolist()
         return {
@@ -80,9 +93,8 @@ class Explanation:
         if not (self.kept & self.parts.is_free).any():
             return f"Nothing in it is needed: an empty one gives {pruned}."
         kept, total = int((is_leaf & self.kept).sum()), int(is_leaf.sum())
-        return (
-            f"This part alone, {kept:,} of {counted(total, 'value')}, gives {pruned}."
-        )
+        share = f"{kept:,} of {counted(total, 'value')}"
+        return f"This part alone, {share}, gives {pruned}."
 
     def tree(self) -> list[Node]:
         """Each node has its value and its weight. An only child joins its holder."""
@@ -109,9 +121,7 @@ class Explanation:
         for field, numbers, is_cells in parts.blocks:
             own = numbers.start + np.flatnonzero(self.kept[numbers])
             type_ = parts.owner(field)
-            if not len(own) or (
-                parts.names_entries(type_) and field is key_field(type_)
-            ):
+            if not len(own) or parts.is_key(field):
                 continue
             name = field.label
             if type_.is_entry or type_.is_boxed:
@@ -130,10 +140,8 @@ class Explanation:
             keys = parts.forest.columns[key.index].take(parts.sources[own])
             return list(map(bracketed, key_names(keys, key.scalar)))
         is_listed = parts.is_free[own] & field.repeated
-        return [
-            f"[{i}]" * bool(e)
-            for i, e in zip(parts.indices[own], is_listed, strict=True)
-        ]
+        pairs = zip(parts.indices[own], is_listed, strict=True)
+        return [f"[{index}]" if is_item else "" for index, is_item in pairs]
 
     def _values(self, field: Field, sources: Array, is_cells: bool) -> list[str | None]:
         column, scalar = self.parts.forest.columns[field.index], field.scalar
@@ -142,9 +150,12 @@ class Explanation:
         if isinstance(column, Lists) and not is_cells:
             column = column.items
         column = column.take(sources)
-        words = [brief(_legible(each)) for each in python_values(column, scalar)]
+        scalar = as_wrapped(scalar) if self.parts.is_under_key(field) else scalar
+        words = list(map(brief, python_values(column, scalar)))
         if scalar.meaning == "time" and scalar.paired:
-            words = list(map(moment, instants(column, scalar, None)))
+            times = without_placeholders(instants(column, scalar, None))
+            for index in np.flatnonzero(times != NO_TIME):
+                words[index] = moment(times[index])
         pairs = zip(words, column.mask(), strict=True)
         return [word if is_there else "absent" for word, is_there in pairs]
 
@@ -161,11 +172,3 @@ class Explanation:
         if isinstance(self.head, Regression):
             return number(weight) if weight < 0 else f"+{number(weight)}"
         return f"{weight:+.2f}"
-
-
-def _legible(value: Any) -> Any:
-    """Bytes that are text, as in tf.Example, are shown as text."""
-    try:
-        return value.decode() if isinstance(value, bytes) else value
-    except UnicodeDecodeError:
-        return value

@@ -1,37 +1,47 @@
 """How much each field matters: how far predictions move when it is shuffled."""
 
-import functools
-from collections.abc import Callable, Iterator, Mapping
+import math
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 from tqdm.auto import tqdm
 
 from ..arrays import Array, offsets_of, owners_of
 from ..columns import Column, Links, Lists, Ragged
-from ..drawing import number
 from ..errors import UsageError
 from ..examples.examples import Examples
 from ..nn.heads import Head, Regression
 from ..places import Place, places_in
 from .subject import Subject
 
-# The commands use this many examples, or as many of them as these rows allow.
-_MOST_EXAMPLES, _FEWEST_EXAMPLES, _MOST_ROWS = 2000, 100, 400_000
-# Few examples are shuffled several times over, while the fields times the rows allow.
-_WANTED_EXAMPLES, _MOST_WORK = 500, 1_000_000
+# The commands use this many examples, or fewer if their rows, taken once for each
+# field, would be more than this.
+_MOST_EXAMPLES, _FEWEST_EXAMPLES, _MOST_WORK = 2000, 100, 10_000_000
+# Few examples are shuffled several times over, while the work stays below this.
+_WANTED_EXAMPLES, _SPARE_WORK = 500, 1_000_000
+# A call of the model costs something for each field, so small trials share one.
+_ROWS_IN_CALL = 50_000
 # Of a recursive type, only so many levels are lengthened, as each multiplies the next.
 _LEVELS = 3
 
-# The mean change for each target, with this column in a field's place.
-Measure = Callable[[Column], Array]
+
+class _Trial(NamedTuple):
+    """A column in a field's place. The change, times `factor`, counts for `name`."""
+
+    name: str
+    place: Place
+    column: Column
+    factor: float = 1
 
 
-def enough_of(examples: Examples) -> Examples:
+def enough_of(examples: Examples, subject: Subject) -> Examples:
     """The first of some examples in a random order."""
-    rows = sum(len(visit.rows) for visit in examples.forest.walk())
-    count = max(_MOST_ROWS * len(examples) // rows, _FEWEST_EXAMPLES)
-    return examples.view(np.arange(min(count, _MOST_EXAMPLES, len(examples))))
+    first = examples.view(np.arange(min(_MOST_EXAMPLES, len(examples))))
+    work = _rows_in(first) * max(len(_inputs(first, subject)), 1)
+    count = max(_MOST_WORK * len(first) // work, _FEWEST_EXAMPLES)
+    return first.view(np.arange(min(count, len(first))))
 
 
 def importance(examples: Examples, subject: Subject) -> dict[str, dict[str, float]]:
@@ -41,20 +51,37 @@ def importance(examples: Examples, subject: Subject) -> dict[str, dict[str, floa
     everyone = np.arange(len(examples))
     examples = examples.take(everyone)
     places = _inputs(examples, subject)
-    work = int(examples.forest.sizes.sum()) * max(len(places), 1)
-    if (copies := min(_WANTED_EXAMPLES // len(examples), _MOST_WORK // work)) > 1:
+    work = _rows_in(examples) * max(len(places), 1)
+    if (copies := min(_WANTED_EXAMPLES // len(examples), _SPARE_WORK // work)) > 1:
         examples = examples.take(np.tile(everyone, copies))
         places = _inputs(examples, subject)
 
-    before, scores = subject.estimates(examples), dict[str, Array]()
-    for place in tqdm(places, unit="field", delay=5, leave=False, disable=None):
-        measure = functools.partial(_mean_change, examples, subject, before, place)
-        scores |= _scores(place, place.field in subject.vectors, measure)
-    ranked = {}
-    for index, name in enumerate(before):
-        own = {path: float(each[index]) for path, each in scores.items()}
-        ranked[name] = dict(sorted(own.items(), key=lambda pair: -pair[1]))
-    return ranked
+    before = subject.estimates(examples)
+    scores = {target: dict[str, float]() for target in before}
+    progress = tqdm(places, unit="field", delay=5, leave=False, disable=None)
+    trials = (t for e in progress for t in _trials(e, e.field in subject.vectors))
+    for some in _in_lots(trials, _rows_in(examples) / len(examples)):
+        for target, name, change in _changes(some, examples, subject, before):
+            scores[target][name] = scores[target].get(name, 0) + change / len(examples)
+    return {
+        target: {
+            path: max(own[path], 0.0) for path in sorted(own, key=lambda p: -own[p])
+        }
+        for target, own in scores.items()
+    }
+
+
+def unit_of(head: Head) -> str:
+    return "the value" if isinstance(head, Regression) else "the probability"
+
+
+def figure(score: float, largest: float) -> str:
+    """With the decimals that give the largest score three digits."""
+    return f"{score:,.{max(2 - math.floor(math.log10(largest)), 0)}f}"
+
+
+def _rows_in(examples: Examples) -> int:
+    return sum(len(visit.rows) for visit in examples.forest.walk())
 
 
 def _inputs(examples: Examples, subject: Subject) -> list[Place]:
@@ -62,33 +89,44 @@ def _inputs(examples: Examples, subject: Subject) -> list[Place]:
     return [e for e in places if not e.is_under_key and subject.role(e) == "input"]
 
 
-def _mean_change(
+def _touched(trial: _Trial) -> Array:
+    return np.unique(trial.place.around.owners)
+
+
+def _in_lots(trials: Iterable[_Trial], rows_each: float) -> Iterator[list[_Trial]]:
+    lot, rows = list[_Trial](), 0.0
+    for trial in trials:
+        own = rows_each * len(_touched(trial))
+        if lot and rows + own > _ROWS_IN_CALL:
+            yield lot
+            lot, rows = [], 0
+        lot.append(trial)
+        rows += own
+    yield from [lot] if lot else []
+
+
+def _changes(
+    trials: Sequence[_Trial],
     examples: Examples,
     subject: Subject,
     before: Mapping[str, Array],
-    place: Place,
-    column: Column,
-) -> Array:
-    columns, touched = list(examples.forest.columns), np.unique(place.around.owners)
-    columns[place.field.index] = column
-    changed = replace(examples, forest=replace(examples.forest, columns=columns))
-    after = subject.estimates(changed.view(touched))
-    moves = (np.abs(after[name] - before[name][touched]) for name in before)
-    largest = (each.reshape(len(touched), -1).max(1) for each in moves)
-    return np.array([each.sum() / len(examples) for each in largest])
+) -> Iterator[tuple[str, str, float]]:
+    """For each target and trial, how far the predictions move in all."""
+    touched, variants = list(map(_touched, trials)), []
+    for trial, own in zip(trials, touched, strict=True):
+        columns = list(examples.forest.columns)
+        columns[trial.place.field.index] = trial.column
+        changed = replace(examples, forest=replace(examples.forest, columns=columns))
+        variants.append(changed.take(own) if trials[1:] else changed.view(own))
+    starts = np.cumsum([0, *map(len, touched[:-1])])
+    for target, after in subject.estimates(Examples.join(variants)).items():
+        moves = np.abs(after - before[target][np.concatenate(touched)])
+        sums = np.add.reduceat(moves.reshape(len(moves), -1).max(1), starts)
+        for trial, total in zip(trials, sums.tolist(), strict=True):
+            yield target, trial.name, trial.factor * total
 
 
-def unit_of(head: Head) -> str:
-    return "the value" if isinstance(head, Regression) else "the probability"
-
-
-def figure(head: Head, score: float) -> str:
-    return number(score) if isinstance(head, Regression) else f"{score:.3f}"
-
-
-def _scores(
-    place: Place, is_vector: bool, measure: Measure
-) -> Iterator[tuple[str, Array]]:
+def _trials(place: Place, is_vector: bool) -> Iterator[_Trial]:
     column, around = place.forest.columns[place.field.index], place.around
     rng = np.random.default_rng(0)
 
@@ -103,11 +141,11 @@ def _scores(
     order = shuffled(len(column), around.rows, around.depths)
     if place.key is not None:
         assert isinstance(column, Links)
-        yield place.path, measure(_with_entries_moved(column, place, order))
+        yield _Trial(place.path, place, _with_entries_moved(column, place, order))
         return
     if not (place.field.child or place.field.repeated) or is_vector:
         if place.column.mask().any():
-            yield place.path, measure(column.take(order))
+            yield _Trial(place.path, place, column.take(order))
         return
 
     assert isinstance(column, Ragged)
@@ -115,21 +153,21 @@ def _scores(
         own = np.flatnonzero(np.isin(owners_of(column.offsets), around.rows))
         if len(own):
             items = column.items.take(shuffled(len(column.items), own))
-            yield place.path, measure(replace(column, items=items))
+            yield _Trial(place.path, place, replace(column, items=items))
     if place.by_key and not len(place.reached.rows):
         return
     lengths = np.where(column.mask(), column.lengths, -1)[around.rows]
     if len(np.unique(states := np.sign(lengths))) > 1:
         # What an exchange does beyond one that leaves the empty and the absent alone.
         alike = shuffled(len(column), around.rows, around.depths, states)
-        beyond = measure(column.take(order)) - measure(column.take(alike))
-        yield f"{place.path} (presence)", beyond.clip(0)
+        yield _Trial(f"{place.path} (presence)", place, column.take(order))
+        yield _Trial(f"{place.path} (presence)", place, column.take(alike), -1)
     rows = around.rows[(lengths > 0) & (around.depths < around.depths.min() + _LEVELS)]
     others = column.lengths[shuffled(len(column), rows)]
     if (others > column.lengths).any():
         # Shortening would lose items. Each lengthening stands for its opposite too.
         longer = _repeated(column, np.maximum(others, column.lengths))
-        yield f"{place.path} (length)", 2 * measure(longer)
+        yield _Trial(f"{place.path} (length)", place, longer, 2)
 
 
 def _repeated(column: Ragged, lengths: Array) -> Column:

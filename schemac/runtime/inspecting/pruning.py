@@ -63,7 +63,9 @@ class Parts:
             self.is_free[numbers] = self._is_free(field, self.parents[numbers])
             mask = forest.columns[field.index].mask()
             is_there = mask[self.sources[numbers]] if is_cells else True
-            self.is_leaf[numbers] = bool(field.scalar) & is_there
+            self.is_leaf[numbers] = is_there & bool(
+                field.scalar and not self.is_key(field)
+            )
 
     def __len__(self) -> int:
         return len(self.parents)
@@ -115,11 +117,18 @@ class Parts:
         return replace(self.example.view(np.zeros(count, np.int64)), forest=made)
 
     def owner(self, field: Field) -> Type:
-        return next(each for each in self._rows if field in each.fields)
+        return _owners(self.forest.schema)[field]
 
     def names_entries(self, type_: Type | None) -> bool:
         """Whether the type's key says what each of its rows is."""
         return type_ in _pairs(self.forest.schema)
+
+    def is_key(self, field: Field) -> bool:
+        type_ = self.owner(field)
+        return self.names_entries(type_) and field is key_field(type_)
+
+    def is_under_key(self, field: Field) -> bool:
+        return self.owner(field) in _under_keys(self.forest.schema)
 
     def _has_cells(self, field: Field) -> bool:
         return bool(field.scalar) and (not field.repeated or field in self._vectors)
@@ -129,14 +138,14 @@ class Parts:
         schema, type_ = self.forest.schema, self.owner(field)
         if schema.item and any(step.field is field for step in schema.item.steps):
             return False
-        is_keyed = type_ in _under_keys(schema)
+        is_keyed = self.is_under_key(field)
         if field.repeated and not self._has_cells(field):
             is_wrapped = is_keyed and field.scalar and len(type_.fields) == 1
             return np.bincount(parents)[parents] > 1 if is_wrapped else True
         if type_.is_entry or type_.is_boxed or type_.name in JSON_TYPES:
             return False
         if self.names_entries(type_):
-            return not (field is key_field(type_) or _name(field) == "value")
+            return not (self.is_key(field) or _name(field) == "value")
         return not is_keyed or len(set(map(_name, type_.fields))) > 1
 
     def _number(
@@ -226,6 +235,11 @@ class Parts:
 
 def _name(field: Field) -> str:
     return field.choice_name or field.label
+
+
+@functools.cache
+def _owners(schema: Schema) -> dict[Field, Type]:
+    return {field: each for each in schema.types.values() for field in each.fields}
 
 
 @functools.cache

@@ -1,5 +1,6 @@
 """A summary of each place, in plain values, with how the model reads it."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -22,7 +23,7 @@ Summary = dict[str, Any]
 _MOST_FREQUENT = 5
 # A number is listed as frequent if it makes up this share.
 _FREQUENT_NUMBER = 0.25
-UNITS = {step: unit for unit, step in NANOSECONDS.items()}
+_UNITS = {step: unit for unit, step in NANOSECONDS.items()}
 
 
 def summarise(place: Place, subject: Subject) -> Summary:
@@ -52,7 +53,8 @@ def summarise(place: Place, subject: Subject) -> Summary:
         if len(times):
             summary["range"] = {name: moment(t) for name, t in _range(times).items()}
         return summary | {"unreadable": 1 - len(times) / len(keys)}
-    if (amounts := contents.amounts(leaf)) is not None:
+    amounts = None if subject.has_classes(place) else contents.amounts(leaf)
+    if amounts is not None:
         finite, fewest = amounts[np.isfinite(amounts)], _FREQUENT_NUMBER * len(keys)
         if len(finite):
             summary["range"] = _range(finite)
@@ -62,11 +64,22 @@ def summarise(place: Place, subject: Subject) -> Summary:
     firsts, counts = commonest(keys, _MOST_FREQUENT)
     firsts, counts = firsts[counts >= fewest], counts[counts >= fewest]
     values = json_value(python_values(contents.values.take(firsts), contents.scalar))
+    if amounts is not None and not all(isinstance(e, int | float) for e in values):
+        values = json_value(amounts[firsts].tolist())
     summary["frequent"] = [
         {"value": value, "share": count / len(keys)}
         for value, count in zip(values, counts.tolist(), strict=True)
     ]
     return summary
+
+
+def by_path(summaries: Iterable[Summary]) -> list[Summary]:
+    """A key and its value have one path, so they have one summary here."""
+    merged: dict[str, Summary] = {}
+    for each in summaries:
+        key = merged.get(each["path"], {"present": 1.0})
+        merged[each["path"]] = each | {"present": key["present"] * each["present"]}
+    return list(merged.values())
 
 
 def _range(values: Any) -> dict[str, Any]:
@@ -93,7 +106,7 @@ def _reading(module: FieldEncoder) -> str:
 def _number_reading(module: Number) -> str:
     stats = module.stats
     if stats.step:
-        return f"time in {UNITS[int(stats.step)]}"
+        return f"time in {_UNITS[int(stats.step)]}"
     sentinels = stats.scale.sentinels[-1] + float(stats.origin)
     parts = ["number"]
     parts += [f"sentinel {number(each)}" for each in sentinels[~np.isnan(sentinels)]]

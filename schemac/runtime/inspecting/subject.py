@@ -9,7 +9,7 @@ from ..arrays import Array
 from ..examples.examples import Examples
 from ..nn.bags import Holder
 from ..nn.field import FieldEncoder
-from ..nn.heads import Head
+from ..nn.heads import Head, Regression
 from ..nn.keyed import Keyed
 from ..nn.numbers import Vector
 from ..paths import Route
@@ -30,6 +30,8 @@ class Subject:
         infer: Callable[[Examples], Mapping[str, Array]],
     ) -> None:
         self.heads, self._infer = heads, infer
+        # The FIELD that says which example is which, if training had one.
+        self.key = next(reversed(keys), None)
         self._modules: dict[Field, FieldEncoder] = {}
         self._keyed: list[tuple[Route[Field], Keyed]] = []
         # The fields whose lists are one value.
@@ -50,10 +52,16 @@ class Subject:
             for type_, encoder in encoders_of(network, schema).items()
             for text in encoder._hidden
         ]
-        targets = filter(None, (head.target.path(schema) for head in heads))
+        targets = {head: found for head in heads if (found := head.target.path(schema))}
+        self._classes = [
+            route
+            for head, path in targets.items()
+            if not (isinstance(head, Regression) or head.target.test)
+            for route in path.named
+        ]
         keys = [*keys, *([schema.grouping.key] if schema.grouping else [])]
         self._roles: list[tuple[Role, Route[Field]]] = [
-            *(("target", route) for path in targets for route in path.named),
+            *(("target", route) for path in targets.values() for route in path.named),
             *(("key", route) for each in keys for route in schema.find(each).named),
             *(("excluded", route) for path in hidden for route in path.named),
         ]
@@ -68,6 +76,10 @@ class Subject:
             if _passes(place, route):
                 return role
         return "input" if self.module(place) else "excluded"
+
+    def has_classes(self, place: Place) -> bool:
+        """Whether its values are a target's classes, though they may be numbers."""
+        return any(_passes(place, route) for route in self._classes)
 
     def module(self, place: Place) -> FieldEncoder | None:
         """What reads the place, unless it is hidden from that."""

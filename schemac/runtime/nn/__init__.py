@@ -1,8 +1,8 @@
 """The layers that a generated model is made of."""
 
+from ..config import Config
 from .bags import Bag, Child, Ordered
 from .classifiers import MultiClass, MultiLabel
-from .config import Config
 from .heads import Binary, Regression
 from .inputs import Inputs, Rows
 from .keyed import Keyed

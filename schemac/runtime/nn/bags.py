@@ -12,11 +12,11 @@ from torch.nn import functional as F
 
 from ..arrays import Array
 from ..columns import Column, Lists, Ragged
+from ..config import Config
 from ..features.recognising import constant_length
 from ..features.scope import Scope
 from ..schema import Field
 from . import fused, pooling
-from .config import Config
 from .field import FIELD_STD, FieldEncoder, Remark
 from .inputs import Rows
 from .numbers import Number

@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 from ..arrays import Array
 from ..columns import Column
+from ..config import Config
 from ..features.scope import Scope
 from ..scalars import Scalar
 from ..schema import Field
 from .calibrated import Calibrated
-from .config import Config
 from .prepared import PreparedColumn
 
 # The starting size of a field's contribution to its product.

@@ -15,6 +15,7 @@ from torch.nn import functional as F
 from .. import metrics
 from ..arrays import Array
 from ..columns import Column
+from ..config import Config
 from ..errors import UsageError
 from ..examples.examples import Examples
 from ..examples.gathering import Found, last_of_each
@@ -25,7 +26,6 @@ from ..schema import Schema
 from ..syntax import parse_test
 from ..targets import Target
 from .calibrated import Calibrated
-from .config import Config
 
 Values = TypeVar("Values", Tensor, Array)
 

@@ -10,13 +10,13 @@ from torch.nn import functional as F
 
 from ..arrays import Array, positions_in
 from ..columns import Column, Lists
+from ..config import Config
 from ..errors import DataError
 from ..features import recognising, times
 from ..features.categories import Vocabulary
 from ..features.numbers import Scale, as_floats, codes_of, fit_codes, origin_of
 from ..features.scope import Scope
 from ..scalars import NANOSECONDS
-from .config import Config
 from .field import FIELD_STD, FieldEncoder, Remark
 from .prepared import Bundle, Dense
 from .product import Part, Term

@@ -7,10 +7,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from ..config import Config
 from ..kernels.layers import LEAK
 from ..schema import Table
 from . import fused
-from .config import Config
 from .inputs import NO_ROWS, Rows
 
 

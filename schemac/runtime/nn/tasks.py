@@ -1,10 +1,10 @@
 """Heads whose task the schema does not settle, so that the labels must."""
 
+from ..config import Config
 from ..errors import UsageError
 from ..examples.examples import Examples
 from ..examples.tables import LabelKind
 from .classifiers import MultiClass, MultiLabel
-from .config import Config
 from .heads import Binary, Head, Regression
 
 TASKS: dict[str, type[Head]] = {

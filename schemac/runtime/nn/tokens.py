@@ -7,11 +7,11 @@ from torch import Tensor, nn
 
 from ..arrays import Array
 from ..columns import Column, Strings
+from ..config import Config
 from ..features import recognising, text
 from ..features.categories import ABSENT, FEW_VALUES, Vocabulary, all_symbols, keys_of
 from ..features.scope import Scope
 from ..schema import Field
-from .config import Config
 from .field import FIELD_STD, FieldEncoder, Remark
 from .prepared import Dense, Texts, Tokens
 from .product import Lookup

@@ -7,6 +7,29 @@ from typing import Any, Literal, Protocol, runtime_checkable
 
 from ..errors import UsageError, shown
 
+# What `format` can be, for each schema language.
+FORMATS = {
+    "protobuf": (
+        "delimited",
+        "single",
+        "tfrecord",
+        "confluent",
+        "json",
+        "text",
+        "parquet",
+    ),
+    "avro": (
+        "container",
+        "single-object",
+        "confluent",
+        "raw",
+        "json",
+        "avro-json",
+        "plain-json",
+        "parquet",
+    ),
+}
+
 
 @dataclass(frozen=True)
 class Limits:

@@ -15,7 +15,6 @@ from ..inspecting.explaining import explain
 from ..inspecting.importance import enough_of, figure, importance, unit_of
 from ..model import BaseModel
 from ..nn.heads import Head, Regression
-from ..places import places_in
 from .charts import bar, card, tree_rows
 from .markup import Content, Markup, tag
 from .plots import plots_of, training_curves
@@ -65,7 +64,8 @@ class Report:
     def _sections(self) -> Iterator[Content]:
         subject, sample = self.model._subject(), self.sample
         estimates = subject.estimates(sample)
-        ranked = importance(enough_of(sample), subject) if len(sample) > 1 else {}
+        some = enough_of(sample, subject)
+        ranked = importance(some, subject) if len(some) > 1 else {}
         for head in subject.heads:
             scores = self.scores[head.name]
             yield tag("h2", f"{head.name}, on {counted(scores['records'], 'example')}")
@@ -85,18 +85,16 @@ class Report:
         network = card("Network", outline.label, _table(tree_rows(outline.children)))
         cards = [training_curves(provenance.epochs)]
         if provenance.profile:
-            places = places_in(sample.forest)
-            cards.append(_drift(drift.drifts(places, subject, provenance.profile)))
+            cards.append(_drift(drift.drifts(sample, subject, provenance.profile)))
         yield tag("div", network, _column(cards), class_="row wide")
 
     def _explained(
         self, head: Head, records: Array, estimates: Array, labels: Array
     ) -> Iterator[Markup]:
         subject = self.model._subject()
-        subject.heads = [head]
         for index, why in _worth_a_look(head, estimates, labels).items():
             example = self.sample.view(records[[index]])
-            (found,) = explain(example, self.sample, subject)
+            (found,) = explain(example, self.sample, subject, [head])
             label = brief(_label(head, labels[index]))
             note = f"{found.verdict()}; the label is {label}. {found.summary()}"
             if nodes := found.tree():
@@ -132,7 +130,7 @@ def _importance(head: Head, scores: Mapping[str, float]) -> Markup:
         tag(
             "tr",
             tag("td", path, class_="code"),
-            tag("td", figure(head, score), class_="figure"),
+            tag("td", figure(score, largest), class_="figure"),
             bar(score / largest),
         )
         for path, score in scores.items()

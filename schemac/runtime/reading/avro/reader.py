@@ -20,7 +20,7 @@ from ..decoder import Fault, OverLimit, Segment, chunk_of, pack
 from ..files import Source, refuse_other_compression
 from ..json_records import holds_json_lines, json_records
 from ..notes import Notes
-from ..options import over_limit
+from ..options import FORMATS, over_limit
 from ..reader import BYTES, B, Pieces, Reader, each_record, whole_file
 from ..tombstone import Tombstone
 from .container import Container
@@ -41,16 +41,7 @@ _NOTATIONS: dict[str | None, Notation] = {"avro-json": "bytes", "plain-json": "d
 
 
 class AvroReader(Reader[B]):
-    formats = (
-        "container",
-        "single-object",
-        "confluent",
-        "raw",
-        "json",
-        "avro-json",
-        "plain-json",
-        "parquet",
-    )
+    formats = FORMATS["avro"]
     suffix = ".avro"
 
     @functools.cached_property

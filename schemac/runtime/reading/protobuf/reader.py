@@ -15,6 +15,7 @@ from ..decoder import Decoder, Segment
 from ..files import Source
 from ..json_records import json_records
 from ..notes import Notes
+from ..options import FORMATS
 from ..reader import BYTES, B, Pieces, Reader, each_record, whole_file
 from ..tombstone import Tombstone
 from ..varints import varint
@@ -27,15 +28,7 @@ from .text_format import from_text
 
 
 class ProtobufReader(Reader[B]):
-    formats = (
-        "delimited",
-        "single",
-        "tfrecord",
-        "confluent",
-        "json",
-        "text",
-        "parquet",
-    )
+    formats = FORMATS["protobuf"]
     suffix = ".pb"
 
     @functools.cached_property

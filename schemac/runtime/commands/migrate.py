@@ -5,8 +5,8 @@ import shlex
 from ..checkpoints import storing
 from ..checkpoints.description import short
 from ..checkpoints.matching import Match, Verdict
-from ..errors import counted
-from .context import Context, say
+from ..errors import counted, say
+from .context import Context
 
 
 def migrate(context: Context) -> None:

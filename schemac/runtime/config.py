@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from numbers import Integral
 
-from ..errors import UsageError, did_you_mean
+from .errors import UsageError, did_you_mean
 
 POOLINGS = ("mean", "max", "sum", "soft_sum", "logsumexp", "attention", "count")
 
