@@ -51,24 +51,51 @@ def test_every_package_is_distributed():
     )
 
 
-def test_the_readmes_example_runs(tmp_path):
-    example = (
-        (REPOSITORY / "README.md")
-        .read_text()
-        .partition("## Example")[2]
-        .partition("\n## ")[0]
-    )
-    shutil.copytree(REPOSITORY / "schemas", tmp_path / "schemas")
+def follow(text, folder, scripts_in="."):
+    """Run a page's commands in one shell, and then its Python."""
+    shutil.copytree(REPOSITORY / "schemas", folder / "schemas")
     path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
-    (shell,), (script,) = (
-        re.findall(f"```{kind}\n(.*?)```", example, re.DOTALL)
+    shell, script = (
+        "".join(re.findall(f"```{kind}\n(.*?)```", text, re.DOTALL))
         for kind in ("sh", "python")
     )
+    out = run("bash", "-ec", shell, cwd=folder, env=os.environ | {"PATH": path})
+    return out, run(sys.executable, "-c", script, cwd=folder / scripts_in)
 
-    out = run("bash", "-ec", shell, cwd=tmp_path, env=os.environ | {"PATH": path})
+
+def test_the_readmes_example_runs(tmp_path):
+    example = (REPOSITORY / "README.md").read_text().partition("## Example")[2]
+
+    out, printed = follow(example.partition("\n## ")[0], tmp_path)
 
     assert float(re.search(r"accuracy +(\S+)", out)[1]) > 0.8
-    assert "churned_probabilities" in run(sys.executable, "-c", script, cwd=tmp_path)
+    assert "churned_probabilities" in printed
+
+
+def test_the_tutorial_runs(tmp_path):
+    page = (REPOSITORY / "docs" / "tutorial.md").read_text()
+
+    out, printed = follow(page, tmp_path, "shop")
+
+    before, after = re.findall(r"(?m)^ *accuracy +(\S+)", out)
+    assert float(before) == float(after) > 0.8
+    assert "record 4: churned = true" in out
+    assert "Order.returned: added, as bool" in out
+    assert "No field has drifted" in out
+    assert "<svg" in (tmp_path / "shop" / "report.html").read_text()
+    assert "churned_probabilities" in printed
+
+
+def test_the_manuals_links_lead_somewhere():
+    for page in [REPOSITORY / "README.md", *(REPOSITORY / "docs").glob("*.md")]:
+        text = re.sub("```.*?```|`[^`]*`", "", page.read_text(), flags=re.DOTALL)
+        for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text):
+            target = page.parent / file if file else page
+            assert target.exists(), f"{page.name}: {file}"
+            if anchor:
+                headings = re.findall("(?m)^#+ (.*)", target.read_text().lower())
+                names = [re.sub(r"[^\w -]", "", e).replace(" ", "-") for e in headings]
+                assert anchor in names, f"{page.name}: {file}#{anchor}"
 
 
 @pytest.mark.packaging

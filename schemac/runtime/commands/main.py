@@ -48,6 +48,9 @@ def main(package: str | None, root: str, language: str, compile_command: str) ->
 
 def _run(arguments: Namespace, package: str | None, compile_command: str) -> None:
     """Only now is torch imported, so help and mistyped flags are answered at once."""
+    if "OMP_WAIT_POLICY" not in os.environ:
+        # Threads that spin for long slow training several times over on a busy machine.
+        os.environ.setdefault("GOMP_SPINCOUNT", "3000")
     reader = required(".loader", package).reader
     model = required(".model", package).Model
     context = required(".context", __package__).Context
