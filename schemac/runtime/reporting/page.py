@@ -107,19 +107,17 @@ def _column(cards: Iterable[Markup]) -> Markup:
 
 
 def _tiles(scores: Mapping[str, Any]) -> Iterator[Markup]:
-    def shown(value: float | None) -> str:
+    def shown(metric: str, value: float | None) -> str:
         if value is None:
             return "-"
-        return (
-            f"{value:.3f}" if value == 0 or 0.001 <= abs(value) < 10 else number(value)
-        )
+        return number(value) if metric in ("rmse", "mae") else f"{value:.3f}"
 
     for metric, baseline in scores["baseline"].items():
         yield tag(
             "div",
             tag("p", _METRICS.get(metric, metric.replace("_", " "))),
-            tag("b", shown(scores[metric])),
-            tag("p", f"baseline {shown(baseline)}"),
+            tag("b", shown(metric, scores[metric])),
+            tag("p", f"baseline {shown(metric, baseline)}"),
             class_="card",
         )
 
