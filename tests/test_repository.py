@@ -77,7 +77,7 @@ def test_the_tutorial_runs(tmp_path):
 
     out, printed = follow(page, tmp_path, "shop")
 
-    before, after = re.findall(r"(?m)^ *accuracy +(\S+)", out)
+    before, after = re.findall(r" accuracy +(\S+)", out)
     assert float(before) == float(after) > 0.8
     assert "record 4: churned = true" in out
     assert "Order.returned: added, as bool" in out
