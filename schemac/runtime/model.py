@@ -367,7 +367,7 @@ class BaseModel(Calibrated):
         return [head for head in self.heads if isinstance(head, Head)]
 
     def _identities(self, examples: Examples) -> dict[str, list[Any]]:
-        columns = scoring.identities(examples, next(reversed(self._settled.keys), None))
+        columns = scoring.identities(examples, self._settled.latest_key)
         taken = {head.name for head in self._heads()}
         return {f"_{name}" if name in taken else name: c for name, c in columns.items()}
 
@@ -385,8 +385,7 @@ class BaseModel(Calibrated):
         def infer(examples: Examples) -> inference.Outputs:
             return self._infer(self._batch(examples, device=device))
 
-        keys = self._settled.keys
-        return Subject(self._schema, self.network, self._heads(), keys, infer)
+        return Subject(self._schema, self.network, self._heads(), self._settled, infer)
 
     def _predictor(self, device: torch.device | None = None) -> Subject:
         if not len(self.heads):

@@ -63,7 +63,7 @@ class RowMaker:
         return leading | scoring.predictions(self.heads, outputs)
 
     def _leading(self, keep: Sequence[str]) -> dict[str, Source]:
-        key = next(reversed(self.model._settled.keys), None)
+        key = self.model._settled.latest_key
         sources = {
             f"_{name}" if name in self.predicted else name: source
             for name, source in scoring.identity_sources(self.like, key).items()

@@ -39,6 +39,11 @@ class Settled:
     def of(cls, stored: Array) -> Self:
         return cls(**json.loads(stored.tobytes()))
 
+    @property
+    def latest_key(self) -> str | None:
+        """The FIELD that says which example is which, if training had one."""
+        return next(reversed(self.keys), None)
+
     def stored(self) -> Array:
         return np.frombuffer(json.dumps(asdict(self)).encode(), np.uint8)
 

@@ -31,7 +31,7 @@ class Provenance:
 
 
 def _paths(old: str, found: Match) -> list[str]:
-    """None for a field that the model has stopped reading."""
+    """Empty for a field that the model has stopped reading."""
     # A group's list of events has no FIELD, and no other name in any schema.
     with suppress(UsageError):
         read = [each.new for each in found.follow(old) if each.old and each.old.reading]

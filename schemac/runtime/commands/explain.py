@@ -74,10 +74,11 @@ def _find(
         raise UsageError("the data has no examples")
     chosen = Examples.join(found)
     for number in sorted(set(wanted) - set(chosen.facts["record"].tolist())):
-        reason = f"the last that gives one is {last}"
-        if number < last:
-            reason = "it was skipped or left out" + ", or has no items" * (
-                "item" in chosen.facts
-            )
+        if number > last:
+            reason = f"the last that gives one is {last}"
+        elif "item" in chosen.facts:
+            reason = "it was skipped or left out, or has no items"
+        else:
+            reason = "it was skipped or left out"
         raise UsageError(f"no example for record {number}, counting from 0: {reason}")
     return chosen, Examples.join(others)

@@ -15,7 +15,7 @@ from ..errors import LOG, DataWarning, UsageError, say
 from ..reading.options import FORMATS
 from .arguments import build_parser
 
-# Each command is the function of its name, in the module of its name or else in this.
+# Each command is the function of its name, in a module of that name unless listed.
 _MODULES = {"evaluate": "scoring", "predict": "scoring", "embed": "scoring"}
 
 

@@ -63,9 +63,8 @@ class Parts:
             self.is_free[numbers] = self._is_free(field, self.parents[numbers])
             mask = forest.columns[field.index].mask()
             is_there = mask[self.sources[numbers]] if is_cells else True
-            self.is_leaf[numbers] = is_there & bool(
-                field.scalar and not self.is_key(field)
-            )
+            is_value = bool(field.scalar) and not self.is_key(field)
+            self.is_leaf[numbers] = is_there & is_value
 
     def __len__(self) -> int:
         return len(self.parents)

@@ -15,6 +15,7 @@ from ..nn.numbers import Vector
 from ..paths import Route
 from ..places import Place
 from ..schema import Field, Schema
+from ..settled import Settled
 from ..visible import encoders_of, modules_by_type
 
 Role = Literal["input", "target", "key", "excluded"]
@@ -26,12 +27,11 @@ class Subject:
         schema: Schema,
         network: nn.Module,
         heads: Sequence[Head],
-        keys: Sequence[str],
+        settled: Settled,
         infer: Callable[[Examples], Mapping[str, Array]],
     ) -> None:
         self.heads, self._infer = heads, infer
-        # The FIELD that says which example is which, if training had one.
-        self.key = next(reversed(keys), None)
+        self.key = settled.latest_key
         self._modules: dict[Field, FieldEncoder] = {}
         self._keyed: list[tuple[Route[Field], Keyed]] = []
         # The fields whose lists are one value.
@@ -59,7 +59,7 @@ class Subject:
             if not (isinstance(head, Regression) or head.target.test)
             for route in path.named
         ]
-        keys = [*keys, *([schema.grouping.key] if schema.grouping else [])]
+        keys = [*settled.keys, *([schema.grouping.key] if schema.grouping else [])]
         self._roles: list[tuple[Role, Route[Field]]] = [
             *(("target", route) for path in targets.values() for route in path.named),
             *(("key", route) for each in keys for route in schema.find(each).named),
