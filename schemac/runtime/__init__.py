@@ -1,1 +1,8 @@
-"""The code that generated packages share. It is private: import from a package."""
+"""The code that generated packages share. It is private: import from a package.
+
+Each folder imports only those before it: schema, kernels, data, formats, leaves, nn.
+"""
+
+from .imports import attach_tools
+
+attach_tools()

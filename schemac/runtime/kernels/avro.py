@@ -1,10 +1,19 @@
-"""Avro's binary encoding, read onto the tape by a program made from the two schemas."""
+"""Avro's binary encoding, read into the arena by a program made from the two schemas."""
 
 import numpy as np
 
 from . import wire
-from .decorators import inlined, kernel
-from .wire import Array, at, open_row, read_32, read_64, read_varint, signed, unzigzag
+from .base import Array, at, inlined, kernel, read_32, read_64, signed
+from .wire import is_text, open_row, read_varint, unzigzag
+
+# Why it stopped, besides the reasons in `wire`.
+BAD_LENGTH, BAD_INDEX, BAD_VALUE, LEFTOVER, UNRESOLVED, TOO_MANY_EMPTY = range(8, 14)
+# In the state: the cost of the items that took no bytes.
+WEIGHTLESS = 8
+# Such items cost memory all the same, so each byte pays for only a few.
+EMPTY_ITEMS_PER_BYTE = 16
+# In place of a root's row number: the writer put a null there.
+NULL_ROOT = -2
 
 # A step is (operation, slot, a, b). Slot 0 discards the value.
 # These start with a varint:
@@ -54,7 +63,7 @@ def run_plain_steps(
     shortcuts: Array,
     step: int,
     lookup: Array,
-    tape: Array,
+    arena: Array,
     row: int,
 ) -> tuple[int, int]:
     """Run the commonest steps in a loop small enough to stay in registers.
@@ -101,30 +110,19 @@ def run_plain_steps(
         if after > end:
             break
         if shortcut >> 40:
-            tape[at(row + (shortcut >> 40))] = value
+            arena[at(row + (shortcut >> 40))] = value
         position, step = after, step + 1
     return position, step
 
 
 @kernel
 def decode(
-    data: Array,
-    starts: Array,
-    ends: Array,
-    firsts: Array,
-    steps: Array,
-    shortcuts: Array,
-    lookup: Array,
+    chunk: tuple[Array, ...],
+    program: tuple[Array, ...],
+    work: tuple[Array, ...],
     max_items: int,
     max_empty: int,
     lenient: int,
-    tape: Array,
-    regions: Array,
-    counts: Array,
-    saved: Array,
-    roots: Array,
-    stack: Array,
-    state: Array,
 ) -> int:
     """Read the records from `firsts[i]` to `firsts[i + 1]` from segment `i`.
 
@@ -132,11 +130,13 @@ def decode(
     record that is well framed but holds a bad value gets a root of -1 and reading
     goes on. The program leaves each root's row number in slot 1 of row 0.
     """
+    (data, starts, ends, firsts), (steps, shortcuts, lookup) = chunk, program
+    arena, regions, counts, saved, roots, stack, state = work
     record = state[wire.RECORD]
     status = wire.DONE
     for segment in range(state[wire.SEGMENT], len(starts)):
         position, end = starts[segment], ends[segment]
-        last, weightless = firsts[segment + 1], state[wire.WEIGHTLESS]
+        last, weightless = firsts[segment + 1], state[WEIGHTLESS]
         depth, step, mark = 0, 0, position
         wire.save(counts, saved)
         while record < last and status == wire.DONE:
@@ -144,7 +144,7 @@ def decode(
             spoiled = False
             while True:
                 position, step = run_plain_steps(
-                    data, position, end, shortcuts, following, lookup, tape, row
+                    data, position, end, shortcuts, following, lookup, arena, row
                 )
                 mark, value, following = position, 0, step + 1
                 s = at(step)
@@ -157,12 +157,12 @@ def decode(
                     if left and stack[frame, 4] >= 0:
                         # The list's next record takes over the frame.
                         left -= 1
-                        item, _ = open_row(tape, regions, counts, stack[frame, 4])
-                        tape[at(item + wire.OWNER_SLOT)] = number
+                        item, _ = open_row(arena, regions, counts, stack[frame, 4])
+                        arena[at(item + wire.OWNER_SLOT)] = number
                         row, number = open_row(
-                            tape, regions, counts, steps[at(call), 3]
+                            arena, regions, counts, steps[at(call), 3]
                         )
-                        tape[at(item + wire.ITEM_SLOT)] = number
+                        arena[at(item + wire.ITEM_SLOT)] = number
                         following = steps[at(call), 2]
                     elif (
                         stack[frame, 4] >= 0
@@ -191,34 +191,30 @@ def decode(
                         status = -position
                         break
                     if position - mark == 10 and data[at(position - 1)] > 1:
-                        flaw = wire.BAD_VALUE
+                        flaw = BAD_VALUE
                     value = unzigzag(value)
                     if operation == LONG:
                         pass
                     elif operation == INT:
                         if not -(1 << 31) <= value < 1 << 31:
-                            flaw = wire.BAD_VALUE
+                            flaw = BAD_VALUE
                     elif operation <= BYTES:
                         if not 0 <= value <= end - position:
-                            status = wire.BAD_LENGTH if value < 0 else wire.TRUNCATED
+                            status = BAD_LENGTH if value < 0 else wire.TRUNCATED
                             break
                         stop = position + value
-                        if (
-                            operation == STRING
-                            and not wire.is_plainly_ascii(data, position, stop)
-                            and not wire.is_utf8(data, position, stop)
-                        ):
+                        if operation == STRING and not is_text(data, position, stop):
                             flaw = wire.BAD_UTF8
                         value, position = position << 32 | value, stop
                     elif operation == ENUM:
                         if 0 <= value < steps[s, 3]:
                             value = lookup[at(a + value)]
-                            flaw = wire.UNRESOLVED if value < 0 else flaw
+                            flaw = UNRESOLVED if value < 0 else flaw
                         else:
-                            flaw = wire.BAD_INDEX
+                            flaw = BAD_INDEX
                     elif operation == UNION:
                         if not 0 <= value < steps[s, 3]:
-                            status = wire.BAD_INDEX
+                            status = BAD_INDEX
                             break
                         following = lookup[at(a + value)]
                     elif operation == LONG_AS_FLOAT:
@@ -227,7 +223,7 @@ def decode(
                         value = signed(np.float64(value).view(np.int64))
                     elif operation == RESCALED:
                         most = 0x7FFFFFFFFFFFFFFF // a
-                        flaw = flaw if -most <= value <= most else wire.BAD_VALUE
+                        flaw = flaw if -most <= value <= most else BAD_VALUE
                         value = value * a // steps[s, 3]
                     elif value == 0:
                         depth -= 1
@@ -248,9 +244,9 @@ def decode(
                         if steps[s, 3]:
                             # Clamped, so that the product cannot overflow.
                             weightless += min(left, 1 << 40) * steps[s, 3]
-                            paid = wire.EMPTY_ITEMS_PER_BYTE * position
+                            paid = EMPTY_ITEMS_PER_BYTE * position
                             if weightless - paid > max_empty:
-                                status = wire.TOO_MANY_EMPTY
+                                status = TOO_MANY_EMPTY
                                 break
                         elif left > end - position:
                             status = wire.TRUNCATED
@@ -266,7 +262,7 @@ def decode(
                         value = read_64(data, position)
                     elif operation == BOOLEAN:
                         value = signed(data[at(position)])
-                        flaw = wire.BAD_VALUE if value > 1 else wire.DONE
+                        flaw = BAD_VALUE if value > 1 else wire.DONE
                     elif operation == FIXED:
                         value = position << 32 | a
                     else:
@@ -280,8 +276,8 @@ def decode(
                         continue
                     left -= 1
                     if a >= 0:
-                        row, _ = open_row(tape, regions, counts, a)
-                        tape[at(row + wire.OWNER_SLOT)] = number
+                        row, _ = open_row(arena, regions, counts, a)
+                        arena[at(row + wire.OWNER_SLOT)] = number
                 elif operation == JUMP:
                     following = a
                 elif operation == SET:
@@ -290,7 +286,7 @@ def decode(
                     depth -= 1
                     position, end = stack[depth, 4], stack[depth, 5]
                 elif operation == MISMATCH:
-                    flaw = wire.UNRESOLVED
+                    flaw = UNRESOLVED
                 elif operation == STOP:
                     break
                 else:
@@ -311,8 +307,8 @@ def decode(
                         stack[frame, 4] = steps[step - 1, 2] if is_item else -1
                         if table >= 0:
                             slot += row
-                            row, number = open_row(tape, regions, counts, table)
-                            tape[at(slot)] = number
+                            row, number = open_row(arena, regions, counts, table)
+                            arena[at(slot)] = number
                     continue
 
                 if flaw != wire.DONE:
@@ -321,18 +317,46 @@ def decode(
                         break
                     spoiled = True
                 elif slot:
-                    tape[at(row + slot)] = value
+                    arena[at(row + slot)] = value
 
             if status == wire.DONE:
-                roots[record] = -1 if spoiled else tape[1]
+                roots[record] = -1 if spoiled else arena[1]
                 record += 1
 
         if status == wire.DONE and position != end:
-            status, mark, record = wire.LEFTOVER, position, max(record - 1, 0)
+            status, mark, record = LEFTOVER, position, max(record - 1, 0)
         if status != wire.DONE:
             state[wire.SEGMENT], state[wire.RECORD] = segment, record
             state[wire.POSITION] = mark
             state[wire.DEPTH], state[wire.STEP] = depth, step
             break
-        state[wire.WEIGHTLESS] = weightless
+        state[WEIGHTLESS] = weightless
     return status
+
+
+@kernel
+def split_blocks(data: Array, sync: Array, longest: int, blocks: Array) -> int:
+    """Find the whole, sound blocks at the front of an uncompressed Avro container.
+
+    The rows of `blocks` take their starts, their ends and their counts of records,
+    which must each take a byte or more. Returns how many blocks there are.
+    """
+    position = signed(0)
+    for block in range(blocks.shape[1]):
+        count, middle = read_varint(data, position, len(data))
+        if middle < 0:
+            return block
+        size, start = read_varint(data, middle, len(data))
+        # A number of ten bytes may have lost its top bits.
+        if start < 0 or start - position > 10:
+            return block
+        count, size = unzigzag(count), unzigzag(size)
+        if not 0 < count <= size <= min(longest, len(data) - start - len(sync)):
+            return block
+        position = start + size
+        blocks[0, block], blocks[1, block], blocks[2, block] = start, position, count
+        for byte in sync:
+            if data[at(position)] != byte:
+                return block
+            position += 1
+    return len(blocks[0])

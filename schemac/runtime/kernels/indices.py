@@ -1,9 +1,6 @@
 """Index arithmetic that would take NumPy several calls and passes."""
 
-import math
-
-from .decorators import inlined, kernel
-from .wire import Array, at
+from .base import Array, at, inlined, kernel
 
 # The rows of a table's ancestry.
 RECORD, CONTEXT, IS_KEYED = range(3)
@@ -21,23 +18,12 @@ def place_of(known: Array, key: int) -> int:
     return low if size and known[at(low)] == key else -1
 
 
-@inlined
-def row_of(known: Array, buckets: int, key: int) -> int:
-    """A key's row in a vocabulary: its own, or else one that it shares."""
-    place = place_of(known, key)
-    return 1 + (key % buckets if place < 0 else buckets + place)
-
-
 @kernel
-def find(known: Array, keys: Array, out: Array) -> None:
+def look_up(known: Array, first: int, buckets: int, keys: Array, out: Array) -> None:
+    """Each key's row, from `first` on: first come shared buckets, then `known`."""
     for i in range(len(keys)):
-        out[i] = place_of(known, keys[i])
-
-
-@kernel
-def look_up(known: Array, buckets: int, keys: Array, out: Array) -> None:
-    for i in range(len(keys)):
-        out[i] = row_of(known, buckets, keys[i])
+        place = place_of(known, keys[i])
+        out[i] = first + (keys[i] % buckets if place < 0 else buckets + place)
 
 
 @kernel
@@ -60,38 +46,33 @@ def range_items(offsets: Array, rows: Array, out: Array) -> None:
 
 
 @kernel
-def owners(offsets: Array, out: Array) -> None:
-    for row in range(len(offsets) - 1):
-        for item in range(offsets[row], offsets[row + 1]):
-            out[at(item - offsets[0])] = row
-
-
-@kernel
-def sizes(offsets: Array, out: Array) -> None:
-    """For each row: the log of one more than its length, whether that is 0, and a 0."""
-    for row in range(len(out)):
-        length = offsets[row + 1] - offsets[row]
-        out[row, 0], out[row, 1], out[row, 2] = math.log1p(length), length == 0, 0
-
-
-@kernel
 def inherit(
-    above: Array,
-    rows: Array,
-    offsets: Array,
-    children: Array,
-    context: int,
-    is_transparent: bool,
-    below: Array,
+    above: Array, rows: Array, links: tuple[Array, Array], context: int, below: Array
 ) -> None:
-    """Pass the ancestry of some rows on to their children.
-
-    They get `context`, unless they lie under a key or their holder is transparent.
-    """
+    """Pass rows' ancestry to their children: `context`, unless 0 or under a key."""
+    offsets, children = links
     for i in range(len(rows)):
         record, is_keyed = above[RECORD, rows[i]], above[IS_KEYED, rows[i]]
-        own = above[CONTEXT, rows[i]] if is_keyed or is_transparent else context
+        own = context if context and not is_keyed else above[CONTEXT, rows[i]]
         for item in range(offsets[i], offsets[i + 1]):
             child = at(children[at(item)])
             below[RECORD, child], below[CONTEXT, child] = record, own
             below[IS_KEYED, child] = is_keyed
+
+
+@kernel
+def intern(hashes: Array, table: Array, codes: Array, rows: Array) -> int:
+    """Fill `codes` with each hash's number, and `rows` with each number's first.
+
+    `table` is zeroed, and a power of two above their length. Returns how many differ.
+    """
+    mask, count = len(table) - 1, 0
+    for i in range(len(codes)):
+        place = hashes[i] & mask
+        while table[place] and hashes[rows[table[place] - 1]] != hashes[i]:
+            place = (place + 1) & mask
+        if not table[place]:
+            rows[count] = i
+            table[place] = count = count + 1
+        codes[i] = table[place] - 1
+    return count

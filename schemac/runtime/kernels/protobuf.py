@@ -1,8 +1,9 @@
-"""Protobuf's wire format, read onto the tape as a table of steps directs."""
+"""Protobuf's wire format, read into the arena as a table of steps directs."""
 
 from . import wire
-from .decorators import inlined, kernel
-from .wire import Array, at, open_row, read_32, read_64, read_varint, signed, unzigzag
+from .base import Array, at, inlined, kernel, read_32, read_64, signed
+from .indices import place_of
+from .wire import open_item, open_row, read_varint, unzigzag
 
 # Wire types.
 VARINT, I64, LEN, START_GROUP, END_GROUP, I32 = range(6)
@@ -18,15 +19,12 @@ ENTRY = 11  # a message that is a map's entry
 
 # The columns of a step. There is one step for each tag that a message accepts.
 KEY = 0  # message << 32 | tag
-KIND = 1
-SLOT = 2
-CASE_SLOT = 3  # where to note that this field is set; 0 for nowhere
-CASE = 4
+KIND, SLOT = 1, 2
+CASE_SLOT, CASE = 3, 4  # where to note that this field is set, or 0; and with what
 ITEMS = 5  # the table of list items; -1 for a singular field
 CHILD = 6  # the message to read next, which for MESSAGE and ENTRY is also its table
-FIRST = 7  # CLOSED_ENUM: its first member. INLINE: its width. ENTRY: its value's step.
-LAST = 8
-STEP_SIZE = 9
+EXTRA = 7  # for INLINE, its width; for ENTRY, the step of a value that is a message
+STEP_SIZE = 8
 
 # Common fields also have a shortcut, at `shortcuts[shortcuts[message] + tag]`. It packs
 # a kind and three parts: for a singular field of a plain kind, its slot, case slot and
@@ -54,20 +52,6 @@ def find_step(steps: Array, key: int) -> int:
     return step if steps[at(step), KEY] == key else -1
 
 
-@kernel
-def is_member(members: Array, low: int, high: int, value: int) -> bool:
-    value = ((value & 0xFFFFFFFF) ^ 0x80000000) - 0x80000000
-    while low < high:
-        middle = (low + high) >> 1
-        if members[middle] == value:
-            return True
-        if members[middle] < value:
-            low = middle + 1
-        else:
-            high = middle
-    return False
-
-
 @inlined
 def read_plain_fields(
     data: Array,
@@ -75,7 +59,7 @@ def read_plain_fields(
     end: int,
     shortcuts: Array,
     message: int,
-    tape: Array,
+    arena: Array,
     row: int,
 ) -> tuple[int, int, int]:
     """Read the commonest fields in a loop small enough to stay in registers.
@@ -119,44 +103,32 @@ def read_plain_fields(
                 break
         if after > end:
             break
-        tape[at(row + (shortcut >> KIND_BITS & _SLOT_MASK))] = value
+        arena[at(row + (shortcut >> KIND_BITS & _SLOT_MASK))] = value
         case = shortcut >> KIND_BITS + SLOT_BITS
         if case:
-            tape[at(row + (case & _SLOT_MASK))] = case >> SLOT_BITS
+            arena[at(row + (case & _SLOT_MASK))] = case >> SLOT_BITS
         position, count = after, count + 1
     return position, count, 0
 
 
 @inlined
-def push(stack: Array, depth: int, *frame: int) -> None:
+def push(stack: Array, depth: int, frame: tuple[int, ...]) -> None:
     for column in range(wire.FRAME_SIZE):
         stack[at(depth), column] = frame[column]
 
 
 @kernel
 def decode(
-    data: Array,
-    starts: Array,
-    ends: Array,
-    steps: Array,
-    shortcuts: Array,
-    members: Array,
-    root: int,
-    max_items: int,
-    tape: Array,
-    regions: Array,
-    counts: Array,
-    saved: Array,
-    roots: Array,
-    stack: Array,
-    state: Array,
+    chunk: tuple[Array, ...], plan: tuple[Array, ...], work: tuple[Array, ...], root: int, max_items: int
 ) -> int:
     """Read one message from each segment."""
+    (data, starts, ends), (steps, shortcuts, members) = chunk, plan
+    arena, regions, counts, saved, roots, stack, state = work
     status = wire.DONE
     for segment in range(state[wire.SEGMENT], len(starts)):
         position, end = starts[segment], ends[segment]
         wire.save(counts, saved)
-        row, number = open_row(tape, regions, counts, root)
+        row, number = open_row(arena, regions, counts, root)
         roots[segment], message, group = number, root, signed(0)
         # Within a map entry: where its list item points at it.
         entry = signed(0)
@@ -166,34 +138,31 @@ def decode(
         while status == wire.DONE:
             if message != NO_MESSAGE:
                 position, count, shortcut = read_plain_fields(
-                    data, position, end, shortcuts, message, tape, row
+                    data, position, end, shortcuts, message, arena, row
                 )
                 known += count
                 # A list's messages need no frame as long as their fields are plain.
                 while shortcut and depth < len(stack):
                     head = read_32(data, position)
                     tag_size = 2 if head & 0x80 else 1
-                    word = read_64(data, position + tag_size)
-                    length, size = wire.size_in(word)
+                    length, size = wire.size_in(read_64(data, position + tag_size))
                     start = position + tag_size + size
                     stop = start + length
                     if not size or stop > end or items >= max_items:
                         break
                     table = shortcut >> KIND_BITS & _SLOT_MASK
                     child = shortcut >> KIND_BITS + SLOT_BITS & _SLOT_MASK
-                    item, _ = open_row(tape, regions, counts, table)
-                    inner, inner_number = open_row(tape, regions, counts, child)
-                    tape[at(item + wire.OWNER_SLOT)] = number
-                    tape[at(item + wire.ITEM_SLOT)] = inner_number
+                    item = open_item(arena, regions, counts, table, number)
+                    inner, inner_number = open_row(arena, regions, counts, child)
+                    arena[at(item + wire.ITEM_SLOT)] = inner_number
                     position, count, nested = read_plain_fields(
-                        data, start, stop, shortcuts, child, tape, inner
+                        data, start, stop, shortcuts, child, arena, inner
                     )
                     items, known = items + 1, known + 1 + count
                     if position < stop:
                         step = shortcut >> KIND_BITS + 2 * SLOT_BITS
-                        push(
-                            stack, depth, step, message, row, number, end, group, entry
-                        )
+                        frame = step, message, row, number, end, group, entry
+                        push(stack, depth, frame)
                         message, row, number = child, inner, inner_number
                         depth, end, group, entry = depth + 1, stop, 0, 0
                         shortcut = nested
@@ -221,9 +190,9 @@ def decode(
                 if depth == 0:
                     break
                 depth -= 1
-                frame = at(depth)
-                message, row, number = stack[frame, 1], stack[frame, 2], stack[frame, 3]
-                end, group, entry = stack[frame, 4], stack[frame, 5], stack[frame, 6]
+                top = stack[at(depth)]
+                message, row, number, end = top[1], top[2], top[3], top[4]
+                group, entry = top[5], top[6]
                 continue
 
             step = find_step(steps, message << 32 | tag)
@@ -243,7 +212,7 @@ def decode(
                 if find_step(steps, message << 32 | tag | ANY_WIRE_TYPE) >= 0:
                     clashes += 1
                 if entry:
-                    tape[entry] = -1
+                    arena[entry] = -1
                 if wire_type == LEN:
                     position = stop
                     continue
@@ -272,11 +241,10 @@ def decode(
                         value = unzigzag(value & 0xFFFFFFFF)
                     elif kind == ZIGZAG64:
                         value = unzigzag(value)
-                    elif kind == CLOSED_ENUM and not is_member(
-                        members, steps[s, FIRST], steps[s, LAST], value
-                    ):
+                    member = step << 32 | value & 0xFFFFFFFF
+                    if kind == CLOSED_ENUM and place_of(members, member) < 0:
                         if entry:
-                            tape[entry] = -1
+                            arena[entry] = -1
                         if packed:
                             continue
                         break
@@ -285,17 +253,11 @@ def decode(
                     if size > stop - position:
                         status = wire.TRUNCATED
                         break
-                    if size == 4:
-                        value = read_32(data, position)
-                    else:
-                        value = read_64(data, position)
+                    value = read_32(data, position)
+                    value |= read_32(data, position + 4) << 32 if size == 8 else 0
                     position += size
                 elif kind < MESSAGE:
-                    if (
-                        kind == STRING
-                        and not wire.is_plainly_ascii(data, position, stop)
-                        and not wire.is_utf8(data, position, stop)
-                    ):
+                    if kind == STRING and not wire.is_text(data, position, stop):
                         status = wire.BAD_UTF8
                         break
                     value, position = position << 32 | (stop - position), stop
@@ -306,17 +268,16 @@ def decode(
                     if items > max_items:
                         status = wire.TOO_MANY
                         break
-                    item, _ = open_row(tape, regions, counts, table)
-                    tape[at(item + wire.OWNER_SLOT)] = number
+                    item = open_item(arena, regions, counts, table, number)
                     slot = item + wire.ITEM_SLOT
                 else:
                     slot, was_set = row + steps[s, SLOT], True
                     if steps[s, CASE_SLOT]:
                         case = at(row + steps[s, CASE_SLOT])
-                        was_set = tape[case] == steps[s, CASE]
-                        tape[case] = steps[s, CASE]
+                        was_set = arena[case] == steps[s, CASE]
+                        arena[case] = steps[s, CASE]
                 if kind < MESSAGE:
-                    tape[at(slot)] = value
+                    arena[at(slot)] = value
                 if not packed:
                     break
             if status != wire.DONE or kind < MESSAGE:
@@ -325,7 +286,7 @@ def decode(
             if depth == len(stack):
                 status = wire.TOO_DEEP
                 break
-            push(stack, depth, step, message, row, number, end, group, entry)
+            push(stack, depth, (step, message, row, number, end, group, entry))
             depth += 1
             end, entry = stop, 0
             group = tag >> 3 if wire_type == START_GROUP else 0
@@ -335,23 +296,22 @@ def decode(
 
             if kind == INLINE:
                 row = slot
-                if not was_set:
-                    for i in range(steps[s, FIRST]):
-                        tape[slot + i] = 0
+                for i in range(0 if was_set else steps[s, EXTRA]):
+                    arena[slot + i] = 0
             elif was_set:
                 # A singular message sent twice is merged, by entering its row again.
-                number = tape[slot]
+                number = arena[slot]
                 row = wire.row_at(regions, message, number)
             else:
-                row, number = open_row(tape, regions, counts, message)
-                tape[at(slot)] = number
+                row, number = open_row(arena, regions, counts, message)
+                arena[at(slot)] = number
                 if kind == ENTRY:
                     entry = slot
-                    if steps[s, FIRST] >= 0:
+                    if steps[s, EXTRA] >= 0:
                         # An entry that lacks its message has an empty one.
-                        slot = row + steps[steps[s, FIRST], SLOT]
-                        table = steps[steps[s, FIRST], CHILD]
-                        tape[slot] = open_row(tape, regions, counts, table)[1]
+                        slot = row + steps[steps[s, EXTRA], SLOT]
+                        table = steps[steps[s, EXTRA], CHILD]
+                        arena[slot] = open_row(arena, regions, counts, table)[1]
 
         state[wire.KNOWN] += known
         state[wire.UNKNOWN] += unknown

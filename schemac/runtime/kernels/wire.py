@@ -1,61 +1,32 @@
-"""What the two decoding kernels share: the tape, their state, and small readers.
+"""What the decoding kernels share: the arena, their state, and small readers.
 
-A tape is an array of 64-bit words with a region for each table, and zero where it holds
+An arena is an array of 64-bit words with a region for each table, and zero where it holds
 no row. Slot `i` of a row is at `row + i`, from 1 on. Numba checks no bounds, so every
 length and index from the input is checked by hand.
 """
 
-from typing import Any
-
 import numpy as np
 
-from .decorators import inlined, kernel
-
-Array = np.ndarray[Any, Any]
+from .base import Array, at, inlined, kernel, read_64, signed
 
 # Why a kernel stopped.
-DONE = 0
-TRUNCATED = 1
-BAD_VARINT = 2
-BAD_TAG = 3
-BAD_GROUP = 4
-BAD_LENGTH = 5
-BAD_UTF8 = 6
-BAD_INDEX = 7
-BAD_VALUE = 8
-LEFTOVER = 9
-UNRESOLVED = 10
-TOO_DEEP = 11
-TOO_MANY = 12
-TOO_MANY_EMPTY = 13
+DONE, TRUNCATED, BAD_VARINT, BAD_TAG, BAD_GROUP, BAD_UTF8, TOO_DEEP, TOO_MANY = range(8)
 
-# Items that take no bytes cost memory all the same, so each byte pays for only a few.
-EMPTY_ITEMS_PER_BYTE = 16
-# In place of a root's row number: the writer put a null there.
-NULL_ROOT = -2
-
-# The state array, from which a stopped kernel can carry on.
-SEGMENT = 0  # the segment being read
-RECORD = 1  # the record being read
-POSITION = 2
-DEPTH = 3
-STEP = 4  # the plan's step that was running
-KNOWN = 5  # fields that the schema has
-UNKNOWN = 6  # fields that it lacks
-CLASHES = 7  # of those, fields whose number it has, for another kind of value
-WEIGHTLESS = 8  # the cost of the items that took no bytes
+# The state, from which a stopped kernel can carry on: where it was, and in which step.
+SEGMENT, RECORD, POSITION, DEPTH, STEP = range(5)
+# The fields that the schema has, that it lacks, and that it has with another type.
+KNOWN, UNKNOWN, CLASHES = range(5, 8)
 STATE_SIZE = 9
 
 # The columns of `regions`. A region has one row more than its capacity, for `open_row`.
 BASE, WIDTH, CAPACITY = range(3)
 REGION_SIZE = 3
-
-# Both kernels keep the step that opened a frame in its first column.
+# A frame of the stack starts with the step that opened it.
 FRAME_SIZE = 7
 
 # A list's items are rows of a table of their own: the owner's row, then the value.
-OWNER_SLOT = 1
-ITEM_SLOT = 2
+# If items may be null, a last slot is set for those that are not.
+OWNER_SLOT, ITEM_SLOT, ITEM_PRESENT_SLOT = 1, 2, 3
 
 # The quick loops read up to this far beyond a position, so they stop short of the end.
 LOOKAHEAD = 32
@@ -63,21 +34,6 @@ _LOW_BITS = 0x0101010101010101
 _HIGH_BITS = ~0x7F7F7F7F7F7F7F7F
 # For each length up to 16, the high bits of that many bytes, in two words.
 _TAILS = (np.tri(17, 16, -1, np.uint8) << 7).view("<i8").ravel()
-
-
-@inlined
-def at(index: int) -> Any:
-    """An unsigned index, which spares Numba the test for a negative one."""
-    return np.uint64(index)
-
-
-@inlined
-def signed(value: Any) -> Any:
-    """Numba's `int` keeps a narrow or unsigned type; this widens it.
-
-    It also hides a constant, for which Numba would compile a callee once more.
-    """
-    return np.int64(value)
 
 
 @inlined
@@ -94,22 +50,6 @@ def read_varint(data: Array, position: int, end: int) -> tuple[int, int]:
             return value, position
         shift += 7
     return 0, -BAD_VARINT if shift == 70 else -TRUNCATED
-
-
-@inlined
-def read_32(data: Array, position: int) -> int:
-    value: int = (
-        signed(data[at(position)])
-        | signed(data[at(position + 1)]) << 8
-        | signed(data[at(position + 2)]) << 16
-        | signed(data[at(position + 3)]) << 24
-    )
-    return value
-
-
-@inlined
-def read_64(data: Array, position: int) -> int:
-    return read_32(data, position) | read_32(data, position + 4) << 32
 
 
 @inlined
@@ -150,7 +90,7 @@ def row_at(regions: Array, table: int, number: int) -> int:
 
 
 @inlined
-def open_row(tape: Array, regions: Array, counts: Array, table: int) -> tuple[int, int]:
+def open_row(arena: Array, regions: Array, counts: Array, table: int) -> tuple[int, int]:
     """A new, empty row and its number.
 
     Rows beyond the capacity all share one place, and are only counted. The caller then
@@ -162,14 +102,21 @@ def open_row(tape: Array, regions: Array, counts: Array, table: int) -> tuple[in
     if number < regions[place + at(CAPACITY)]:
         return base + number * width, number
     row = base + regions[place + at(CAPACITY)] * width
-    clear(tape, row, row + width)
+    clear(arena, row, row + width)
     return row, number
 
 
 @inlined
-def clear(tape: Array, row: int, next_row: int) -> None:
+def open_item(arena: Array, regions: Array, counts: Array, table: int, owner: int) -> int:
+    row, _ = open_row(arena, regions, counts, table)
+    arena[at(row + OWNER_SLOT)] = owner
+    return row
+
+
+@inlined
+def clear(arena: Array, row: int, next_row: int) -> None:
     for address in range(row + 1, next_row + 1):
-        tape[at(address)] = 0
+        arena[at(address)] = 0
 
 
 @inlined
@@ -182,14 +129,9 @@ def save(counts: Array, saved: Array) -> None:
 def is_utf8(data: Array, position: int, end: int) -> bool:
     """Whether the bytes are well formed, by table 3-7 of the Unicode standard."""
     while position < end:
-        lead = data[at(position)]
-        position += 1
-        if lead < 0x80:
-            continue
-        if not 0xC2 <= lead <= 0xF4:
-            return False
-        following = 1 if lead < 0xE0 else 2 if lead < 0xF0 else 3
-        if following > end - position:
+        lead, position = data[at(position)], position + 1
+        following = 0 if lead < 0x80 else 1 if lead < 0xE0 else 2 if lead < 0xF0 else 3
+        if following and not (0xC2 <= lead <= 0xF4 and following <= end - position):
             return False
         low = 0xA0 if lead == 0xE0 else 0x90 if lead == 0xF0 else 0x80
         high = 0x9F if lead == 0xED else 0x8F if lead == 0xF4 else 0xBF
@@ -216,12 +158,17 @@ def is_plainly_ascii(data: Array, position: int, end: int) -> bool:
     return not bits | read_64(data, position + 8) & _TAILS[at(tail + 1)]
 
 
+@inlined
+def is_text(data: Array, position: int, end: int) -> bool:
+    return is_plainly_ascii(data, position, end) or is_utf8(data, position, end)
+
+
 @kernel
-def rewind(tape: Array, regions: Array, counts: Array, saved: Array) -> None:
+def rewind(arena: Array, regions: Array, counts: Array, saved: Array) -> None:
     """Take back the rows since `saved`."""
     for table in range(len(counts)):
         if counts[table] > saved[table]:
             last = row_at(regions, table, counts[table] - 1)
             width = regions[REGION_SIZE * table + WIDTH]
-            clear(tape, row_at(regions, table, saved[table]), last + width)
+            clear(arena, row_at(regions, table, saved[table]), last + width)
             counts[table] = saved[table]

@@ -1,33 +1,30 @@
-"""Heads: from a record's embedding to one target, with its labels, loss and scores."""
-
-from __future__ import annotations
+"""Heads: from an example's embedding to one target, with its labels and loss."""
 
 import json
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Any, ClassVar, NamedTuple, TypeVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from .. import metrics
-from ..arrays import Array
-from ..columns import Column
-from ..config import Config
-from ..errors import UsageError
-from ..examples.examples import Examples
-from ..examples.gathering import Found, last_of_each
-from ..examples.tables import LabelKind
-from ..features.numbers import as_floats
-from ..scalars import Scalar
-from ..schema import Schema
-from ..syntax import parse_test
-from ..targets import Target
-from .calibrated import Calibrated
+from ..data.arrays import Array, join
+from ..data.columns import Column
+from ..data.conversions import as_floats
+from ..data.examples import Examples
+from ..data.selection import Found, gather
+from ..imports import need
+from ..leaves.base import Calibrated
+from ..schema.config import Config
+from ..schema.errors import UsageError
+from ..schema.paths import Path
+from ..schema.scalars import Scalar
+from ..schema.tables import Field, Schema
 
-Values = TypeVar("Values", Tensor, Array)
+# The kinds of head, by the names that checkpoints know them by.
+TASKS: dict[str, type["Head"]] = {}
 
 
 class Labels(NamedTuple):
@@ -38,59 +35,76 @@ class Labels(NamedTuple):
 
 
 class Head(Calibrated, ABC):
-    # How it reads a table's column.
-    kind: ClassVar[LabelKind]
+    # How it reads a table's column: "binary", "number" or "category".
+    kind: ClassVar[str]
     weight: nn.Parameter
     bias: nn.Parameter
+
+    def __init_subclass__(cls) -> None:
+        TASKS.setdefault(cls.__name__, cls)
 
     def __init__(self, config: Config, name: str, test: str | None = None) -> None:
         """`name` is the target's field, unless there is a `test` to derive it by."""
         super().__init__()
-        self.config = config
-        self.name = name
-        parsed = None if test is None else parse_test(test)
-        self.target = Target(name, parsed.field if parsed else name, parsed)
+        self.config, self.name, self.std = config, name, 0.3 / config.dim**0.5
+        self.test: Any = test and need("schema.tests").parse_test(test)
+        # None if only a table has the labels.
+        self.field: str | None = self.test.field if test else name
         self.set_outputs(1)
 
     def bind(self, schema: Schema) -> None:
         """Take what the schema says of the target."""
 
-    @property
-    def weight_std(self) -> float:
-        return float(0.3 / self.config.dim**0.5)
-
     def set_outputs(self, count: int) -> None:
-        self.resize("weight", count, self.config.dim, std=self.weight_std)
+        self.resize("weight", count, self.config.dim, std=self.std)
         self.resize("bias", count)
 
+    def path(self, schema: Schema) -> Path[Field] | None:
+        return None if self.field is None else schema.find(self.field)
+
+    def scalar(self, schema: Schema) -> Scalar | None:
+        """The type of its field, if there is one and it is not tested."""
+        path = None if self.test else self.path(schema)
+        return path.scalars[0].scalar if path and len(path.scalars) == 1 else None
+
     def found(self, examples: Examples) -> list[Found]:
-        return self.target.read(examples, self.kind)
+        """The labels. A table's column of the target's name overrides its field."""
+        forest, table = examples.forest, examples.table
+        if table and self.name in table.labels:
+            return [table.found(self.name, self.kind, self.scalar(forest.schema), examples)]
+        if self.test:
+            return [need("data.tests").outcomes(forest, self.test)]
+        return gather(forest, path) if (path := self.path(forest.schema)) else []
 
-    def has_labels(self, examples: Examples) -> bool:
-        return bool(len(self.labels(examples).records))
+    def task(self, examples: Examples) -> str | None:
+        """The kind of head that these labels call for; None if there are none."""
+        return type(self).__name__ if len(self.labels(examples).records) else None
 
-    def one_each(
-        self, examples: Examples, convert: Callable[[Column, Scalar], Array]
-    ) -> Labels:
+    def one_each(self, examples: Examples, convert: Callable[[Column, Scalar], Array]) -> Labels:
         """Each example's label. That of a group is its last event's that has one."""
         found = self.found(examples)
         if any(each.crowded for each in found):
             raise UsageError(f"'{self.name}' has several values in some examples")
-        parts = [(convert(each.column, each.scalar), each.owners) for each in found]
-        labels = last_of_each(parts, len(examples))
-        records = np.flatnonzero(labels.mask())
-        return Labels(records, labels.values[records])
+        owners = join([each.owners for each in found])[::-1]
+        values = join([convert(each.column, each.scalar) for each in found])[::-1]
+        records, lasts = np.unique(owners, return_index=True)
+        return Labels(records, values[lasts])
 
-    def learnable(self, labels: Labels) -> Labels:
-        """Without those that the head has no output for."""
-        return labels
+    def learnable(self, examples: Examples) -> Labels:
+        """The labels, without those that the head has no output for."""
+        return self.labels(examples)
 
     def forward(self, embedding: Tensor) -> Tensor:
-        return self.shaped(F.linear(embedding, self.weight, self.bias))
+        output: Tensor = self.shaped(F.linear(embedding, self.weight, self.bias))
+        return output
 
-    def shaped(self, scores: Values) -> Values:
+    def shaped(self, scores: Any) -> Any:
         """The output, from the linear layer's."""
         return scores
+
+    def prior(self) -> Array | None:
+        """The logits of the classes' shares, if the output is logits."""
+        return None
 
     @abstractmethod
     def calibrate(self, examples: Examples) -> None: ...
@@ -100,43 +114,20 @@ class Head(Calibrated, ABC):
 
     @abstractmethod
     def losses(self, output: Tensor, labels: Tensor) -> Tensor:
-        """One loss for each record."""
+        """One loss for each example."""
 
-    @abstractmethod
     def estimates(self, output: Array) -> Array:
         """Probabilities, or values in the target's unit."""
+        return output
 
-    @abstractmethod
-    def baseline(self) -> Array:
-        """The estimate of a model that knows only the calibration's labels."""
-
-    @abstractmethod
-    def scorer(self) -> metrics.Scorer:
-        """What scores estimates against labels, over any number of batches."""
-
-    @abstractmethod
     def predictions(self, estimates: Array) -> dict[str, list[Any]]:
         """The columns of `predict`'s rows."""
+        return {self.name: estimates.tolist()}
 
-    def relevance(self, estimates: Array) -> Array | None:
-        """What to rank a list's items by, if the labels have an order."""
-        return None
-
-    def prior(self) -> Array | None:
-        """The baseline's logits, if the output is logits."""
-        return None
-
-    def start_at_prior(self) -> None:
-        with torch.no_grad():
-            self.bias.copy_(torch.from_numpy(np.asarray(self.prior())))
-
-    def temper(self, factor: float) -> None:
-        """Scale the distance of the logits from the prior's."""
-        if (prior := self.prior()) is not None:
-            with torch.no_grad():
-                start = torch.from_numpy(prior).to(self.bias)
-                self.weight.mul_(factor)
-                self.bias.copy_(start.lerp(self.bias, factor))
+    def by_class(self, chosen: list[Any], classes: list[Any], estimates: Array) -> dict[str, list[Any]]:
+        names = [each if isinstance(each, str) else json.dumps(each) for each in classes]
+        shares = [dict(zip(names, row, strict=True)) for row in estimates.tolist()]
+        return {self.name: chosen, f"{self.name}_probabilities": shares}
 
 
 class Binary(Head):
@@ -146,16 +137,16 @@ class Binary(Head):
     # The share of positives.
     stats: Array = np.array([0.5])
 
-    def shaped(self, scores: Values) -> Values:
+    def shaped(self, scores: Any) -> Any:
         return scores[:, 0]
 
     def calibrate(self, examples: Examples) -> None:
         labels = self.labels(examples).values
         self.stats = np.array([(labels.sum() + 0.5) / (len(labels) + 1)])
-        self.start_at_prior()
+        self.bias.detach().copy_(torch.from_numpy(self.prior()))
 
-    def prior(self) -> Array:
-        return logits(self.stats)
+    def prior(self) -> Any:
+        return np.log(self.stats / (1 - self.stats))
 
     def labels(self, examples: Examples) -> Labels:
         records, values = self.one_each(examples, as_floats)
@@ -163,25 +154,13 @@ class Binary(Head):
         return Labels(records[usable], (values[usable] != 0).astype(np.int64))
 
     def losses(self, output: Tensor, labels: Tensor) -> Tensor:
-        return logistic_losses(output, labels)
+        return F.binary_cross_entropy_with_logits(output, labels.to(output), reduction="none")
 
-    def estimates(self, output: Array) -> Array:
-        return sigmoid(output[:, None] * (-1, 1))
-
-    def baseline(self) -> Array:
-        return np.concatenate([1 - self.stats, self.stats])
-
-    def scorer(self) -> metrics.Scorer:
-        return metrics.Classification(2)
-
-    def relevance(self, estimates: Array) -> Array:
-        return estimates[:, 1]
+    def estimates(self, output: Array) -> Any:
+        return np.exp(-np.logaddexp(0, output[:, None] * (1, -1)))
 
     def predictions(self, estimates: Array) -> dict[str, list[Any]]:
-        return {
-            self.name: (estimates[:, 1] > 0.5).tolist(),
-            f"{self.name}_probabilities": by_class([False, True], estimates),
-        }
+        return self.by_class((estimates[:, 1] > 0.5).tolist(), [False, True], estimates)
 
 
 class Regression(Head):
@@ -191,25 +170,17 @@ class Regression(Head):
     # The labels' mean and standard deviation.
     stats: Array = np.array([0.0, 1.0])
 
-    def shaped(self, scores: Values) -> Values:
+    def shaped(self, scores: Any) -> Any:
         mean, spread = self.stats.tolist()
         # Single precision would lose a small spread around a large mean.
-        if isinstance(scores, Tensor) and self._wide:
+        if torch.is_tensor(scores) and not max(abs(mean) / 1e3, 1e-30) <= spread < 1e30:
             scores = scores.double()
-        values: Values = scores[:, 0] * spread + mean
-        return values
-
-    @property
-    def _wide(self) -> bool:
-        mean, spread = np.abs(self.stats)
-        return bool(mean > 1e3 * spread or not 1e-30 < spread < 1e30)
+        return scores[:, 0] * spread + mean
 
     def calibrate(self, examples: Examples) -> None:
         labels = self.labels(examples).values
-        if len(labels):
-            # Rounding gives equal values a deviation that is not quite zero.
-            spread = labels.std() if labels.min() < labels.max() else 1.0
-            self.stats = np.array([labels.mean(), spread])
+        # Rounding gives equal values a deviation that is not quite zero.
+        self.stats = np.array([labels.mean(), labels.std() if np.ptp(labels) else 1.0])
 
     def labels(self, examples: Examples) -> Labels:
         records, values = self.one_each(examples, as_floats)
@@ -219,38 +190,3 @@ class Regression(Head):
     def losses(self, output: Tensor, labels: Tensor) -> Tensor:
         errors = (output - labels.to(output.dtype)) / float(self.stats[1])
         return errors.float().square() / 2
-
-    def estimates(self, output: Array) -> Array:
-        return output
-
-    def baseline(self) -> Array:
-        return np.asarray(self.stats[0])
-
-    def scorer(self) -> metrics.Scorer:
-        return metrics.Regression()
-
-    def relevance(self, estimates: Array) -> Array:
-        return estimates
-
-    def predictions(self, estimates: Array) -> dict[str, list[Any]]:
-        return {self.name: estimates.tolist()}
-
-
-def sigmoid(values: Array) -> Array:
-    shares: Array = np.exp(-np.logaddexp(0, -values))
-    return shares
-
-
-def logits(shares: Array) -> Array:
-    odds: Array = np.log(shares / (1 - shares))
-    return odds
-
-
-def logistic_losses(output: Tensor, labels: Tensor) -> Tensor:
-    labels = labels.to(output.dtype)
-    return F.binary_cross_entropy_with_logits(output, labels, reduction="none")
-
-
-def by_class(classes: list[Any], probabilities: Array) -> list[dict[str, float]]:
-    names = [each if isinstance(each, str) else json.dumps(each) for each in classes]
-    return [dict(zip(names, row, strict=True)) for row in probabilities.tolist()]

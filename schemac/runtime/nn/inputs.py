@@ -2,23 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
+import numpy as np
+import torch
 from torch import Tensor
 
-from ..schema import Schema, Table, Type
+from ..data.arrays import Array, lengths_of
+from ..leaves.base import Device, on
+from ..schema.tables import Schema, Table, Type
 
 
 class Rows:
     """Some rows of one type, with an attribute for each field that is encoded."""
 
     def __init__(self, size: int, fields: Mapping[str, Any]) -> None:
-        self.__dict__.update(fields)
-        self._size = size
-
-    def __len__(self) -> int:
-        return self._size
+        vars(self).update(fields, _size=size)
 
     def __getattr__(self, name: str) -> Any:
         raise AttributeError(name)
@@ -27,41 +28,47 @@ class Rows:
 NO_ROWS = Rows(0, {})
 
 
+@dataclass
 class Inputs:
     """A minibatch. `batch[Order]` is the rows of that type."""
 
-    def __init__(
-        self,
-        levels: Sequence[Mapping[type[Table], Rows]],
-        depths: Mapping[type[Table], int],
-        nothing: Tensor,
-    ) -> None:
-        self._levels = levels
-        self._depths = depths
-        # The embeddings of no rows, which is what lies below a cycle's last level.
-        self.nothing = nothing
-
-    @classmethod
-    def of(
-        cls, schema: Schema, parts: Mapping[tuple[Type, int], Rows], nothing: Tensor
-    ) -> Inputs:
-        """From the rows of each type at each level of its cycle."""
-        levels: list[dict[type[Table], Rows]] = []
-        depths: dict[Type, int] = {}
-        for (type_, level), rows in parts.items():
-            levels += [{} for _ in range(level + 1 - len(levels))]
-            levels[level][type_.table] = rows
-            depths[type_] = max(depths.get(type_, 0), level + 1)
-        by_table: dict[type[Table], int] = {}
-        for stage in schema.stages if levels[1:] else ():
-            deepest = max(depths.get(type_, 1) for type_ in stage)
-            by_table |= {type_.table: deepest for type_ in stage}
-        return cls(levels, by_table, nothing)
+    schema: Schema
+    # The rows of each type, at each level of its cycle.
+    parts: Mapping[tuple[Type, int], Rows]
+    # The embeddings of no rows, which is what lies below a cycle's last level.
+    nothing: Tensor
+    level: int = 0
 
     def __getitem__(self, table: type[Table]) -> Rows:
-        return self._levels[0].get(table, NO_ROWS)
+        return self.parts.get((self.schema.types[table], self.level), NO_ROWS)
 
     def levels(self, table: type[Table]) -> list[Inputs]:
         """The levels of the cycle that `table` is in, deepest first; at least one."""
-        levels = self._levels[: self._depths.get(table, 1)]
-        return [Inputs([level], {}, self.nothing) for level in reversed(levels)]
+        cycle = next(s for s in self.schema.stages if self.schema.types[table] in s)
+        last = max((level for type_, level in self.parts if type_ in cycle), default=0)
+        return [replace(self, level=level) for level in range(last, -1, -1)]
+
+
+class Groups(NamedTuple):
+    """Which items each row holds. A row's items are adjacent."""
+
+    offsets: Tensor  # (rows + 1,)
+    owners: Tensor  # (items,)
+    sizes: Tensor  # (rows, 3): the log of the count, whether empty, whether absent
+    # Where the items are in their type's embeddings, as a slice or, in an exported
+    # graph, as indices; or for scalars, their features.
+    items: Any
+
+    @classmethod
+    def of(cls, offsets: Array, present: Array | None, items: Any, device: Device) -> Groups:
+        lengths = lengths_of(offsets)
+        sizes = np.empty((len(lengths), 3), np.float32)
+        sizes[:, 0], sizes[:, 1] = np.log1p(lengths), lengths == 0
+        sizes[:, 2] = 0 if present is None else ~present
+        owners = np.arange(len(lengths)).repeat(lengths)
+        return cls(on(device, offsets), on(device, owners), on(device, sizes), items)
+
+
+def has_none(rows: Tensor) -> bool:
+    """Whether work on the rows can be skipped. An exported graph must suit any size."""
+    return not torch.compiler.is_exporting() and not len(rows)

@@ -1,49 +1,60 @@
-"""Pooling a bag's items, from (items, dim) to (rows, dim). An empty bag gives zeros."""
+"""Pooling a bag's items, from (items, dim) to (rows, dim). An empty bag gives zeros.
+
+Each method is a pooling that `Config.pooling` can name.
+"""
 
 import torch
-from torch import Tensor
-from torch.nn import functional as F
+from torch import Tensor, nn
 
-from . import fused
-from .prepared import Groups
-
-
-def pool(items: Tensor, groups: Groups, mode: str) -> Tensor:
-    """The "sum", "mean" or "max" of each row's items."""
-    if fused.applies(items):
-        # On a CPU, this is three times as fast as scattering.
-        order = torch.arange(len(items))
-        return F.embedding_bag(
-            order, items, groups.offsets, mode=mode, include_last_offset=True
-        )
-    zeros = items.new_zeros(groups.sizes.shape[0], items.shape[1])
-    owners = groups.owners[:, None].expand_as(items)
-    if mode == "max":
-        tops = (zeros - torch.inf).scatter_reduce(0, owners, items, "amax")
-        return torch.where(groups.is_empty > 0, zeros, tops)
-    sums = zeros.scatter_add(0, owners, items)
-    return sums / groups.counts.clamp(min=1) if mode == "mean" else sums
+from ..leaves.base import sum_by
+from .inputs import Groups
 
 
-def log_sum_exp(items: Tensor, groups: Groups) -> Tensor:
-    top, _, totals = _exponentials(items, groups)
-    return top + totals.log()
+class Pooling:
+    def __init__(self, items: Tensor, groups: Groups, usual: float, score: nn.Module) -> None:
+        """`usual` is the mean length of a bag, and `score` rates items for attention."""
+        self.items, self.owners, self.usual, self.score = items, groups.owners, usual, score
+        self.counts = (groups.offsets[1:] - groups.offsets[:-1])[:, None].to(items.dtype)
+        self.means = self._sums(items) / self.counts.clamp(min=1)
 
+    def mean(self) -> Tensor:
+        return self.means
 
-def attend(items: Tensor, scores: Tensor, groups: Groups) -> Tensor:
-    """The mean of the items, weighted by the softmax of `scores`: (items, 1)."""
-    _, weights, totals = _exponentials(scores, groups)
-    return pool(items * weights, groups, "sum") / totals
+    def sum(self) -> Tensor:
+        return self.means * (self.counts / self.usual)
 
+    def soft_sum(self) -> Tensor:
+        """Linear in the count up to two usual bags, and logarithmic from there."""
+        ratio = self.counts / self.usual
+        return self.means * (ratio.clamp(max=2) + (ratio - 1).clamp(min=1).log())
 
-def soft_count(counts: Tensor, usual: float) -> Tensor:
-    """Counts in usual bags. They are linear up to two, and logarithmic from there."""
-    ratio = counts / usual
-    return ratio.clamp(max=2) + (ratio - 1).clamp(min=1).log()
+    def max(self) -> Tensor:
+        tops = self._tops(self.items)
+        if not self.items.requires_grad:
+            return tops
+        # The mean of the largest items has their gradient, at a quarter of the cost.
+        is_top = tops.index_select(0, self.owners).eq_(self.items.detach())
+        return self._sums(self.items * is_top) / self._sums(is_top).clamp_(min=1)
 
+    def logsumexp(self) -> Tensor:
+        tops, _, totals = self._exponentials(self.items)
+        return tops + totals.log()
 
-def _exponentials(values: Tensor, groups: Groups) -> tuple[Tensor, Tensor, Tensor]:
-    """Each row's maximum, exp(value - maximum), and the sum of that; 1 when empty."""
-    top = pool(values.detach(), groups, "max")
-    weights = (values - top.index_select(0, groups.owners)).exp()
-    return top, weights, pool(weights, groups, "sum") + groups.is_empty.to(top.dtype)
+    def attention(self) -> Tensor:
+        _, weights, totals = self._exponentials(self.score(self.items))
+        return self._sums(self.items * weights) / totals
+
+    def _sums(self, values: Tensor) -> Tensor:
+        return sum_by(values, self.owners, self.counts.shape[0])
+
+    def _tops(self, values: Tensor) -> Tensor:
+        lowest = torch.where(self.counts > 0, -torch.inf, 0).to(values.dtype)
+        tops = lowest.expand(-1, values.shape[1]).contiguous()
+        owners = self.owners[:, None].expand_as(values)
+        return tops.scatter_reduce_(0, owners, values.detach(), "amax")
+
+    def _exponentials(self, values: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """Each row's maximum, exp(value - maximum), and the sum of that; 1 if empty."""
+        tops = self._tops(values)
+        weights = (values - tops.index_select(0, self.owners)).exp()
+        return tops, weights, self._sums(weights) + (self.counts == 0)

@@ -1,1 +1,0 @@
-"""Checkpoints, and how they follow a schema as it changes."""

@@ -1,0 +1,1 @@
+"""Records as exact columns, and the examples that are made of them."""

@@ -1,0 +1,174 @@
+"""Columns: the exact values of one field, for every row of one type."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Generic, Self, TypeVar
+
+import numpy as np
+
+from ..jit import compiled
+from ..kernels import base, strings
+from .arrays import Array, lengths_of, offsets_of, renumber, take_ranges
+
+Items = TypeVar("Items", bound="Column")
+Child = TypeVar("Child")
+
+
+@dataclass(eq=False, kw_only=True)
+class Column:
+    shape: ClassVar[str] = "one"
+    # Which rows have a value; None when all do. The others hold zero or are empty.
+    present: Array | None = None
+
+    def __len__(self) -> int:
+        raise NotImplementedError
+
+    def take(self, rows: Array) -> Self:
+        raise NotImplementedError
+
+    def with_empty_row(self) -> Self:
+        """One more row, which is what a record that sets nothing would have."""
+        present = None if self.present is None else np.append(self.present, False)
+        return replace(self, present=present)
+
+    def take_or_absent(self, rows: Array) -> Self:
+        """Like `take`, with an absent value for each -1."""
+        column = replace(self, present=self.mask()).with_empty_row()
+        return column.take(np.where(rows < 0, len(self), rows))
+
+    def mask(self) -> Array:
+        return np.ones(len(self), bool) if self.present is None else self.present
+
+    def present_at(self, rows: Array) -> Array | None:
+        return None if self.present is None else self.present[rows]
+
+    @property
+    def nbytes(self) -> int:
+        return sum(each.nbytes for each in vars(self).values() if each is not None)
+
+    @staticmethod
+    def join(parts: Sequence[Items]) -> Items:
+        members: dict[str, Any] = {"present": None}
+        if any(part.present is not None for part in parts):
+            members["present"] = np.concatenate([part.mask() for part in parts])
+        for name in vars(parts[0]).keys() - members:
+            own = [getattr(part, name) for part in parts]
+            if name == "offsets":
+                members[name] = offsets_of(np.concatenate(list(map(lengths_of, own))))
+            else:
+                members[name] = (Column.join if name == "items" else np.concatenate)(own)
+        return type(parts[0])(**members)
+
+
+@dataclass(eq=False)
+class Numbers(Column):
+    """Numbers, flags, enum values or times, in the schema's own precision."""
+
+    values: Array
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def take(self, rows: Array) -> Self:
+        return type(self)(self.values[rows], present=self.present_at(rows))
+
+    def with_empty_row(self) -> Self:
+        values = np.insert(self.values, len(self), 0, axis=0)
+        return replace(super().with_empty_row(), values=values)
+
+
+@dataclass(eq=False)
+class Ragged(Column):
+    offsets: Array
+
+    def __len__(self) -> int:
+        return len(self.offsets) - 1
+
+    @property
+    def lengths(self) -> Array:
+        return lengths_of(self.offsets)
+
+    def with_empty_row(self) -> Self:
+        offsets = np.append(self.offsets, self.offsets[-1])
+        return replace(super().with_empty_row(), offsets=offsets)
+
+
+@dataclass(eq=False)
+class Strings(Ragged):
+    """Text or bytes, end to end in one array."""
+
+    data: Array
+
+    @classmethod
+    def of(cls, values: Sequence[bytes]) -> Self:
+        lengths = np.fromiter(map(len, values), np.int64, len(values))
+        return cls(offsets_of(lengths), np.frombuffer(bytearray().join(values), "u1"))
+
+    def take(self, rows: Array, longest: int | None = None) -> Self:
+        starts = self.offsets[rows]
+        lengths = self.offsets[rows + 1] - starts
+        offsets = offsets_of(np.minimum(lengths, longest) if longest else lengths)
+        data = np.empty(offsets[-1] + base.STRIDE, np.uint8)
+        compiled(strings.gather)(self.data, starts, offsets, data)
+        return type(self)(offsets, data[: offsets[-1]], present=self.present_at(rows))
+
+    def tolist(self) -> list[bytes]:
+        data, offsets = self.data.tobytes(), self.offsets.tolist()
+        return [data[offsets[i] : offsets[i + 1]] for i in range(len(self))]
+
+    def hashes(self) -> Array:
+        """64 bits for each string, the same in every process."""
+        hashes = np.empty(len(self), np.int64)
+        compiled(strings.hash_all)(self.offsets, self.data, hashes)
+        return hashes
+
+    def distinct(self) -> tuple[Self, Array]:
+        """The strings that differ by their hashes, and each row's index among them."""
+        firsts, codes = renumber(self.hashes())
+        return type(self)(self.offsets, self.data).take(firsts), codes
+
+
+@dataclass(eq=False)
+class Lists(Ragged, Generic[Items]):
+    """A list of scalars in each row."""
+
+    shape = "list"
+    items: Items
+
+    def take(self, rows: Array) -> Self:
+        offsets, picks = take_ranges(self.offsets, rows)
+        return type(self)(offsets, self.items.take(picks), present=self.present_at(rows))
+
+
+@dataclass(eq=False)
+class Links(Ragged, Generic[Child]):
+    """For each row, the rows of another table that it holds."""
+
+    rows: Array
+
+    def take(self, rows: Array) -> Self:
+        offsets, picks = take_ranges(self.offsets, rows)
+        return type(self)(offsets, self.rows[picks], present=self.present_at(rows))
+
+    def keep(self, kept: Array) -> Self:
+        """Only the links that a mask marks."""
+        offsets = offsets_of(kept)[self.offsets]
+        return replace(self, offsets=offsets, rows=self.rows[kept])
+
+
+class One(Links[Child]):
+    """A nested record, or none."""
+
+
+class Many(Links[Child]):
+    """A list of records."""
+
+    shape = "list"
+
+
+class Map(Links[Child]):
+    """Entries with distinct keys."""
+
+    shape = "map"

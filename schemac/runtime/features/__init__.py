@@ -1,1 +1,0 @@
-"""From exact columns to the numbers that a network reads. NumPy only."""

@@ -1,1 +1,0 @@
-"""Training: the checks before it, its schedule, its steps and its loop."""

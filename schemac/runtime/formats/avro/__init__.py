@@ -1,0 +1,6 @@
+"""Reading and writing Avro."""
+
+FORMATS = (
+    *("container", "single-object", "confluent", "raw"),
+    *("json", "avro-json", "plain-json", "parquet"),
+)

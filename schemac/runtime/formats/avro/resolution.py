@@ -1,0 +1,74 @@
+"""Avro's rules for which writer's type a reader's type can take."""
+
+from ...schema.avro import AvroField, AvroType
+
+PROMOTIONS = {
+    "int": ("long", "float", "double"),
+    "long": ("float", "double"),
+    "float": ("double",),
+    "string": ("bytes",),
+    "bytes": ("string",),
+}
+
+
+def pick_branch(writer: AvroType, reader: AvroType) -> AvroType | None:
+    """The branch of `reader` for a writer's type that is no union."""
+    alike = [each for each in reader.branches if _same_kind(writer, each)]
+    for test in (_same_full_name, same_name):
+        for each in alike:
+            if test(writer, each):
+                return each
+    for each in reader.branches:
+        if each.kind in PROMOTIONS.get(writer.kind, ()) and _same_scale(writer, each):
+            return each
+    # Tools such as Spark rename types, so with no choice to make, content decides.
+    only = len(alike) == sum(each.kind != "null" for each in reader.branches) == 1
+    return alike[0] if only and _resembles(writer, alike[0]) else None
+
+
+def same_name(writer: AvroType, reader: AvroType) -> bool:
+    aliases = [alias.rpartition(".")[2] for alias in reader.aliases]
+    return writer.short_name in (reader.short_name, *aliases)
+
+
+def match_fields(writer: AvroType, reader: AvroType) -> dict[str, AvroField]:
+    """The reader's field for each of the writer's that it has, by name or alias."""
+    written = {each.name for each in writer.fields}
+    matches = {each.name: each for each in reader.fields if each.name in written}
+    for each in reader.fields:
+        free = [a for a in each.aliases if a in written and a not in matches]
+        if free and each.name not in written:
+            matches[free[0]] = each
+    return matches
+
+
+def is_nullable(type_: AvroType) -> bool:
+    return any(each.kind == "null" for each in type_.branches)
+
+
+def is_weightless(type_: AvroType, known: dict[AvroType, bool]) -> bool:
+    """Whether a value takes no bytes. `known` remembers the answers for records."""
+    if type_.kind != "record":
+        return type_.kind == "null" or (type_.kind == "fixed" and not type_.size)
+    if type_ not in known:
+        known[type_] = False
+        known[type_] = all(is_weightless(each.type, known) for each in type_.fields)
+    return known[type_]
+
+
+def _same_kind(writer: AvroType, reader: AvroType) -> bool:
+    same = writer.kind == reader.kind and writer.size == reader.size
+    return same and _same_scale(writer, reader)
+
+
+def _same_scale(writer: AvroType, reader: AvroType) -> bool:
+    decimals = [t.scalar for t in (writer, reader) if t.scalar and t.scalar.precision]
+    return len({each.scale for each in decimals}) < 2
+
+
+def _same_full_name(writer: AvroType, reader: AvroType) -> bool:
+    return writer.name == reader.name
+
+
+def _resembles(writer: AvroType, reader: AvroType) -> bool:
+    return 2 * len(match_fields(writer, reader)) >= len(reader.fields)

@@ -1,0 +1,136 @@
+"""Merging decoded chunks into preallocated column buffers."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..data.arrays import Array, join
+from ..data.columns import Column, Lists, Numbers, Strings
+from ..data.forest import Forest
+from ..jit import compiled
+from ..kernels import columns as kernel
+from ..kernels.wire import ITEM_PRESENT_SLOT
+from ..schema.scalars import Scalar
+from ..schema.tables import Field
+from .arena import Layout, Workspace
+
+# A table, a slot, and the slot and case that say whether a row has a value there.
+Cell = tuple[int, ...]
+# Makes a column from the next few arrays.
+Maker = Callable[[Iterator[Array]], Column]
+# Those that the kernel writes through come first.
+_DTYPES = ["uint8", "int32", "int64", "bool", "uint32", "uint64", "float32", "float64"]
+
+
+class Measured(NamedTuple):
+    """A decoded chunk that is ready to be appended."""
+
+    plan: ColumnPlan
+    data: Array
+    work: Workspace
+    roots: Array
+    # What it adds to each array, and how many links that includes.
+    lengths: Array
+    links: int
+
+
+class ColumnPlan:
+    """The arrays that a layout's columns are made of."""
+
+    def __init__(self, layout: Layout) -> None:
+        self.layout, self._steps, self._maps = layout, list[list[int]](), list[Array]()
+        self.makers = [self._field(each) for each in layout.schema.fields]
+        self.dtypes = [step.pop() for step in self._steps]
+        self.steps = np.array(self._steps, np.int64).reshape(-1, kernel.OTHER + 1)
+
+    def measure(self, data: Array, work: Workspace, roots: Array) -> Measured:
+        counts = work.counts.tolist()
+        for each in self._maps:
+            if (entries := counts[each[0]]) > 1:
+                seen = np.zeros(2 << entries.bit_length(), np.int64)
+                compiled(kernel.drop_repeated_keys)(data, work.rows, each, seen)
+        # Enough to sort any list: a word for each owner, and up to four for each item.
+        room, lengths = np.empty(5 * max(counts) + 1, np.int64), np.empty(len(self.steps), np.int64)
+        links = compiled(kernel.measure)(work.rows, self.steps, room, lengths)
+        return Measured(self, data, work, roots, lengths, links)
+
+    def _field(self, field: Field) -> Maker:
+        table, slot, case_slot, case, items = self.layout.places[field]
+        cell, child = (table, slot, case_slot, case), field.child
+        if field.scalar and not field.repeated:
+            return self._scalars(field.scalar, cell)
+        present = self._present(cell)
+        if field.repeated:
+            cell = items, slot, 0, 0
+        kinds = {"one": kernel.LINK_OFFSETS, "list": kernel.LIST_OFFSETS, "map": kernel.MAP_OFFSETS}
+        self._add(kinds[field.shape], "int64", cell, table)
+        if field.scalar:
+            cell = items, slot, ITEM_PRESENT_SLOT * field.optional_items, 1
+            make = self._scalars(field.scalar, cell)
+            return lambda a: Lists(present=present(a), offsets=next(a), items=make(a))
+        assert child is not None
+        self._add(kernel.LINKS, "int64", cell, child.index)
+        if field.shape == "map" and (key := child.fields[0]).scalar:
+            bits = 0 if not key.scalar.dtype else -1 if "64" in key.scalar.dtype else kernel.LOW_HALF
+            self._maps.append(np.array([items, child.index, self.layout.places[key].slot, bits]))
+        return lambda a: field.column(present=present(a), offsets=next(a), rows=next(a))
+
+    def _scalars(self, scalar: Scalar, cell: Cell) -> Maker:
+        present = self._present(cell)
+        if not scalar.dtype:
+            self._add(kernel.STRING_OFFSETS, "int64", cell)
+            self._add(kernel.STRING_BYTES, "uint8", cell)
+            return lambda a: Strings(present=present(a), offsets=next(a), data=next(a))
+        self._add(kernel.PAIRS if scalar.paired else kernel.VALUES, scalar.dtype, cell)
+        if scalar.paired:
+            return lambda a: Numbers(present=present(a), values=next(a).reshape(-1, 2))
+        return lambda a: Numbers(present=present(a), values=next(a))
+
+    def _present(self, cell: Cell) -> Any:
+        if not cell[2]:
+            return lambda _: None
+        self._add(kernel.PRESENCE, "bool", cell)
+        return next
+
+    def _add(self, kind: int, dtype: str, cell: Cell, other: int = 0) -> None:
+        shift = np.dtype(dtype).itemsize.bit_length() - 1
+        self._steps.append([kind, shift, *cell, other, _DTYPES.index(dtype)])
+
+
+class ColumnBuilder:
+    """Columns in one buffer, which grow by a chunk at a time and need no joining."""
+
+    def __init__(self, first: Measured, chunks: float = 1.0) -> None:
+        """It starts with `first`, and has room for so many like it in all."""
+        self._plan, self._roots, self._links = first.plan, list[Array](), 0
+        self._bounds = np.empty((3, len(first.lengths)), np.int64)
+        words = compiled(kernel.allot)(self._plan.steps, first.lengths, chunks, self._bounds)
+        self._views = list(map(np.empty(words, np.int64).view, _DTYPES))
+        self._sizes, self._is_roomy = np.zeros(len(first.work.counts), np.int64), chunks > 1
+        self.add(first)
+
+    def add(self, chunk: Measured) -> bool:
+        """Append a decoded chunk; return False if there is no room."""
+        plan, out = self._plan, (self._bounds, self._sizes, *self._views[:3])
+        base = self._sizes[plan.layout.schema.root.index]
+        arguments = chunk.data, chunk.work.rows, plan.steps, chunk.lengths, out
+        if chunk.plan is not plan or not compiled(kernel.append)(*arguments):
+            return False
+        self._roots.append(chunk.roots + base)
+        self._links += chunk.links
+        chunk.work.give_back()
+        return True
+
+    def forest(self) -> Forest:
+        schema, (starts, ends, _) = self._plan.layout.schema, self._bounds.tolist()
+        spans = zip(self._plan.dtypes, starts, ends, strict=True)
+        arrays = [self._views[dtype][start:end] for dtype, start, end in spans]
+        if self._is_roomy and sum(a.nbytes for a in arrays) < 0.75 * self._views[0].nbytes:
+            arrays = [each.copy() for each in arrays]
+        stream, sizes = iter(arrays), self._sizes[: len(schema.types)]
+        forest = Forest(schema, [make(stream) for make in self._plan.makers], sizes, join(self._roots))
+        # A oneof that switched, or a key sent twice, leaves rows that nothing holds.
+        return forest if len(forest) + self._links == sum(sizes.tolist()) else forest.take()

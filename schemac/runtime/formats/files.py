@@ -1,0 +1,205 @@
+"""Finding input files, and reading their bytes through any compression."""
+
+import fnmatch
+import glob
+import gzip
+import os
+import re
+import sys
+import zlib
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any
+
+from ..schema.errors import DataError, did_you_mean
+from ..storage import is_url, remote
+from .options import Limits, ReadOptions
+
+if sys.version_info >= (3, 14):
+    from compression import zstd as zstd
+else:
+    from backports import zstd as zstd
+
+STANDARD_INPUT, PARQUET = "-", b"PAR1"
+# As in Hadoop and Spark, whose _SUCCESS and .crc files hold no records.
+HIDDEN = (".", "_")
+_TABLE_LOGS = {"_delta_log": "Delta Lake", ".hoodie": "Hudi"}
+_PIECE, _MOST_EXPANSION = 1 << 20, 500
+# A record of 31 bytes can begin as gzip does, so its reserved flags count too.
+_GZIP, _ZSTD = re.compile(rb"\x1f\x8b\x08[\0-\x1f]"), b"\x28\xb5\x2f\xfd"
+_SKIPPABLE = re.compile(rb"[\x50-\x5f]\x2a\x4d\x18(....)", re.DOTALL)
+_OTHERS = re.compile(
+    rb"(?P<bzip2>BZh[1-9](1AY&SY|\x17rE8P\x90))|(?P<xz>\xfd7zXZ\0)|(?P<zip>PK\3\4.\0)"
+)
+
+
+def find_files(pattern: Any) -> list[str]:
+    """The files that a path, URL, folder or glob stands for, in sorted order."""
+    if is_url(pattern):
+        return list(remote().find_files(pattern))
+    if (path := os.path.expanduser(pattern)) == STANDARD_INPUT:
+        return [path]
+    is_there = os.path.exists(path)
+    matches = [path] if is_there else unhidden(glob.glob(path, recursive=True), path)
+    if files := [file for match in sorted(matches) for file in _files_in(match)]:
+        return list(dict.fromkeys(files))
+    if matches or glob.has_magic(path):
+        raise DataError("no files here" if matches else "no file matches", path)
+    neighbours = map(str, Path(path).parent.glob("*"))
+    raise DataError(f"no such file{did_you_mean(path, neighbours)}", path)
+
+
+def _files_in(path: str) -> list[str]:
+    if not os.path.isdir(path):
+        return [path]
+    refuse_versioned(names := sorted(os.listdir(path)), path)
+    inner = [os.path.join(path, name) for name in names if not name.startswith(HIDDEN)]
+    return [file for each in inner for file in _files_in(each)]
+
+
+def unhidden(paths: Iterable[str], pattern: str) -> list[str]:
+    """Those with no hidden name on their way, but for one that the pattern spells."""
+    spelled = [each for each in Path(pattern).parts if each.startswith(HIDDEN)]
+
+    def is_shown(name: str) -> bool:
+        is_spelled = any(name == e or fnmatch.fnmatchcase(name, e) for e in spelled)
+        return is_spelled or not name.startswith(HIDDEN)
+
+    return [path for path in paths if all(map(is_shown, Path(path).parts))]
+
+
+def refuse_versioned(names: Iterable[str], folder: str) -> None:
+    for name in _TABLE_LOGS.keys() & names:
+        raise DataError(
+            f"this holds a {_TABLE_LOGS[name]} table, whose files may have deleted and "
+            "outdated rows; read it with its own library, and load the Arrow batches",
+            folder,
+        )
+
+
+def size_of(file: Any) -> int:
+    """A guess at a file's size; 0 where there is none."""
+    is_local = isinstance(file, str) and os.path.isfile(file)
+    return os.path.getsize(file) if is_local else getattr(file, "listed_size", 0)
+
+
+class Source:
+    """Bytes that can be looked at before they are consumed.
+
+    Compressed data that is cut short ends the bytes early, so that those before the
+    cut can be used. Whoever reaches the end calls `check`.
+    """
+
+    def __init__(self, name: str, stream: Any, is_plain_file: bool = False) -> None:
+        self.name, self.stream, self.is_plain_file = name, stream, is_plain_file
+        self.position, self.held, self._ended = 0, memoryview(b""), False
+        self.failure: DataError | None = None
+
+    def view(self, size: int) -> memoryview:
+        """The next bytes, without a copy."""
+        if (held := len(self.held)) < size and not self._ended:
+            if self.is_plain_file and held < _PIECE // 8:
+                # Cheaper than joining it to the next piece.
+                self.stream.seek(-held, os.SEEK_CUR)
+                held = 0
+            pieces: list[Any] = [self.held] if held else []
+            while held < size and not self._ended:
+                pieces.append(self._next_piece(self.position + held))
+                held, self._ended = held + len(pieces[-1]), not pieces[-1]
+            self.held = memoryview(b"".join(pieces))
+        return self.held[:size]
+
+    def peek(self, size: int) -> bytes:
+        return bytes(self.view(size))
+
+    def skip(self, size: int) -> None:
+        self.held, self.position = self.held[size:], self.position + size
+
+    def read(self, size: int = _PIECE) -> bytes:
+        self.skip(len(data := self.peek(size)))
+        return data
+
+    def check(self) -> None:
+        if self.failure:
+            raise self.failure
+
+    def give_up(self, error: DataError, options: ReadOptions, lost: int = 0) -> DataError:
+        """Make an error one that cannot be skipped. `lost` bytes are consumed already."""
+        if options.on_error == "skip":
+            lost, error.source = lost + sum(map(len, iter(self.read, b""))), self.name
+            error.reason += (
+                f"; the {lost:,} bytes from here on cannot be read, and may hold any "
+                "number of records, so they are not skipped"
+            )
+        return error
+
+    def _next_piece(self, offset: int) -> bytes:
+        try:
+            piece: bytes = getattr(self.stream, "read1", self.stream.read)(_PIECE)
+        except EOFError as error:
+            self.failure = DataError(f"the file is cut short ({error})", offset=offset)
+            return b""
+        except (OSError, zlib.error, zstd.ZstdError) as error:
+            # Never skipped: a checksum fails only after the bad bytes were handed on.
+            detail = getattr(error, "strerror", None) or error
+            raise DataError(f"the file is unreadable ({detail})", self.name) from None
+        if isinstance(piece, str):
+            raise DataError("open the file in binary mode", self.name)
+        return piece
+
+
+class _Expanding:
+    """Holds a decompressor's output back while it grows like a bomb's."""
+
+    def __init__(self, stream: Any, packed: Source, limits: Limits) -> None:
+        self._stream, self._packed, self._limits, self._total = stream, packed, limits, 0
+
+    def read(self, size: int) -> bytes:
+        pieces = []
+        while piece := self._stream.read1(size):
+            pieces.append(piece)
+            self._total += len(piece)
+            if self._total <= _MOST_EXPANSION * self._packed.position:
+                break
+            if self._total > self._limits.decompressed_bytes:
+                error = self._limits.exceeded("decompressed_bytes", "the decompressed size")
+                raise DataError(error.reason, self._packed.name)
+        return b"".join(pieces)
+
+
+@contextmanager
+def open_source(file: Any, limits: Limits) -> Iterator[Source]:
+    with ExitStack() as stack:
+        source: Any
+        if file == STANDARD_INPUT:
+            source = Source("standard input", sys.stdin.buffer)
+        elif not isinstance(file, str):
+            source = Source(str(getattr(file, "name", "input")), file)
+        else:
+            try:
+                opened = stack.enter_context(remote().open_url(file) if is_url(file) else open(file, "rb"))
+            except OSError as error:
+                reason = str(error.strerror)
+                raise DataError(reason[:1].lower() + reason[1:], file) from None
+            source = Source(file, opened, os.path.isfile(file))
+        start = 0
+        while start < 16 * _PIECE and (frame := _SKIPPABLE.match(source.view(start + 8), start)):
+            start += 8 + int.from_bytes(frame[1], "little")
+        is_zstd = start < 16 * _PIECE and source.view(start + 4)[start:] == _ZSTD
+        if is_zstd or _GZIP.match(source.peek(4)):
+            stream = zstd.open(source) if is_zstd else gzip.GzipFile(fileobj=source)
+            source = Source(source.name, _Expanding(stream, source, limits))
+        yield source
+
+
+def refuse_other_compression(source: Source) -> None:
+    head, decompressor = source.peek(4096), zlib.decompressobj()
+    # zlib's two-byte header is too weak a sign, so the data must decompress too.
+    try:
+        is_zlib = len(decompressor.decompress(head)) >= 4000 <= len(head) or decompressor.eof
+    except zlib.error:
+        is_zlib = False
+    if (other := _OTHERS.match(head)) or is_zlib:
+        name, advice = other.lastgroup if other else "zlib", "only gzip and zstd are read"
+        raise DataError(f"the file is compressed with {name}; decompress it first, as {advice}")

@@ -1,0 +1,56 @@
+"""What was odd about one source's records, short of an error."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from ..schema.errors import DataError, counted, did_you_mean, warn
+from .options import ReadOptions
+
+
+@dataclass
+class Notes:
+    source: str
+    root: str
+    options: ReadOptions
+    # The warnings already given in this read, so that many files give each one once.
+    given: set[str]
+    known: int = 0
+    unknown: int = 0
+    clashes: int = 0
+    examples: dict[str, str] = field(default_factory=dict)
+
+    def warn(self, message: str) -> None:
+        if message not in self.given:
+            self.given.add(message)
+            warn(f"{self.source}: {message}")
+
+    def unknown_name(self, name: object, known: Iterable[str], count: int = 1) -> None:
+        self.unknown += count
+        if len(self.examples) < 3 and repr(name) not in self.examples:
+            self.examples[repr(name)] = did_you_mean(str(name), known)
+
+    def count(self, known: int, unknown: int, clashes: int) -> None:
+        self.known, self.unknown = self.known + known, self.unknown + unknown
+        self.clashes += clashes
+        # A newer schema adds field numbers; only another type uses them differently.
+        is_foreign = self.clashes >= 8 and 20 * self.clashes > self.known
+        if is_foreign and not self.options.allow_unknown_fields:
+            raise DataError(
+                f"this looks like another message type than {self.root}: "
+                f"{self.unknown:,} of {self.known + self.unknown:,} fields are unknown, "
+                f"and {self.clashes:,} have a known number with another type. Compile "
+                "with the right --root, or read it anyway with --allow-unknown-fields "
+                "(allow_unknown_fields=True)",
+                self.source,
+            )
+
+    def report_unknown(self) -> None:
+        message = f"ignored {counted(self.unknown, 'unknown field')}"
+        if self.examples:
+            hint = next(filter(None, self.examples.values()), "")
+            message += f", such as {', '.join(self.examples)}{hint}"
+        elif self.clashes or self.unknown > self.known:
+            message += f" of {self.known + self.unknown:,}; "
+            message += f"the data may be of another message type than {self.root}"
+        if self.unknown and not self.options.allow_unknown_fields:
+            self.warn(message)

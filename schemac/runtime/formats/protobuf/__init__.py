@@ -1,0 +1,3 @@
+"""Reading and writing Protobuf."""
+
+FORMATS = "delimited", "single", "tfrecord", "confluent", "json", "text", "parquet"

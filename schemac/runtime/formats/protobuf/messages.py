@@ -1,0 +1,193 @@
+"""Message objects from dicts, whether these hold Python values or ProtoJSON."""
+
+import base64
+import copy
+import datetime
+import functools
+import json
+import math
+import re
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from google.protobuf import descriptor_pb2, descriptor_pool, json_format, message_factory
+from google.protobuf.message import Message
+
+from ...data.records import JSON_TYPES
+from ...schema.errors import DataError, did_you_mean, shown
+from ..notes import Notes
+
+# The files of the types for which ProtoJSON has a notation of their own.
+_SPECIAL = {
+    f"google/protobuf/{name}.proto"
+    for name in ("any", "duration", "field_mask", "struct", "timestamp", "wrappers")
+}
+_NULLS = "google.protobuf.Value", "google.protobuf.NullValue"
+_NUMBER = re.compile(r"-?(\d+\.?\d*([eE][-+]?\d+)?|Infinity)|NaN", re.ASCII)
+# From here on, a number rounds to infinity in single precision.
+_FLOAT_LIMIT = 2.0**128 - 2.0**103
+# How protobuf turns down a value.
+_REFUSALS = TypeError, ValueError, AttributeError, OverflowError, json_format.ParseError
+
+
+def message_class(schema_file: Path, name: str) -> Any:
+    """Built from the descriptors that a package carries."""
+    files, pool = descriptor_pb2.FileDescriptorSet(), descriptor_pool.DescriptorPool()
+    for file in json_format.Parse(schema_file.read_bytes(), files, max_recursion_depth=1000).file:
+        pool.Add(file)
+    return message_factory.GetMessageClass(pool.FindMessageTypeByName(name))
+
+
+def serialize(message: Message, expected: str) -> bytes:
+    if message.DESCRIPTOR.full_name != expected:
+        raise DataError(f"expected {expected}, got {message.DESCRIPTOR.full_name}")
+    return message.SerializePartialToString()
+
+
+def build(message: Any, record: Any, notes: Notes) -> Any:
+    names, own = _fields(message.DESCRIPTOR), message.DESCRIPTOR
+    is_strict = not notes.options.allow_unknown_fields and own.file.name not in _SPECIAL
+    if is_strict and isinstance(record, Mapping) and record and not names.keys() & record:
+        hint = did_you_mean(str(first := next(iter(record))), names)
+        raise DataError(f"none of the record's fields, such as {first!r}, is in {own.full_name}{hint}")
+    try:
+        _fill(message, record, notes)
+    except _REFUSALS as error:
+        raise error if isinstance(error, DataError) else DataError(str(error)) from None
+    return message
+
+
+@functools.cache
+def _fields(descriptor: Any) -> dict[str, Any]:
+    fields = {each.json_name: each for each in descriptor.fields}
+    extensions = descriptor.file.pool.FindAllExtensions(descriptor)
+    return fields | dict(descriptor.fields_by_name) | {f"[{e.full_name}]": e for e in extensions}
+
+
+def _fill(message: Any, value: Any, notes: Notes) -> None:
+    message.SetInParent()
+    descriptor, is_mapping = message.DESCRIPTOR, isinstance(value, Mapping)
+    if isinstance(value, Message):
+        message.MergeFromString(serialize(value, descriptor.full_name))
+    elif descriptor.full_name in JSON_TYPES:
+        json_format.ParseDict(value, message, max_recursion_depth=1000)
+    elif descriptor.file.name in _SPECIAL and (not is_mapping or "@type" in value):
+        _fill_well_known(message, value, notes)
+    else:
+        fields = _fields(descriptor)
+        for name, item in _expect(value, Mapping, f"a {descriptor.name}").items():
+            try:
+                if name in fields:
+                    _set(message, fields[name], item, notes)
+                else:
+                    notes.unknown_name(name, descriptor.fields_by_name)
+            except _REFUSALS as error:
+                inner = error if isinstance(error, DataError) else DataError(str(error))
+                inner.path = f"{name}.{inner.path}" if inner.path else name
+                raise inner from None
+
+
+def _set(message: Any, field: Any, value: Any, notes: Notes) -> None:
+    child, oneof = field.message_type, field.containing_oneof
+    if value is None and (field.is_repeated or not _holds_null(field)):
+        return
+    if oneof and (other := message.WhichOneof(oneof.name)):
+        raise ValueError(f"'{other}' is already set in the oneof '{oneof.name}'")
+    if not (field.is_repeated or child):
+        if field.is_extension:
+            message.Extensions[field] = _scalar(field, value)
+        else:
+            setattr(message, field.name, _scalar(field, value))
+        return
+
+    held = message.Extensions[field] if field.is_extension else getattr(message, field.name)
+    if not field.is_repeated:
+        _fill(held, value, notes)
+    elif child and child.GetOptions().map_entry:
+        keys, values = child.fields
+        for key, item in _expect(value, Mapping, "a map").items():
+            if keys.type == keys.TYPE_BOOL:
+                key = {"true": True, "false": False}.get(key, key)
+            if values.message_type:
+                _fill(held[_scalar(keys, key)], item, notes)
+            else:
+                held[_scalar(keys, key)] = _scalar(values, item)
+    elif isinstance(value, str | bytes | Mapping) or not isinstance(value, Iterable):
+        raise TypeError(f"expected a list, got {shown(value)}")
+    elif child:
+        for item in value:
+            _fill(held.add(), item, notes)
+    else:
+        held.extend([_scalar(field, item) for item in value])
+
+
+def _fill_well_known(message: Any, value: Any, notes: Notes, lenient: bool = False) -> None:
+    if isinstance(value, datetime.datetime):
+        message.FromDatetime(value)
+    elif isinstance(value, datetime.timedelta):
+        message.FromTimedelta(value)
+    elif message.DESCRIPTOR.file.name.endswith("wrappers.proto"):
+        message.value = _scalar(message.DESCRIPTOR.fields[0], value)
+    elif isinstance(value, Mapping) and not (value["@type"] and isinstance(value["@type"], str)):
+        raise TypeError(f"expected a URL as '@type', got {shown(value['@type'])}")
+    else:
+        try:
+            json_format.ParseDict(copy.copy(value), message, lenient, message.DESCRIPTOR.file.pool)
+        except KeyError as error:
+            raise ValueError(f"an Any of {value['@type']} needs {error}") from None
+        except json_format.ParseError as error:
+            if not lenient and (name := re.search(r'no field named "(.*?)"', str(error))):
+                notes.unknown_name(name[1], [])
+                _fill_well_known(message, value, notes, lenient=True)
+            elif "Can not find message descriptor" in str(error):
+                # A type in the payload is not in the schema, so it stays as JSON text.
+                message.type_url = (rest := dict(value)).pop("@type")
+                message.value = json.dumps(rest, sort_keys=True).encode()
+            else:
+                raise
+
+
+def _holds_null(field: Any) -> bool:
+    return getattr(field.message_type or field.enum_type, "full_name", "") in _NULLS
+
+
+def _scalar(field: Any, value: Any) -> Any:
+    value = value.item() if isinstance(value, np.generic) else value
+    if field.type == field.TYPE_STRING:
+        return _expect(value, str | bytes, "a string")
+    if field.type == field.TYPE_BOOL:
+        return _expect(value, bool, "true or false")
+    if field.type == field.TYPE_BYTES:
+        if isinstance(value, str):
+            with suppress(ValueError):
+                value = base64.b64decode(value + "=" * (-len(value) % 4), b"-_", validate=True)
+        return bytes(_expect(value, bytes | bytearray | memoryview, "bytes in base64"))
+    if (enum := field.enum_type) and value is None and _holds_null(field):
+        return 0
+    if enum and isinstance(value, str) and not re.fullmatch(r"-?\d+", value):
+        if value not in (symbols := enum.values_by_name):
+            raise ValueError(f"{enum.name} has no value {value!r}{did_you_mean(value, symbols)}")
+        return symbols[value].number
+
+    number = value
+    if isinstance(value, str) and _NUMBER.fullmatch(value):
+        number = int(value) if value.lstrip("-").isdigit() else float(value)
+    if isinstance(number, bool) or not isinstance(number, int | float):
+        raise TypeError(f"expected a number, got {shown(value)}")
+    if field.cpp_type not in (field.CPPTYPE_FLOAT, field.CPPTYPE_DOUBLE):
+        if isinstance(number, float) and not number.is_integer():
+            raise ValueError(f"expected a whole number, got {value}")
+        return int(number)
+    limit = _FLOAT_LIMIT if field.cpp_type == field.CPPTYPE_FLOAT else math.inf
+    if abs(number) >= limit and "inf" not in str(value).lower():
+        raise ValueError(f"{shown(value)} is out of range for its type")
+    return float(number)
+
+
+def _expect(value: Any, kind: Any, wanted: str) -> Any:
+    if not isinstance(value, kind):
+        raise TypeError(f"expected {wanted}, got {shown(value)}")
+    return value

@@ -1,0 +1,123 @@
+"""Protobuf records, from every kind of file and from memory."""
+
+import functools
+import json
+import re
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, BinaryIO
+
+from google.protobuf import json_format, text_format
+from google.protobuf.message import Message
+
+from ...schema.errors import DataError
+from ..decoder import Decoder, Segment, Tombstone
+from ..files import Source
+from ..framing import is_framed, varint
+from ..notes import Notes
+from ..options import ReadOptions
+from ..reader import BYTES, B, Pieces, Reader, each_record, whole_file
+from ..text import DAMAGE, NOT_TEXT, decode_text, json_records
+from . import FORMATS, messages
+from .decoder import ProtobufDecoder
+from .detection import detect
+from .framing import framed
+from .kafka import unframer
+
+# In the text format. Strings and comments are matched only to be passed over.
+_TOKENS = re.compile(
+    r""""(?:\\.|[^"\\\n])*+"|'(?:\\.|[^'\\\n])*+'|#.*|(\w++)(\s*+[:{<])?|[{}<>]"""
+)
+
+
+class ProtobufReader(Reader[B]):
+    formats, suffix = FORMATS, ".pb"
+
+    @functools.cached_property
+    def decoder(self) -> Decoder:
+        return ProtobufDecoder(self.schema)
+
+    @functools.cached_property
+    def message(self) -> Any:
+        return messages.message_class(self.schema_file, self.schema.root.name)
+
+    def read_file(self, source: Source, notes: Notes) -> Pieces:
+        def is_text(head: bytes) -> bool:
+            try:
+                return bool(self._from_text(head, notes).ListFields())
+            except (DataError, RecursionError):
+                return False
+
+        options = notes.options
+        name = options.format or detect(source, self.decoder, options.limits, is_text)
+        if name in ("delimited", "tfrecord"):
+            return framed(source, self.decoder, notes, name == "tfrecord")
+        records = json_records(source, options) if name == "json" else whole_file(source, options)
+        return each_record(records, self._framer(name, notes), options)
+
+    def read_records(self, records: Iterator[Any], notes: Notes) -> Pieces:
+        frame = self._framer(notes.options.format, notes)
+        return each_record(((None, each) for each in records), frame, notes.options)
+
+    def write(self, records: Iterable[Any], stream: BinaryIO, as_json: bool) -> None:
+        notes, pool = Notes("", "", ReadOptions(), set()), self.message.DESCRIPTOR.file.pool
+        for message in (messages.build(self.message(), r, notes) for r in records):
+            if as_json:
+                plain = json_format.MessageToDict(message, preserving_proto_field_name=True, descriptor_pool=pool)
+                stream.write(json.dumps(plain).encode() + b"\n")
+            else:
+                data = message.SerializePartialToString(deterministic=True)
+                stream.write(varint(len(data)) + data)
+
+    def _framer(self, name: str | None, notes: Notes) -> Callable[[Any], Segment]:
+        """What turns one record of any form into its bytes."""
+        root, find_start = self.schema.root.name, None
+
+        def frame(record: Any) -> Segment:
+            nonlocal find_start
+            if isinstance(record, BYTES) and name != "text":
+                data, start = bytes(record), 0
+                if not data and name == "confluent":
+                    raise Tombstone("tombstone")
+                # No message starts with a zero, as no field has that number.
+                if name == "confluent" or (not name and is_framed(data)):
+                    find_start = find_start or unframer(self.message.DESCRIPTOR, notes.options.writer_schema)
+                    start = find_start(data)
+                return Segment(data[start:], self.decoder, 1, start)
+            if record is None and root != "google.protobuf.Value":
+                raise Tombstone("tombstone")
+            if isinstance(record, BYTES):
+                record = self._from_text(bytes(record), notes)
+            elif not isinstance(record, Message):
+                record = messages.build(self.message(), record, notes)
+            return Segment(messages.serialize(record, root), self.decoder)
+
+        return frame
+
+    def _from_text(self, data: bytes, notes: Notes) -> Any:
+        text, root, depth, seen = decode_text(data), self.message.DESCRIPTOR, 0, set()
+        if DAMAGE in text:
+            raise DataError(NOT_TEXT, line=1 + text.partition(DAMAGE)[0].count("\n"))
+        # A single field at the top that is set again shows a second message.
+        # protobuf's parser misses this after a zero, and after any other error.
+        for token in _TOKENS.finditer(text):
+            field = root.fields_by_name.get(token[1]) if token[2] and not depth else None
+            if field and not field.is_repeated:
+                oneof = field.containing_oneof
+                name = oneof.name if oneof and len(oneof.fields) > 1 else field.name
+                if name in seen:
+                    # Naming the source keeps it from being skipped as one record.
+                    raise DataError(
+                        f"'{name}' is set a second time, but a file in the text "
+                        "format holds one message; for several, use JSON Lines",
+                        notes.source,
+                        line=1 + text.count("\n", 0, token.start()),
+                    )
+                seen.add(name)
+            if not token[0].startswith("#"):
+                depth += token[0].endswith(("{", "<")) - token[0].endswith(("}", ">"))
+        lenient = notes.options.allow_unknown_fields
+        try:
+            return text_format.Parse(text, self.message(), lenient, False, root.file.pool, lenient)
+        except text_format.ParseError as error:
+            reason = f"not valid in Protobuf's text format: {str(error)[:300]}"
+            raise DataError(reason, line=error.GetLine()) from None

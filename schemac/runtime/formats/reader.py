@@ -1,0 +1,279 @@
+"""`load` and `stream`: everything about reading that does not depend on the format."""
+
+import copy
+import functools
+import io
+import itertools
+import os
+from abc import ABC, abstractmethod
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, BinaryIO, ClassVar, Generic, TypeVar
+
+import numpy as np
+
+from ..data.arrays import Array, join
+from ..data.batch import BaseBatch, Skipped
+from ..data.examples import Examples
+from ..data.forest import Forest
+from ..imports import need
+from ..schema.errors import DataError, UsageError, counted, did_you_mean, warn
+from .building import ColumnBuilder, Measured
+from .decoder import CHUNK_BYTES, Chunk, Decoded, Decoder, Segment, Tombstone, failed, pack
+from .files import PARQUET, Source, find_files, open_source, size_of
+from .notes import Notes
+from .options import ReadOptions
+from .threads import in_order
+
+B = TypeVar("B", bound=BaseBatch)
+Pieces = Iterable[Chunk | Decoded]
+Part = Examples | Skipped
+BYTES = (bytes, bytearray, memoryview)
+_DEFAULTS = ReadOptions()
+
+
+class Reader(ABC, Generic[B]):
+    # The values of `format`. The first is written, to files with this suffix.
+    formats: ClassVar[Sequence[str]]
+    suffix: ClassVar[str]
+
+    def __init__(self, batch: type[B], schema_file: Path) -> None:
+        self.batch, self.schema, self.schema_file = batch, batch.schema, schema_file
+
+    @property
+    @abstractmethod
+    def decoder(self) -> Decoder:
+        """Reads records that were written with this package's own schema."""
+
+    @abstractmethod
+    def read_file(self, source: Source, notes: Notes) -> Pieces:
+        """Frame a file. A DataError that is raised at once is never skipped."""
+
+    @abstractmethod
+    def read_records(self, records: Iterator[Any], notes: Notes) -> Pieces:
+        """Frame in-memory records."""
+
+    @abstractmethod
+    def write(self, records: Iterable[Any], stream: BinaryIO, as_json: bool) -> None:
+        """Write plain records in the default format, or as JSON Lines."""
+
+    def load(self, source: Any, **options: Any) -> B:
+        """Read records into memory, as examples. The options are `ReadOptions`.
+
+        `source` is a path, URL, folder, glob or binary file, or a list of those; "-" is
+        standard input. Or it is an iterable of bytes, dicts or message objects;
+        or an Arrow table, batch or stream, or an iterable of those.
+        """
+        reading, shaper = self.options(options)
+        parts = list(self.parts(source, reading, shaper, merge=not reading.where))
+        examples = Examples.join([each for each in parts if isinstance(each, Examples)])
+        parts = [each for each in parts if isinstance(each, Skipped)]
+        return self.batch(shaper.finish(examples) if shaper else examples, parts)
+
+    def stream(self, source: Any, batch_size: int = 256, **options: Any) -> Iterator[B]:
+        """Read examples in order, a batch at a time. The arguments are `load`'s.
+
+        Groups, and a join with labels, need all the records in memory first.
+        """
+        if batch_size < 1:
+            raise UsageError("batch_size must be at least 1")
+        if self.schema.grouping or options.get("labels") is not None:
+            data = self.load(source, **options)
+            return self._batches([*data.skipped, data.examples], batch_size)
+        return self._batches(self.parts(source, *self.options(options)), batch_size)
+
+    def options(self, given: Mapping[str, Any]) -> tuple[ReadOptions, Any]:
+        """Checked; with a Shaper, unless each record is one example as it is."""
+        options, schema = ReadOptions(**given) if given else _DEFAULTS, self.schema
+        if options.format not in (None, *self.formats):
+            hint = did_you_mean(str(options.format), self.formats)
+            hint = hint or f"; the formats are {', '.join(self.formats)}"
+            raise UsageError(f"unknown format '{options.format}'{hint}")
+        names = "where", "key", "labels", "label", "cutoff"
+        used = [name for name in names if given.get(name) is not None]
+        if not (used or schema.item or schema.grouping):
+            return options, None
+        return options, need("data.shaping", f"'{''.join(used[:1])}'").Shaper(schema, options)
+
+    def parts(
+        self, source: Any, options: ReadOptions, shaper: Any = None, merge: bool = False, shard: Any = None
+    ) -> Iterator[Part]:
+        """Examples, if only an empty set of them, and skipped records before theirs.
+
+        With `merge`, they come in as few parts as can be, and not a chunk at a time.
+        """
+        size, inputs = self._inputs(source, options, shard)
+        chunks = _decoded(inputs, options)
+        for part in _merged(chunks, size if merge else None, self.decoder):
+            yield shaper.shape(part) if shaper and isinstance(part, Examples) else part
+        if shaper:
+            shaper.report()
+
+    def _batches(self, parts: Iterable[Part], size: int) -> Iterator[B]:
+        held, pending, count = list[Examples](), deque[Skipped](), 0
+        for part in parts:
+            if isinstance(part, Skipped):
+                pending.append(part)
+                continue
+            start, latest = 0, part
+            while start < len(part):
+                end = min(len(part), start + size - count % size)
+                held.append(part.take(np.arange(start, end)))
+                count, start = count + end - start, end
+                if count % size == 0:
+                    skipped = []
+                    while pending and pending[0].index < part.facts["record"][end - 1]:
+                        skipped.append(pending.popleft())
+                    yield self.batch(Examples.join(held), skipped)
+                    held = []
+        if held or pending:
+            yield self.batch(Examples.join(held or [latest.take(np.arange(0))]), pending)
+
+    def _inputs(self, source: Any, options: ReadOptions, shard: Any) -> tuple[int, Iterable[tuple[Pieces, Notes]]]:
+        """The bytes in the files, as far as they are known, and each input's pieces."""
+        source = io.BytesIO(source) if isinstance(source, BYTES) else source
+        alone = _is_arrow(source) or _is_file(source) or isinstance(source, Mapping)
+        items = iter([source] if alone or hasattr(source, "DESCRIPTOR") else source)
+        head = list(itertools.islice(items, 1))
+        items = itertools.chain(head, items)
+        if any(map(_is_file, head)) and not any(map(_is_arrow, head)):
+            # Every name is checked before the first file is read.
+            files = [file for item in items for file in _files(item)]
+            return sum(map(size_of, files)), self._opened(files, options, shard)
+        notes = Notes("input", self.schema.root.name, options, set())
+        if any(map(_is_arrow, head)):
+            arrow = need("tools.connect.arrow.batches", "reading Arrow")
+            return 0, [(arrow.read_tables(items, self, notes), notes)]
+        return 0, [(self.read_records(items, notes), notes)]
+
+    def _opened(self, files: Sequence[Any], options: ReadOptions, shard: Any) -> Iterator[tuple[Pieces, Notes]]:
+        given: set[str] = set()
+        for file in files:
+            with open_source(file, options.limits) as source:
+                notes, name = Notes(source.name, self.schema.root.name, options, given), options.format
+                try:
+                    if name == "parquet" or (not name and source.peek(4) == PARQUET):
+                        parquet = need("tools.connect.arrow.parquet", "reading Parquet")
+                        pieces = parquet.read_parquet(source, self, notes, shard)
+                    else:
+                        pieces = self.read_file(source, notes)
+                        pieces = shard.pieces(pieces, options) if shard else pieces
+                except DataError as error:
+                    error.source = source.name
+                    raise
+                yield pieces, notes
+
+
+def each_record(
+    records: Iterable[tuple[int | None, Any]], frame: Callable[[Any], Segment], options: ReadOptions
+) -> Pieces:
+    """Frame records, given with their lines, so that a bad one costs only itself."""
+
+    def framed(line: int | None, record: Any) -> Segment | Decoded:
+        try:
+            if isinstance(record, DataError):
+                raise record
+            if len((segment := frame(record)).data) > options.limits.record_bytes:
+                raise options.limits.exceeded("record_bytes", "the record's size")
+        except RecursionError:
+            return failed(DataError("the record is nested too deeply", line=line))
+        except DataError as error:
+            if error.source is not None:
+                raise
+            error.line = error.line or line
+            return failed(error)
+        return segment if line is None else segment._replace(line=line)
+
+    return pack(itertools.starmap(framed, records))
+
+
+def whole_file(source: Source, options: ReadOptions) -> Iterator[tuple[None, bytes]]:
+    data = source.read(options.limits.record_bytes + 1)
+    if len(data) > options.limits.record_bytes:
+        raise options.limits.exceeded("record_bytes", "the record's size")
+    source.check()
+    yield None, data
+
+
+def _decoded(
+    inputs: Iterable[tuple[Pieces, Notes]], options: ReadOptions
+) -> Iterator[tuple[Measured | Forest, Array] | Skipped]:
+    """Each chunk's good records, with their positions in all the input."""
+    index, tombstones, skip = 0, 0, options.on_error == "skip"
+
+    def decode(piece: Chunk | Decoded) -> Decoded:
+        return piece.decoder.run(piece, options.limits, skip) if isinstance(piece, Chunk) else piece
+
+    for pieces, notes in inputs:
+        first, lost, detail = index, 0, ""
+        # Skipping weighs a fault against those before it, so it cannot run ahead.
+        for records, good, faults, fields in map(decode, pieces) if skip else in_order(decode, pieces):
+            notes.count(*fields if good is not None else (0, 0, 0))
+            positions = np.arange(index, index + records) if good is not None else np.arange(0)
+            for fault in faults:
+                start, error = index + fault.index, copy.copy(fault.error)
+                positions[fault.index : fault.index + fault.count] = -1
+                error.record = start - first + 1
+                if isinstance(error, Tombstone):
+                    tombstones += fault.count
+                else:
+                    lost, detail = lost + fault.count, detail or str(error)
+                error.source = notes.source
+                if lost and not skip:
+                    raise error
+                yield Skipped(start, fault.count, error)
+            if good is not None and len(good.roots):
+                yield good, positions[positions >= 0] if faults else positions
+            index += records
+        notes.report_unknown()
+        if lost:
+            notes.warn(f"skipped {counted(lost, 'bad record')} of {index - first:,}; the first: {detail}")
+    if tombstones:
+        warn(f"skipped {counted(tombstones, 'tombstone')} among {index:,} messages")
+
+
+def _merged(chunks: Iterable[Any], size: int | None, decoder: Decoder) -> Iterator[Part]:
+    """With the input's `size`, or 0 if that is unknown, chunks share their columns."""
+    builder, positions, seen = None, list[Array](), 0
+    for each in chunks:
+        if isinstance(each, Skipped):
+            yield each
+            continue
+        chunk, records = each
+        if builder and isinstance(chunk, Measured) and builder.add(chunk):
+            positions.append(records)
+            seen += len(chunk.data)
+            continue
+        if builder:
+            yield Examples(builder.forest(), {"record": join(positions)})
+        builder, positions = None, [records]
+        if isinstance(chunk, Forest) or size is None:
+            forest = chunk if isinstance(chunk, Forest) else ColumnBuilder(chunk).forest()
+            yield Examples(forest, {"record": records})
+            continue
+        # A second buffer has room for as much as came before, within bounds.
+        expected = min(seen, 16 * CHUNK_BYTES, size - seen if size > seen else seen) if seen else size
+        # One odd chunk must not claim much for each byte, and a short one says little.
+        usual = max(len(chunk.data), chunk.lengths.sum())
+        builder = ColumnBuilder(chunk, expected / usual if len(chunk.data) >= CHUNK_BYTES // 2 else 1.0)
+        seen += len(chunk.data)
+    if builder or not positions:
+        last = builder.forest() if builder else decoder.forest_of()
+        assert last is not None
+        yield Examples(last, {"record": join(positions)})
+
+
+def _is_arrow(item: Any) -> bool:
+    return hasattr(item, "__arrow_c_stream__") or hasattr(item, "__arrow_c_array__")
+
+
+def _is_file(item: Any) -> bool:
+    is_open = hasattr(item, "read") and not hasattr(item, "DESCRIPTOR")
+    return is_open or isinstance(item, str) or hasattr(item, "__fspath__")
+
+
+def _files(item: Any) -> Sequence[Any]:
+    if not _is_file(item):
+        raise UsageError("give either files or records, not both in one list")
+    return find_files(item) if isinstance(item, str | os.PathLike) else [item]

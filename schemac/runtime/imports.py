@@ -1,0 +1,86 @@
+"""Late imports: of torch, which is slow, and of the tools, which come with schemac."""
+
+import functools
+import importlib
+import runpy
+import shlex
+import sys
+from collections.abc import Callable
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+from .schema.errors import UsageError
+from .version import VERSION
+
+_HERE = Path(__file__).parent
+_HOMES = {
+    **dict.fromkeys(["Batch", "load", "stream"], "loader"),
+    **dict.fromkeys(["Config", "Model"], "model"),
+}
+
+
+class MissingLibrary(UsageError, ModuleNotFoundError):
+    """Its message says what to run."""
+
+
+@functools.cache
+def _installed() -> tuple[Path, str] | None:
+    """The runtime of the installed schemac, and its version."""
+    spec = find_spec("schemac")
+    file = Path(spec and spec.origin or "").parent / "runtime" / "version.py"
+    is_there = spec and file.is_file()
+    return (file.parent, runpy.run_path(str(file))["VERSION"]) if is_there else None
+
+
+def attach_tools() -> None:
+    """Let imports fall back to schemac's files, so that its tools use our classes."""
+    folder, version = _installed() or (_HERE, None)
+    if version == VERSION and folder != _HERE:
+        for file in _HERE.rglob("__init__.py"):
+            parts = file.parent.relative_to(_HERE).parts
+            package = importlib.import_module(".".join([__package__, *parts]))
+            package.__path__.append(str(folder.joinpath(*parts)))
+
+
+@functools.cache
+def has_tools() -> bool:
+    return find_spec(".tools", __package__) is not None
+
+
+@functools.cache
+def need(module: str, purpose: str = "this", package: str = __package__) -> Any:
+    """Import a module that may not have been copied, or say what to run."""
+    try:
+        return importlib.import_module(f".{module}", package)
+    except ModuleNotFoundError as error:
+        if not str(error.name).startswith(__package__):
+            file = shlex.quote(str(_HERE.with_name("requirements.txt")))
+            advice = f"needs '{error.name}'. Run: pip install -r {file}"
+        elif installed := _installed():
+            advice = f"needs schemac {VERSION}, not {installed[1]}. "
+            advice += "Run: schemac compile, to regenerate this package"
+        else:
+            advice = f"needs schemac {VERSION}. Run: pip install WHEEL_OR_GIT_URL of "
+            advice += "schemac, or where it is installed: schemac compile --vendor all"
+        raise MissingLibrary(f"{purpose} {advice}") from None
+
+
+def deferred(package: str) -> Callable[[str], Any]:
+    """A package's `__getattr__`, which imports each name when it is first used."""
+
+    def find(name: str) -> Any:
+        if name in _HOMES.values():
+            return need(name, package, package)
+        if name in _HOMES:
+            value = getattr(find(_HOMES[name]), name)
+        elif name == "Dataset":
+            value = need("tools.train.dataset", name).dataset_class(package)
+        elif name == "score_dataframe":
+            value = need("tools.connect.spark", name).score_dataframe
+        else:
+            raise AttributeError(f"module '{package}' has no attribute '{name}'")
+        setattr(sys.modules[package], name, value)
+        return value
+
+    return find

@@ -1,0 +1,1 @@
+"""How scalars are read: one folder for each kind."""

@@ -1,0 +1,1 @@
+"""Flags, enums and codes: values that have no order."""

@@ -1,0 +1,1 @@
+"""Quantities, and the codes and epoch times that are stored like them."""

@@ -1,0 +1,89 @@
+"""Scaling numbers by what calibration saw."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..data.arrays import Array
+from ..jit import compiled
+from ..kernels import numbers
+from .vocabulary import default
+
+# A context has its own statistics when there are this many of its values.
+_FEWEST_VALUES, _MOST_CONTEXTS = 16, 1024
+# Sums and squares of values stay finite below this.
+LARGEST = 1e150
+# A sentinel is this many times farther from the other values than those are spread.
+_SENTINEL_GAP = 3
+
+
+@dataclass(frozen=True)
+class Scale:
+    """Centre, spread and quantiles for each context; the last row serves any other."""
+
+    contexts: Array = default([], "int64")
+    centres: Array = default([0])
+    spreads: Array = default([1])
+    edges: Array = default([[0]])
+    # Values such as -999 that stand for something other than an amount.
+    sentinels: Array = default([[]])
+
+    @classmethod
+    def fit(cls, values: Array, present: Array, contexts: Array, bins: int) -> Scale:
+        usable = present & np.isfinite(values)
+        values, contexts = values[usable].clip(-LARGEST, LARGEST), contexts[usable]
+        if not len(values):
+            return cls()
+        groups, keys = [values], contexts[:1].copy()
+        if (contexts != contexts[0]).any():
+            keys, counts = np.unique(contexts, return_counts=True)
+            groups = np.split(values[np.argsort(contexts)], counts.cumsum())
+            common = np.sort(np.argsort(-counts, kind="stable")[:_MOST_CONTEXTS])
+            common = common[counts[common] >= _FEWEST_VALUES]
+            groups, keys = [groups[index] for index in common], keys[common]
+        rows = [_describe(np.sort(each), bins) for each in (*groups, values)]
+        centres, spreads, *ragged = zip(*rows, strict=True)
+        return cls(keys, np.array(centres), np.array(spreads), *map(_padded, ragged))
+
+    @property
+    def width(self) -> int:
+        return int(numbers.RAMPS + self.edges.shape[1] - 1)
+
+    def features(self, values: Array, present: Array, contexts: Array) -> Array:
+        out = np.zeros((len(values), self.width), np.float32)
+        compiled(numbers.expand)(values, present, contexts, (*vars(self).values(),), out)
+        return out
+
+
+def _padded(rows: Sequence[Array]) -> Array:
+    widest = max(map(len, rows))
+    return np.array([np.append(row, [np.nan] * (widest - len(row))) for row in rows])
+
+
+def _describe(ordered: Array, bins: int) -> tuple[float, float, Array, Array]:
+    """A centre and spread that outliers do not move, the bins' edges, the sentinels."""
+    distinct, counts = np.unique(ordered, return_counts=True)
+    is_amount = ~_are_sentinels(distinct, counts >= max(3, len(ordered) / 1000))
+    ordered, edges = ordered[is_amount.repeat(counts)], distinct[is_amount]
+    low, centre, high = np.quantile(ordered, [0.1, 0.5, 0.9], method="nearest")
+    # For a normal distribution, this is the standard deviation.
+    spread = (high - low) / 2.563 or ordered.std() or max(abs(centre), 1.0)
+    if len(edges) > bins + 1:
+        picks = np.linspace(0, len(ordered) - 1, bins + 1).round().astype(int)
+        edges = np.unique(ordered[picks])
+    return float(centre), max(float(spread), 1e-300), edges, distinct[~is_amount]
+
+
+def _are_sentinels(distinct: Array, recurs: Array) -> Array:
+    """Up to two values at either end, if they recur far from the others."""
+    found = np.zeros(len(distinct), bool)
+    if len(distinct) >= 8:
+        gap = _SENTINEL_GAP * np.ptp(np.quantile(distinct[2:-2], [0.05, 0.95]))
+        for end in (slice(None), slice(None, None, -1)):
+            for count in (1, 2):
+                last, first = distinct[end][count - 1 : count + 1]
+                found[end][:count] |= recurs[end][:count].all() and abs(first - last) > gap
+    return found

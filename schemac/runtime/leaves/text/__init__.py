@@ -1,0 +1,1 @@
+"""Strings: a row for each frequent value, and hashed words and trigrams for all."""

@@ -1,0 +1,1 @@
+"""Times: cycles and differences, never the date itself, which would not recur."""

@@ -1,0 +1,1 @@
+"""Lists of numbers whose positions mean something."""

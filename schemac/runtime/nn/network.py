@@ -1,0 +1,97 @@
+"""Finding a generated network's modules, and fitting it to the user's choices."""
+
+import copy
+from collections.abc import Mapping
+from typing import Any
+
+from torch import Tensor, nn
+
+from ..leaves.base import Calibrated, FieldEncoder
+from ..schema.config import Config
+from ..schema.errors import UsageError
+from ..schema.paths import Path
+from ..schema.tables import Field, Schema, Type
+from .bags import Bag
+from .custom import Custom
+from .product import Encoder
+
+Modules = dict[Field, FieldEncoder]
+Customs = Mapping[str, nn.Module]
+
+
+def encoders_of(network: nn.Module, schema: Schema) -> dict[Type, Encoder]:
+    return {schema.types[e._table]: e for e in network.children() if isinstance(e, Encoder)}
+
+
+def modules_by_type(network: nn.Module, schema: Schema) -> dict[Type, Modules]:
+    return {
+        type_: {
+            module.field_in(type_, name): module
+            for name, module in encoder.named_children()
+            if isinstance(module, FieldEncoder)
+        }
+        for type_, encoder in encoders_of(network, schema).items()
+    }
+
+
+def field_modules(network: nn.Module, schema: Schema) -> Modules:
+    by_type = modules_by_type(network, schema)
+    return {field: module for own in by_type.values() for field, module in own.items()}
+
+
+def hidden_keys(network: nn.Module, schema: Schema) -> list[Path[Field]]:
+    encoders = encoders_of(network, schema).items()
+    return [schema.find(text, type_) for type_, e in encoders for text in e._hidden]
+
+
+def nothing_for(network: nn.Module) -> Tensor:
+    """The embeddings of no rows, in the network's width, precision and device."""
+    bias = next(e for e in network.children() if isinstance(e, Encoder)).combine.bias
+    return bias.new_zeros(0, len(bias))
+
+
+def assemble(network: nn.Module, schema: Schema, config: Config, custom: Customs) -> None:
+    for text, names in config.bag_pooling.items():
+        for owner, attribute in _places(network, schema, text):
+            if not isinstance(bag := getattr(owner, attribute), Bag):
+                raise UsageError(f"'{text}' is not read as a bag, so it has no pooling")
+            bag.pool_by(names)
+    for text, module in custom.items():
+        if not isinstance(module, nn.Module):
+            raise UsageError(f"the encoder of '{text}' must be an nn.Module")
+        if not all(each.field.scalar for each in schema.find(text).named):
+            raise UsageError(f"'{text}' holds records; name one of their fields")
+        for owner, attribute in _places(network, schema, text):
+            if isinstance(bag := getattr(owner, attribute), Bag):
+                owner, attribute = bag, "item"
+            setattr(owner, attribute, Custom(getattr(owner, attribute), module))
+    for field, bound in field_modules(network, schema).items():
+        bound.bind(field)
+
+
+def twin(network: Any, schema: Schema, config: Config, custom: Customs) -> nn.Module:
+    """A network with the same calibration and other random weights."""
+    made: nn.Module = type(network)(config)
+    assemble(made, schema, config, copy.deepcopy(custom))
+    others = dict(network.named_modules())
+    for name, module in made.named_modules():
+        if isinstance(module, Calibrated) and type(others.get(name)) is type(module):
+            module.adopt(others[name].stats)
+    return made.to(nothing_for(network)).train(network.training)
+
+
+def _places(network: nn.Module, schema: Schema, text: str) -> list[tuple[nn.Module, str]]:
+    """The modules that hold a FIELD's encoders, and under which attributes."""
+    routes, modules = schema.find(text).named, field_modules(network, schema)
+    if any(step.key is not None for route in routes for step in route.steps):
+        raise UsageError(f"'{text}': name a whole field here, not one key")
+    if not (named := {route.field for route in routes} & modules.keys()):
+        raise UsageError(f"the model does not read '{text}'")
+    # Weights belong to types, and only the compiler can give a place a type of its own.
+    passed = {step.field for route in routes for step in route.steps[:-1]}
+    shared = {each.child for each in modules.keys() - passed if not each.closes_cycle}
+    if any(each.child in shared for each in passed):
+        advice = f"name them all, as '{schema.path_of(routes[0].field)}'"
+        raise UsageError(f"'{text}' shares its weights with other places; {advice}")
+    encoders = encoders_of(network, schema).items()
+    return [(e, f.attribute) for type_, e in encoders for f in type_.fields if f in named]

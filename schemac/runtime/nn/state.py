@@ -1,0 +1,41 @@
+"""Training options and calibration status, saved in checkpoints."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+from ..data.examples import Examples
+
+
+# The names of its fields are part of the checkpoint's format.
+@dataclass(frozen=True)
+class TrainingState:
+    # Whether the encoders are calibrated, and whether `fit` has run.
+    is_calibrated: bool = False
+    is_fitted: bool = False
+    members: int = 1
+    # The task of each head that is calibrated, and which of those only a table has.
+    tasks: dict[str, str] = field(default_factory=dict)
+    columns: list[str] = field(default_factory=list)
+    # The fields that have been keys, the last one last. The model never sees them.
+    keys: list[str] = field(default_factory=list)
+    # Whether recency is measured from a cutoff.
+    has_cutoffs: bool = False
+    # The `key`, `cutoff` and `label` options that the label table was read with.
+    table: dict[str, Any] = field(default_factory=dict)
+    # The fields that later schemas added, as TABLE/FIELD: with which change each came,
+    # and those that have yet to be calibrated.
+    generations: dict[str, int] = field(default_factory=dict)
+    waiting: list[str] = field(default_factory=list)
+    # For a table whose names no longer show it, the field that is its rows' context.
+    pair_keys: dict[str, str | None] = field(default_factory=dict)
+
+    @property
+    def latest_key(self) -> str | None:
+        """The FIELD that says which example is which, if training had one."""
+        return next(reversed(self.keys), None)
+
+    def calibrated_on(self, examples: Examples) -> Self:
+        keys = [each for each in self.keys if each != examples.key]
+        keys += filter(None, [examples.key])
+        done = replace(self, is_calibrated=True, generations={}, waiting=[], pair_keys={})
+        return replace(done, keys=keys, has_cutoffs="cutoff" in examples.facts)

@@ -1,1 +1,0 @@
-"""For data beyond memory, and for several processes."""

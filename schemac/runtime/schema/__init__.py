@@ -1,0 +1,1 @@
+"""Schemas, paths and errors. The compiler uses them too: standard library only."""

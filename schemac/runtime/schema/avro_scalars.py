@@ -1,0 +1,71 @@
+"""The scalars that only Avro has."""
+
+import struct
+import uuid
+from dataclasses import replace
+
+from .scalars import Converter, Scalar
+
+
+
+class Null(Scalar):
+    def converter(self) -> Converter:
+        return lambda _: None
+
+
+class Logical(Scalar):
+    """Its Python form is the one that fastavro gives."""
+
+    def converter(self) -> Converter:
+        from fastavro.read import LOGICAL_READERS
+
+        base = {"int32": "int", "int64": "long", None: "bytes"}[self.dtype]
+        read = LOGICAL_READERS.get(f"{base}-{self.name}")
+        schema = {"precision": self.precision, "scale": self.scale}
+        return read and (lambda value: read(value, schema, None))
+
+    def to_float(self, stored: bytes) -> float:
+        if self.precision:
+            return float(int.from_bytes(stored, signed=True) / 10**self.scale)
+        if self == CALENDAR_DURATION:
+            months, days, milliseconds = struct.unpack("<3I", stored.ljust(12, b"\0"))
+            return float((30 * months + days) * 86_400 + milliseconds / 1000)
+        return float(stored)
+
+
+class Uuid(Scalar):
+    def converter(self) -> Converter:
+        return _uuid_or_text
+
+
+def _uuid_or_text(stored: bytes) -> uuid.UUID | str:
+    try:
+        return uuid.UUID(stored.decode())
+    except ValueError:
+        return stored.decode()
+
+
+def fixed(size: int) -> Scalar:
+    return Scalar("fixed", None, "bytes", size=size)
+
+
+def decimal(precision: int, scale: int) -> Scalar:
+    return Logical("decimal", None, precision=precision, scale=scale)
+
+
+NULL = Null("null", "bool", "null")
+BOOLEAN = Scalar("boolean", "bool", "flag")
+INT = Scalar("int", "int32")
+LONG = Scalar("long", "int64")
+UUID = Uuid("uuid", None, "text")
+DATE = Logical("date", "int32", "time", unit="days")
+TIME_MILLIS = Logical("time-millis", "int32")
+TIME_MICROS = Logical("time-micros", "int64")
+TIMESTAMP_MILLIS = Logical("timestamp-millis", "int64", "time", unit="ms")
+TIMESTAMP_MICROS = Logical("timestamp-micros", "int64", "time", unit="us")
+TIMESTAMP_NANOS = Logical("timestamp-nanos", "int64", "time", unit="ns")
+LOCAL_TIMESTAMP_MILLIS = replace(TIMESTAMP_MILLIS, name="local-timestamp-millis")
+LOCAL_TIMESTAMP_MICROS = replace(TIMESTAMP_MICROS, name="local-timestamp-micros")
+LOCAL_TIMESTAMP_NANOS = replace(TIMESTAMP_NANOS, name="local-timestamp-nanos")
+# Months, days and milliseconds.
+CALENDAR_DURATION = Logical("calendar-duration", None, size=12)
