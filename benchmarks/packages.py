@@ -4,18 +4,17 @@ import contextlib
 import importlib
 import io
 import itertools
-import subprocess
 import sys
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import grpc_tools
 from google.api import annotations_pb2
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
+from grpc_tools import protoc
 
-from schemac.cli import main
+from schemac.compiler.cli import main
 
 _NUMBERS = itertools.count()
 
@@ -34,17 +33,23 @@ def compile_and_import(folder: Path, *arguments: object) -> Any:
     return importlib.import_module(f"{folder.name}.{name}")
 
 
+def run_protoc(*arguments: object) -> int:
+    """What `python -m grpc_tools.protoc` does, without starting an interpreter."""
+    bundled = Path(protoc.__file__).with_name("_proto")
+    return protoc.main(["protoc", *map(str, arguments), f"-I{bundled}"])
+
+
 def reference_class(files: Sequence[Path], include: Sequence[Path], name: str) -> Any:
     """protobuf's own class for a message, made without schemac."""
     bundled = [
-        Path(grpc_tools.__file__).with_name("_proto"),
+        Path(protoc.__file__).with_name("_proto"),
         Path(annotations_pb2.__file__).parents[2],
     ]
     with tempfile.TemporaryDirectory() as folder:
         output = Path(folder, "descriptors")
-        command = [sys.executable, "-m", "grpc_tools.protoc", "--include_imports"]
-        command += [f"-o{output}", *(f"-I{each}" for each in (*include, *bundled))]
-        subprocess.run([*command, *files], check=True, capture_output=True)
+        paths = [f"-I{each}" for each in (*include, *bundled)]
+        if run_protoc("--include_imports", f"-o{output}", *paths, *files):
+            raise RuntimeError(f"protoc refused {', '.join(map(str, files))}")
         descriptors = descriptor_pb2.FileDescriptorSet.FromString(output.read_bytes())
     pool = descriptor_pool.DescriptorPool()
     for file in descriptors.file:

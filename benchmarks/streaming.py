@@ -11,7 +11,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from schemac.cli import main as schemac
+from schemac.compiler.cli import main as schemac
 
 from . import shapes
 

@@ -1,3 +1,6 @@
+import contextlib
+import functools
+import gc
 import importlib
 import io
 import json
@@ -7,24 +10,35 @@ import runpy
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
+import black
 import fastavro
 import pytest
 import torch
 from google.protobuf.internal.encoder import _VarintBytes
 
-from benchmarks.packages import compile_and_import, reference_class
+from benchmarks.packages import compile_and_import, reference_class, run_protoc
 from generated import thread, user
-from schemac.cli import main
+from schemac.compiler.cli import main
+from schemac.compiler.frontends import protoc
+from schemac.compiler.render import files as rendering
 
 REPOSITORY = Path(__file__).parents[1]
 
 
 def pytest_configure(config):
+    # xdist would end on the files with the fewest tests, which are among the longest.
+    config.option.loadscopereorder = False
     # Side by side, workers and their subprocesses would fight over the cores.
     if hasattr(config, "workerinput"):
         os.environ["OMP_NUM_THREADS"] = "1"
         torch.set_num_threads(1)
+
+
+def pytest_collection_finish():
+    # Or each full collection of garbage would walk all of torch's objects again.
+    gc.freeze()
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -35,12 +49,25 @@ def pytest_warning_recorded(warning_message):
         warning_message.message = str(warning_message.message)
 
 
+def protoc_in_process(command, cwd, **options):
+    """Only a failure needs a process, for its messages."""
+    with contextlib.chdir(cwd):
+        if run_protoc(*command[command.index("grpc_tools.protoc") + 1 :]):
+            return subprocess.run(command, cwd=cwd, **options)  # noqa: PLW1510
+    return subprocess.CompletedProcess(command, 0)
+
+
 class Builder:
-    """Compiles schemas that are given as text, and imports the packages."""
+    """Compiles schemas that are given as text, and imports the packages.
+
+    The same text and options give the same package, so change one only by monkeypatch.
+    """
 
     def __init__(self, factory):
         self.factory = factory
         self.output = factory.mktemp("packages") / "built"
+        self.formats = False
+        self._compiled = functools.cache(self._compile)
 
     def write(self, name, text):
         path = self.factory.mktemp("schema") / name
@@ -48,25 +75,41 @@ class Builder:
         return path
 
     def files(self, *arguments):
-        return compile_and_import(self.output, *arguments)
+        with pytest.MonkeyPatch.context() as patch:
+            # These three are most of the work. The `schemac` fixture skips none.
+            patch.setattr(protoc, "subprocess", SimpleNamespace(run=protoc_in_process))
+            if not self.formats:
+                patch.setattr(black, "format_str", lambda text, mode: text)
+            if self.output.exists():
+                patch.setattr(rendering, "_shared_files", lambda names: {})
+            return compile_and_import(self.output, *arguments)
+
+    def _compile(self, _formats, name, text, *options):
+        path = self.write(name, text)
+        return path, self.files(path, *options)
 
     def proto(self, text, *options):
         """proto3, unless the text says otherwise. The package gets protobuf's own class."""
         if "syntax" not in text and "edition" not in text:
             text = f'syntax = "proto3";\n{text}'
-        path = self.write("m.proto", text)
-        package = self.files(path, *options)
+        path, package = self._compiled(self.formats, "m.proto", text, *options)
         root = package.Batch.schema.root.name
         package.message = lambda: reference_class([path], [path.parent], root)
         return package
 
     def avro(self, schema, *options):
-        return self.files(self.write("r.avsc", json.dumps(schema)), *options)
+        return self._compiled(self.formats, "r.avsc", json.dumps(schema), *options)[1]
 
 
 @pytest.fixture(scope="session")
 def build(tmp_path_factory):
     return Builder(tmp_path_factory)
+
+
+@pytest.fixture
+def formatted(build, monkeypatch):
+    """Have `build` run black, as the compiler does."""
+    monkeypatch.setattr(build, "formats", True)
 
 
 @pytest.fixture(scope="session")
@@ -89,7 +132,10 @@ def mixed(build):
     return build.avro(schema, *options.split(), *targets.split())
 
 
-@pytest.fixture(params=["user", "thread", "mixed"])
+PACKAGES = ["user", "thread", "mixed"]
+
+
+@pytest.fixture(params=PACKAGES)
 def each_package(request):
     return {"user": user, "thread": thread}.get(
         request.param
@@ -122,6 +168,20 @@ def command(tmp_path, monkeypatch, capfd):
     return run
 
 
+def slow_but(quick, cases):
+    """Parameters of which only those in `quick` are in the default run."""
+    return [
+        pytest.param(each, marks=() if each in quick else pytest.mark.slow)
+        for each in cases
+    ]
+
+
+def quick_for(package):
+    """For a long test of `each_package`: the default run takes only this one."""
+    cases = slow_but([package], PACKAGES)
+    return pytest.mark.parametrize("each_package", cases, indirect=True)
+
+
 def python(*arguments, cwd=REPOSITORY, env=None, **options):
     return subprocess.run(
         [sys.executable, *map(str, arguments)],
@@ -131,6 +191,13 @@ def python(*arguments, cwd=REPOSITORY, env=None, **options):
         check=False,
         **{"text": True} | options,
     )
+
+
+def passes_its_tests(package):
+    """Run a package's own tests in this process, which has imported torch already."""
+    folder = str(Path(package.__file__).parent)
+
+    assert pytest.main(["-q", "-p", "no:cacheprovider", folder]) == 0
 
 
 def examples_in(page):
@@ -145,7 +212,9 @@ def runtime(package, name):
 
 
 def sample(package, count, seed=0):
-    records = runtime(package, "testing").sample_records(package.Model(), count, seed)
+    records = runtime(package, "tools.sample.sampler").sample_records(
+        package.Model(), count, seed
+    )
     return package.load(list(records))
 
 

@@ -10,9 +10,12 @@ import torch
 from benchmarks.reference import comparable, plain, read_avro
 
 from . import random_avro, random_protobuf
-from .conftest import delimited
+from .conftest import delimited, slow_but
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*unknown field")
+pytestmark = [
+    pytest.mark.filterwarnings("ignore:.*unknown field"),
+    pytest.mark.usefixtures("formatted"),
+]
 
 
 def check_batch(package, data, expected, rng):
@@ -31,7 +34,7 @@ def check_batch(package, data, expected, rng):
 
 
 @pytest.mark.parametrize("syntax", ["proto2", "proto3", "editions"])
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("seed", slow_but([0], range(8)))
 def test_protobuf(build, syntax, seed):
     rng = random.Random(f"{syntax}{seed}")
     package = build.proto(random_protobuf.random_schema(rng, syntax), "--root", "p.M")
@@ -51,7 +54,7 @@ def test_protobuf(build, syntax, seed):
         assert comparable(package.load(source).to_records()) == comparable(expected)
 
 
-@pytest.mark.parametrize("seed", range(30))
+@pytest.mark.parametrize("seed", slow_but(range(4), range(30)))
 def test_avro(build, seed):
     rng = random.Random(seed)
     schema = random_avro.random_schema(rng)
@@ -66,7 +69,7 @@ def test_avro(build, seed):
     assert comparable(package.load(expected).to_records()) == comparable(expected)
 
 
-@pytest.mark.parametrize("seed", range(30))
+@pytest.mark.parametrize("seed", slow_but(range(4), range(30)))
 def test_avro_resolution(build, seed):
     rng = random.Random(seed)
     writer = random_avro.random_schema(rng, logical=False)

@@ -14,7 +14,7 @@ import torch
 
 from benchmarks.reference import comparable
 from generated import thread, user, user_avro
-from generated._runtime.errors import DataError, DataWarning, UsageError
+from generated._runtime.schema.errors import DataError, DataWarning, UsageError
 
 from . import random_avro, random_protobuf
 from .conftest import array, container, record, runtime, sample
@@ -34,7 +34,7 @@ def outline(data):
         parts = {} if part is None else vars(part)
         return {name: of(each) for name, each in parts.items() if name != "data"}
 
-    return list(map(of, data._examples.forest.columns))
+    return list(map(of, data.examples.forest.columns))
 
 
 def check_layouts(package, expected, rng, structs_in):
@@ -224,7 +224,7 @@ def test_what_spark_writes(proto):
 
 
 def warning_of(package):
-    return runtime(package, "errors").DataWarning
+    return runtime(package, "schema.errors").DataWarning
 
 
 ENTRIES = pa.map_(pa.string(), pa.struct({"small": pa.int8()}))
@@ -319,7 +319,7 @@ def not_utf8(*values):
 )  # fmt: skip
 def test_a_bad_value_costs_its_record(request, tmp_path, package, columns, message):
     package, table = request.getfixturevalue(package), pa.table(columns)
-    errors = runtime(package, "errors")
+    errors = runtime(package, "schema.errors")
     (tmp_path / "f").write_bytes(parquet(table, row_group_size=1))
 
     with pytest.raises(errors.DataError, match=f"/f: record 2[,:] (field )?{message}"):
@@ -349,7 +349,7 @@ def test_a_bad_value_costs_its_record(request, tmp_path, package, columns, messa
 )  # fmt: skip
 def test_a_wrong_column_is_never_skipped(proto, columns, message):
     for source in (pa.table(columns), parquet(pa.table(columns))):
-        with pytest.raises(runtime(proto, "errors").DataError, match=message):
+        with pytest.raises(runtime(proto, "schema.errors").DataError, match=message):
             proto.load(source, on_error="skip")
 
 

@@ -10,7 +10,7 @@ import warnings
 
 import pytest
 
-from schemac.runtime.reading.files import zstd
+from schemac.runtime.formats.files import zstd
 
 from .conftest import array, container, delimited, record, varint
 from .random_avro import container_of, long

@@ -22,7 +22,11 @@ def checkpoint(tmp_path_factory):
 
 @pytest.mark.parametrize(
     ("package", "target"),
-    [(user, "churned"), (user_avro, "churned"), (thread, "outcome")],
+    [
+        (user, "churned"),
+        pytest.param(user_avro, "churned", marks=pytest.mark.slow),
+        pytest.param(thread, "outcome", marks=pytest.mark.slow),
+    ],
 )
 def test_samples_have_something_to_learn(command, package, target):
     assert command(package, "sample", "-n", 500, "-o", "train.gz")[0] == 0
@@ -209,21 +213,23 @@ def test_standard_input(checkpoint):
     assert [row["id"] for row in rows_of(done.stdout)] == ["a", "b"]
 
 
-def test_a_package_works_under_any_parent_without_schemac(tmp_path):
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        "renamed.models.user_avro sample -o x",
+        pytest.param("pytest -q renamed/models/user", marks=pytest.mark.slow),
+    ],
+)
+def test_a_package_works_under_any_parent_without_schemac(tmp_path, arguments):
     shutil.copytree(REPOSITORY / "generated", tmp_path / "app" / "models")
     (tmp_path / "app").rename(tmp_path / "renamed")
     (tmp_path / "schemac.py").write_text(
         "raise ImportError('generated code imported schemac')"
     )
 
-    done = python("-m", "pytest", "-q", "renamed/models/user", cwd=tmp_path)
-    assert done.returncode == 0, done.stdout
-    assert (
-        python(
-            "-m", "renamed.models.user_avro", "sample", "-o", "x", cwd=tmp_path
-        ).returncode
-        == 0
-    )
+    done = python("-m", *arguments.split(), cwd=tmp_path)
+
+    assert done.returncode == 0, done.stdout + done.stderr
 
 
 def test_a_missing_library_says_what_to_install():
@@ -244,9 +250,14 @@ def test_help_needs_no_library():
     assert "generated.user train DATA... -o MODEL [options]" in train.stdout
 
 
-def test_a_package_has_the_names_that_it_lists():
+@pytest.mark.slow
+def test_a_new_process_finds_the_names_that_a_package_lists():
     script = "from generated.user import *; import generated.user as u; u.loader.Order"
 
     assert python("-c", script).returncode == 0
+
+
+def test_a_package_has_the_names_that_it_lists():
+    assert all(hasattr(user, name) for name in user.__all__)
     assert set(user.__all__) <= set(dir(user))
     assert not hasattr(user, "Modle")

@@ -284,10 +284,10 @@ def test_inspect_shows_how_each_field_is_read(schemac, shop):
     ("encoding", "newline"),
     [
         ("utf-8-sig", "\n"),
-        ("utf-8", "\r\n"),
+        pytest.param("utf-8", "\r\n", marks=pytest.mark.slow),
         ("utf-8", "\r"),
         ("utf-16", "\r\n"),
-        ("utf-16-be", "\n"),
+        pytest.param("utf-16-be", "\n", marks=pytest.mark.slow),
     ],
 )
 def test_a_schema_may_be_saved_in_any_way(schemac, name, encoding, newline):
@@ -297,6 +297,15 @@ def test_a_schema_may_be_saved_in_any_way(schemac, name, encoding, newline):
     Path(name).write_text(text, encoding=encoding, newline=newline)
 
     assert schemac("compile", name, "--check")[0] == 0
+
+
+def test_only_the_comments_of_a_proto_may_hold_stray_bytes(schemac):
+    start = b'syntax = "proto2"; // caf\xe9\nmessage M { optional string s = 1'
+    Path("a.proto").write_bytes(start + b"; }")
+    Path("b.proto").write_bytes(start + b' [default = "caf\xe9"]; }')
+
+    assert schemac("compile", "a.proto")[0] == 0
+    assert re.search("b.proto:2:.*as UTF-8", schemac("compile", "b.proto")[2])
 
 
 def test_avro_schemas_may_take_the_common_liberties(build):
@@ -398,7 +407,7 @@ def test_pyproject_supplies_schemas_and_options(schemac, shop, tmp_path):
 
 def test_compiling_imports_no_numerical_library(tmp_path):
     script = (
-        "import sys; from schemac.cli import main; main(sys.argv[1:]);"
+        "import sys; from schemac.compiler.cli import main; main(sys.argv[1:]);"
         "print(sorted({'torch', 'numpy', 'numba', 'fastavro'} & set(sys.modules)))"
     )
 

@@ -2,7 +2,10 @@
 
 import functools
 import json
+import multiprocessing
+import os
 import random
+import socket
 from pathlib import Path
 
 import pytest
@@ -10,7 +13,15 @@ import torch
 
 from generated import user
 
-from .conftest import REPOSITORY, array, container, examples_in, python, record
+from .conftest import (
+    REPOSITORY,
+    array,
+    container,
+    examples_in,
+    python,
+    record,
+    slow_but,
+)
 
 EXTRA = record("Extra", notes=array(record("Note", size="double")))
 SCHEMA = record(xs=array("double"), extra=["null", EXTRA], pad="string", y="boolean")
@@ -50,6 +61,7 @@ def torchrun(package, tmp_path):
     return functools.partial(launch, tmp_path, imports, "-m", package.__name__, "train")
 
 
+@pytest.mark.slow
 def test_two_processes_train_the_model_that_one_does(
     package, torchrun, command, tmp_path
 ):
@@ -64,6 +76,40 @@ def test_two_processes_train_the_model_that_one_does(
     torch.testing.assert_close(two, one, atol=2e-3, rtol=0)
 
 
+@pytest.mark.skipif(torch.cuda.is_available(), reason="CUDA does not survive a fork")
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_two_forked_ranks_train_the_model_that_one_does(package, command, tmp_path):
+    """Forks have torch already, which torchrun's three processes each import."""
+    (tmp_path / "a.avro").write_bytes(container(SCHEMA, map(row, range(401))))
+    train = "train", "a.avro", "--epochs", 2, "--batch-size", 15, "--members", 2
+    assert command(package, *train, "-o", "one")[0] == 0
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+
+    def run(rank):
+        os.environ.update(
+            RANK=rank, LOCAL_RANK=rank, WORLD_SIZE="2", LOCAL_WORLD_SIZE="2"
+        )
+        os.environ.update(MASTER_ADDR="127.0.0.1", MASTER_PORT=str(port))
+        torch.set_num_threads(1)
+        code, _, printed = command(package, *train, "-o", f"two-{rank}")
+        assert code == 0, printed
+
+    fork = multiprocessing.get_context("fork")
+    ranks = [fork.Process(target=run, args=[each], daemon=True) for each in "01"]
+    for each in ranks:
+        each.start()
+    for each in ranks:
+        each.join(60)
+        each.kill()
+
+    assert [each.exitcode for each in ranks] == [0, 0]
+    assert not Path("two-1").exists()
+    one, two = (package.Model.load(name).state_dict() for name in ("one", "two-0"))
+    torch.testing.assert_close(two, one, atol=2e-3, rtol=0)
+
+
+@pytest.mark.slow
 def test_uneven_streams_do_not_hang(package, torchrun, command, tmp_path):
     # The files are of one size, so each rank gets one; the second has far fewer records.
     (tmp_path / "a.avro").write_bytes(
@@ -81,7 +127,9 @@ def test_uneven_streams_do_not_hang(package, torchrun, command, tmp_path):
 
 
 @pytest.mark.filterwarnings("ignore:This DataLoader will create", "ignore:.*fork")
-@pytest.mark.parametrize("index", range(3), ids=["fit", "own loop", "own DDP"])
+@pytest.mark.parametrize(
+    "index", slow_but([0], range(3)), ids=["fit", "own loop", "own DDP"]
+)
 def test_the_manuals_examples_learn(index, command, tmp_path):
     for seed, count in enumerate((500, 420)):
         command(user, "sample", "-n", count, "--seed", seed, "-o", f"users-{seed}.pb")

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from .conftest import differ, embed, python, record, rows_of, same
+from .conftest import differ, embed, passes_its_tests, record, rows_of, same
 
 PLACES = """
 message Geo { float lat = 1; float lon = 2; }
@@ -19,18 +19,13 @@ FLAT = "message M { string id = 1; string state = 2; string at = 3; int32 day = 
 def labels(package, records):
     data = package.load(records)
     heads = package.Model().calibrate(data).heads
-    return {h.name: [each.tolist() for each in h.labels(data._examples)] for h in heads}
+    return {h.name: [each.tolist() for each in h.labels(data.examples)] for h in heads}
 
 
 def predictions(command, package, records, *flags):
     Path("in").write_text("\n".join(map(json.dumps, records)))
     package.Model().save("m")
     return rows_of(command(package, "predict", "in", "-m", "m", *flags)[1])
-
-
-def passes_its_tests(package):
-    done = python("-m", "pytest", "-q", Path(package.__file__).parent)
-    assert done.returncode == 0, done.stdout
 
 
 def write_schema(text):

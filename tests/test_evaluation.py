@@ -8,7 +8,7 @@ import pytest
 import torch
 
 from generated import user
-from schemac.runtime import metrics
+from schemac.runtime.tools.evaluate import metrics
 
 from .conftest import sample
 from .scores import scores_of
@@ -168,7 +168,16 @@ def test_a_large_mean_does_not_upset_r2():
     )
 
 
-@pytest.mark.parametrize(("mean", "spread"), [(0, 2), (-8, 2), (8, 2), (0, 30)])
+@pytest.mark.parametrize(
+    ("mean", "spread"),
+    [
+        (0, 2),
+        *(
+            pytest.param(*each, marks=pytest.mark.slow)
+            for each in [(-8, 2), (8, 2), (0, 30)]
+        ),
+    ],
+)
 def test_the_curve_is_exact_and_then_close(mean, spread):
     few, many = outcomes(2**17, mean, spread), outcomes(400_000, mean, spread)
 

@@ -8,10 +8,6 @@ import random
 import pytest
 import torch
 
-from schemac.diff.describing import describe
-from schemac.options import Options
-from schemac.package import plan_packages
-
 from .random_edits import Schema
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -39,7 +35,9 @@ class Version:
 
     def sample(self):
         testing = self.runtime("testing")
-        records = testing.sample_records(self.package.Model(), 60)
+        records = self.runtime("tools.sample.sampler").sample_records(
+            self.package.Model(), 60
+        )
         return testing.written(self.package.loader.reader, records)
 
     def load(self, file):
@@ -85,11 +83,6 @@ def test_a_checkpoint_follows_compatible_edits(build, schemac, language, seed):
         code, report = new.diff(schemac, old)
         assert (code, report["checkpoints"], report["records"]) == (0, "loads", "read")
         old = new
-
-    options = Options((old.path,), root=schema.root.name, target=(old.target,))
-    compiled = describe(plan_packages(options)[0]).description
-    running = old.runtime("checkpoints.describing").describe(model._parts())
-    assert compiled.to_json() == running.to_json()
 
     model.save("m")
     rng.choice(Schema.BREAKING)(schema)

@@ -12,9 +12,9 @@ import numpy as np
 import pytest
 import torch
 
-from schemac.runtime import metrics
+from schemac.runtime.tools.evaluate import metrics
 
-from .conftest import container, differ, embed, python, record, rows_of, same
+from .conftest import container, differ, embed, passes_its_tests, record, rows_of, same
 from .scores import scores_of
 
 SHOP = """
@@ -408,11 +408,7 @@ def test_compile_warns_of_a_targets_twin(schemac):
     ],
 )
 def test_shaped_packages_pass_their_own_tests(build, options):
-    package = build.proto(SHOP, *options.split())
-
-    done = python("-m", "pytest", "-q", Path(package.__file__).parent)
-
-    assert done.returncode == 0, done.stdout
+    passes_its_tests(build.proto(SHOP, *options.split()))
 
 
 def validation_of(package):
@@ -423,7 +419,7 @@ def test_validation_splits_no_record_or_key(items):
     records = shop_records(0, 200)
     for index, each in enumerate(records):
         each["id"] = str(index // 3) if index % 5 else ""
-    examples = items.load(records, key="id")._examples
+    examples = items.load(records, key="id").examples
     rng = np.random.default_rng(0)
 
     everything = np.arange(len(examples))
@@ -441,7 +437,7 @@ def test_validation_splits_no_record_or_key(items):
 
 def test_validation_by_time_holds_out_the_latest(shop):
     times = random.Random(0).sample(range(100), 100)
-    examples = shop.load([{"at_ms": time} for time in times])._examples
+    examples = shop.load([{"at_ms": time} for time in times]).examples
 
     *_, (_, held) = validation_of(shop).split(
         examples, np.arange(100), np.zeros(100), 3, np.random.default_rng(0), "at_ms"

@@ -10,7 +10,7 @@ import torch
 
 from generated import event, user
 
-from .conftest import array, record, rows_of, runtime, sample
+from .conftest import array, quick_for, record, rows_of, runtime, sample, slow_but
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(read as absent|away;)")
 
@@ -99,7 +99,7 @@ def test_an_explanation_is_one_cause_and_keeps_the_prediction(shop):
 def test_a_large_record_is_pruned_in_runs(shop, monkeypatch):
     package, records, model, _ = shop
     monkeypatch.setattr(
-        runtime(package, "inspecting.explaining"), "_PARTS_IN_ROUND", 3000
+        runtime(package, "tools.explain.explaining"), "_PARTS_IN_ROUND", 3000
     )
     calm = {"returned": False, "items": [{"kind": "GIFT", "price": 5}]}
     cause = {"returned": True, "items": [{"kind": "PLAIN", "price": 80}]}
@@ -123,6 +123,7 @@ def test_a_small_value_is_a_reason_though_unset_would_do(build):
     assert model.explain(data, 4)["young"]["pruned"] == {"age": 18}
 
 
+@pytest.mark.slow
 def test_lengths_presence_and_keys_have_an_importance(build):
     schema = record(
         xs=array("double"), ys=array("double"), more=["null", record("More", z="int")],
@@ -161,6 +162,7 @@ def numbers_in(row):
     return [each for each in itertools.chain(*values) if isinstance(each, float)]
 
 
+@quick_for("user")
 def test_a_pruned_record_reads_back_to_its_stated_prediction(each_package):
     data = sample(each_package, 150)
     model, _ = fitted(each_package, data.to_records(), 3)
@@ -184,15 +186,19 @@ def test_a_pruned_record_reads_back_to_its_stated_prediction(each_package):
     assert 0 < kept < total
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", slow_but([0], range(3)))
 def test_variants_hold_exactly_the_marked_parts(each_package, seed):
-    pruning, rng = runtime(each_package, "inspecting.pruning"), np.random.default_rng(
-        seed
-    )
+    pruning, rng = runtime(
+        each_package, "tools.explain.pruning"
+    ), np.random.default_rng(seed)
     data = sample(each_package, 30, seed)
-    vectors = each_package.Model()._subject().vectors
+    vectors = (
+        runtime(each_package, "tools.explain.subject")
+        .Subject(each_package.Model())
+        .vectors
+    )
     for example in data[:8]:
-        parts = pruning.Parts(example._examples, vectors)
+        parts = pruning.Parts(example.examples, vectors)
         everything = np.ones(len(parts), bool)
         some = parts.alive((rng.random(len(parts)) < 0.8) | ~parts.is_free)
         unset = np.full(2, pruning.UNSET)
@@ -261,13 +267,14 @@ def test_a_record_alone_is_explained_without_stand_ins(shop, caplog):
         model.explain(data, slice(2))
 
 
+@quick_for("user")
 def test_trials_give_the_same_alone_and_together(each_package, monkeypatch):
     data = sample(each_package, 40)
     model, _ = fitted(each_package, data.to_records(), 2)
     together = model.importance(data)
 
     monkeypatch.setattr(
-        runtime(each_package, "inspecting.importance"), "_ROWS_IN_CALL", 0
+        runtime(each_package, "tools.explain.importance"), "_ROWS_IN_CALL", 0
     )
 
     for target, scores in model.importance(data).items():

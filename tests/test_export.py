@@ -57,17 +57,17 @@ def assert_agrees(outputs, model, data):
 
 
 def with_members(model, count):
-    model.adopt(replace(model._settled, members=count).stored())
+    model.set_state(replace(model.training_state, members=count))
     return model.eval()
 
 
 def untraced(package, model, data, max_depth=None):
     """The outputs of the module that `export` traces. Tracing takes seconds."""
-    layout = runtime(package, "exporting.layout").Layout(
-        model.network, model._schema, max_depth
+    layout = runtime(package, "tools.export.layout").Layout(
+        model.network, model.schema, max_depth
     )
-    graph = runtime(package, "exporting.tracing").Graph(
-        model._networks(), model.heads, layout
+    graph = runtime(package, "tools.export.tracing").Graph(
+        model.networks, model.heads, layout
     )
     inputs, sizes = model.export_inputs(data, max_depth=max_depth), {}
     assert list(inputs) == [port.name for port in layout.ports]
@@ -119,7 +119,7 @@ def shop(build, tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(folder)
         # One trace serves both formats.
-        tracing, traced = runtime(package, "exporting.tracing"), []
+        tracing, traced = runtime(package, "tools.export.tracing"), []
 
         def once(*arguments, trace=tracing.trace):
             traced[:] = traced or [trace(*arguments)]
@@ -167,6 +167,7 @@ def test_onnx_agrees_at_any_size(shop):
         )
 
 
+@pytest.mark.slow
 def test_the_program_agrees_at_any_size_without_the_package(shop, tmp_path):
     batches = [tensors(shop.model.export_inputs(each)) for each in shop.batches]
     torch.save(batches, exchange := tmp_path / "exchange.pt")
@@ -231,6 +232,7 @@ def test_the_inputs_are_as_the_manual_says(shop):
     assert first == second != third == fourth
 
 
+@pytest.mark.slow
 def test_an_ensemble_exports_to_a_stated_depth(build, command):
     package = build.proto("message M { M next = 1; bool on = 2; }")
     model = with_members(package.Model(), 2)

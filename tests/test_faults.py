@@ -14,15 +14,23 @@ import torch
 
 from generated import user
 
-from .conftest import REPOSITORY, runtime, sample
+from .conftest import REPOSITORY, runtime, sample, slow_but
 
 TRAIN = "train", "users.pb", "-q", "--epochs", 3, "--batch-size", 64
-LOOP = runtime(user, "fitting.loop").Loop
-OPTIMISER = runtime(user, "fitting.optimising").Optimiser
+LOOP = runtime(user, "tools.train.loop").Loop
+OPTIMISER = runtime(user, "tools.train.optimiser").Optimiser
 
 
 class Killed(BaseException):
     """Nothing catches it, so nothing is tidied or written on the way out."""
+
+
+@pytest.fixture(autouse=True)
+def ctrl_c_works():
+    """A shell's background job inherits an ignored SIGINT, which Python leaves so."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
 
 
 @pytest.fixture
@@ -34,7 +42,7 @@ def users(command):
 def at_step(monkeypatch):
     """Do something after the optimiser's nth step, and save at every chance."""
     step, actions = OPTIMISER.step, {}
-    monkeypatch.setattr(runtime(user, "fitting.resuming"), "_MOST_TIME", 1e9)
+    monkeypatch.setattr(runtime(user, "tools.train.resuming"), "_MOST_TIME", 1e9)
 
     def watched(self):
         step(self)
@@ -48,7 +56,9 @@ def kill(_):
     raise Killed
 
 
-@pytest.mark.parametrize("kind", ["ensemble", "sparse", "streamed"])
+@pytest.mark.parametrize(
+    "kind", slow_but(["ensemble"], ["ensemble", "sparse", "streamed"])
+)
 def test_resuming_gives_the_unbroken_runs_checkpoint(
     kind, users, command, at_step, monkeypatch
 ):
@@ -58,10 +68,10 @@ def test_resuming_gives_the_unbroken_runs_checkpoint(
         "streamed": ["--buffer", 1, "--epochs", 4],
     }[kind]
     if kind == "sparse":
-        monkeypatch.setattr(runtime(user, "nn.tables"), "_LARGE", 50)
-        monkeypatch.setattr(runtime(user, "features.text"), "FEW_VALUES", 0)
+        monkeypatch.setattr(runtime(user, "tools.train.optimiser"), "_LARGE", 50)
+        monkeypatch.setattr(runtime(user, "leaves.text.tokens"), "FEW_VALUES", 0)
     if kind == "streamed":
-        monkeypatch.setattr(runtime(user, "scale.survey"), "_FEWEST", 20)
+        monkeypatch.setattr(runtime(user, "tools.train.survey"), "_FEWEST", 20)
         records = user.load("users.pb").to_records()
         with open("users.pb", "wb") as stream:
             padded = [each | {"id": "x" * 11_000} for each in records]
@@ -84,6 +94,7 @@ def test_resuming_gives_the_unbroken_runs_checkpoint(
     assert not Path("broken.resume").exists()
 
 
+@pytest.mark.slow
 def test_a_process_that_is_killed_can_be_resumed(users, command, tmp_path):
     train = *TRAIN, "--epochs", 6, "--members", 2, "--save-every", 0
     threads = {"OMP_NUM_THREADS": str(torch.get_num_threads())}
@@ -202,7 +213,7 @@ def test_ctrl_c_leaves_an_earlier_model_alone(users, command, at_step):
 
     assert "Wrote m.interrupted." in printed
     assert Path("m").read_bytes() == b"earlier"
-    assert user.Model.load("m.interrupted")._settled.is_fitted
+    assert user.Model.load("m.interrupted").training_state.is_fitted
 
 
 def test_a_run_resumes_from_a_url(users, command, at_step):
@@ -221,4 +232,4 @@ def test_a_run_resumes_from_a_url(users, command, at_step):
         command(user, *train)
 
     assert "Resuming in epoch 1" in command(user, *train)[2]
-    assert not runtime(user, "remote").exists("memory://runs/m.resume")
+    assert not runtime(user, "tools.connect.remote").exists("memory://runs/m.resume")

@@ -15,7 +15,7 @@ import pytest
 import torch
 from google.protobuf import json_format, text_format
 
-from schemac.runtime.reading.files import zstd
+from schemac.runtime.formats.files import zstd
 
 from .conftest import array, container, delimited, record, varint
 

@@ -7,7 +7,12 @@ from .conftest import python
 
 @pytest.mark.parametrize("name", ["protobuf", "avro"])
 @pytest.mark.parametrize(
-    "count", [10_000, pytest.param(1_000_000, marks=pytest.mark.fuzz)]
+    "count",
+    [
+        2000,
+        pytest.param(10_000, marks=pytest.mark.slow),
+        pytest.param(1_000_000, marks=pytest.mark.fuzz),
+    ],
 )
 def test_mutated_input_agrees_with_the_reference(name, count):
     done = python("-m", "tests.fuzz", name, count, env={"NUMBA_BOUNDSCHECK": "1"})

@@ -2,9 +2,13 @@
 
 import shutil
 
+import pytest
+
 from .conftest import REPOSITORY, python
 
-SCRIPT = "from {}._runtime.columns import Strings; print(Strings.of([b'a']).hashes())"
+SCRIPT = (
+    "from {}._runtime.data.columns import Strings; print(Strings.of([b'a']).hashes())"
+)
 
 
 def test_the_cache_outlives_a_rename(tmp_path):
@@ -18,6 +22,7 @@ def test_the_cache_outlives_a_rename(tmp_path):
     assert (second.stdout, second.stderr) == (first.stdout, "")
 
 
+@pytest.mark.slow
 def test_kernels_run_without_a_cache_folder(tmp_path):
     shutil.copytree(
         REPOSITORY / "generated",

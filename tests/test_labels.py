@@ -41,7 +41,7 @@ def labels_of(package, path, key="id", label="y", records=RECORDS):
     """Each record's label, as its head would learn it."""
     data = package.load(records, labels=path, key=key, label=label)
     (head,) = package.Model().calibrate(data).heads
-    places, values = head.labels(data._examples)
+    places, values = head.labels(data.examples)
     found = dict(zip(places.tolist(), values.tolist(), strict=True))
     if hasattr(head, "classes"):
         found = {place: head.classes[index] for place, index in found.items()}
@@ -83,6 +83,26 @@ def test_kinds_keys_and_encodings(plain, table):
         ]
 
 
+@pytest.mark.filterwarnings("ignore:.*Windows-1252")
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-32", "cp1252"])
+def test_a_short_table_is_not_taken_for_another_code_page(plain, table, encoding):
+    for word in ("naïve", "Größe", "São", "€uro"):
+        path = table(f"id,y\n007,{word}\na,x\nb,x\n".encode(encoding))
+
+        assert labels_of(plain, path) == [word, "x", "x"]
+
+
+@pytest.mark.parametrize(
+    ("first", "second"), [("03/05/2024", "13/05/2024"), ("05/03/2024", "05/13/2024")]
+)
+def test_one_date_settles_the_order_of_its_column(table, first, second):
+    path = table(f"customer_id,t\na,{first}\na,{second}")
+
+    rows = event.Model().predict(event.load(visits("a", 1), labels=path, cutoff="t"))
+
+    assert [row["cutoff"][:10] for row in rows] == ["2024-05-03", "2024-05-13"]
+
+
 def test_parquet(plain, tmp_path):
     columns = {"id": IDS, "y": [True, None, False], "z": [1.234, 2.5, None]}
     pyarrow.parquet.write_table(pyarrow.table(columns), tmp_path / "t")
@@ -106,6 +126,7 @@ def test_parquet(plain, tmp_path):
         ("id,y\na,1\n1.23457E+15,0", "line 3: a spreadsheet rounded"),
         (b"PK\x03\x04...", "save it as CSV"),
         (b"PAR1...", "damaged"),
+        (b"id,y\na,\x81\n", "save it as UTF-8"),
     ],
 )
 def test_a_table_that_cannot_be_trusted_names_the_cause(plain, table, content, message):
@@ -199,12 +220,15 @@ def visits(name, *days):
         '"May 13th, 2024"',
         "Mon 13-May-2024",
         "2024/5/13",
+        "2024-05-13 02.30+02:30",
+        "13.5.2024 2.00 UTC+02:00",
         "20240513",
         "2024-05-13T02:00:00+02:00",
         "1715558400",
         "1715558400000",
     ],
 )
+@pytest.mark.filterwarnings("error:.*Windows-1252")
 def test_a_cutoff_drops_later_events(table, cutoff):
     path = table(f"customer_id,t\na,{cutoff}")
 
@@ -221,6 +245,11 @@ def test_a_cutoff_drops_later_events(table, cutoff):
         ("45425", "day number"),
         ("5/13/24", "four-digit year"),
         ("", "not a date"),
+        ("May 2024", "not a date"),
+        ("13 May", "not a date"),
+        ("2024/13/5", "not a date"),
+        ("5/13/2024 10:00 EST", "not a date"),
+        ("5/13/2024 13:00 AM", "not a date"),
     ],
 )
 def test_a_doubtful_cutoff_is_refused(table, cutoff, message):

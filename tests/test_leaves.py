@@ -8,12 +8,12 @@ import numpy as np
 import pytest
 import torch
 
-from schemac.runtime.columns import Strings
-from schemac.runtime.features import text
-from schemac.runtime.features.numbers import Scale
+from schemac.runtime.data.columns import Strings
 from schemac.runtime.kernels import strings
+from schemac.runtime.leaves.scale import Scale
+from schemac.runtime.leaves.text import tokens as text
 
-from .conftest import array, differ, embed, record, same
+from .conftest import array, differ, embed, record, same, slow_but
 from .learning import scores
 
 pytestmark = pytest.mark.filterwarnings("ignore:.* alone gives")
@@ -194,7 +194,7 @@ TIMED = {
 }
 
 
-@pytest.mark.parametrize("case", TIMED)
+@pytest.mark.parametrize("case", slow_but(["hour", "recency"], TIMED))
 def test_what_is_learned_from_epoch_integers_holds_next_year(span, case):
     def during(year):
         return lambda rng: TIMED[case](rng, START + year * YEAR + rng.randrange(YEAR))

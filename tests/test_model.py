@@ -10,8 +10,8 @@ import pytest
 import safetensors.torch
 import torch
 
-from schemac.runtime import metrics
-from schemac.runtime.nn.prepared import Groups
+from schemac.runtime.nn.inputs import Groups
+from schemac.runtime.tools.evaluate import metrics
 
 from .conftest import array, differ, embed, python, record, same
 from .scores import scores_of
@@ -134,6 +134,7 @@ def test_large_integers_keep_their_last_digits(build):
     assert differ(embed(package, [{"n": 2**63 + n} for n in range(3)]))
 
 
+@pytest.mark.slow
 def test_text_is_encoded_alike_in_every_process():
     script = (
         "import torch; from generated.thread import Model, load; torch.manual_seed(0);"

@@ -10,9 +10,11 @@ import black
 import pytest
 import torch
 
-from schemac.passes.names import MODULE_ATTRIBUTES
+from schemac.compiler.passes.names import MODULE_ATTRIBUTES
 
 from .conftest import python, record
+
+pytestmark = pytest.mark.usefixtures("formatted")
 
 AWKWARD = [
     *keyword.kwlist,

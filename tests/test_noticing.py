@@ -10,8 +10,8 @@ import uuid
 import numpy as np
 import pytest
 
-from schemac.runtime.columns import Numbers, Strings
-from schemac.runtime.features import recognising
+from schemac.runtime.data.columns import Numbers, Strings
+from schemac.runtime.leaves.text import recognising
 
 from .conftest import array, differ, embed, record, same
 
@@ -203,9 +203,12 @@ def shop(rng, n):
     "options",
     [
         [],
-        ["--as=tag.n=category", "--as=items.tag.ref=category"],
+        pytest.param(
+            ["--as=tag.n=category", "--as=items.tag.ref=category"],
+            marks=pytest.mark.slow,
+        ),
         ["--group-by=who", "--time=at", "--as=at=timestamp:s"],
-        ["--each=items"],
+        pytest.param(["--each=items"], marks=pytest.mark.slow),
     ],
 )
 def test_suggested_flags_compile_and_settle_the_matter(build, flags, options):

@@ -16,7 +16,7 @@ from confluent_kafka.serialization import MessageField, SerializationContext
 from examples import score_kafka
 from generated import user, user_avro
 
-from .conftest import REPOSITORY, python, rows_of, sample
+from .conftest import REPOSITORY, python, rows_of, sample, slow_but
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(skipped|lacks)")
 CONTEXT = SerializationContext("users", MessageField.VALUE)
@@ -55,7 +55,7 @@ def frequent_switches():
     sys.setswitchinterval(interval)
 
 
-@pytest.mark.parametrize("package", [user, user_avro])
+@pytest.mark.parametrize("package", slow_but([user], [user, user_avro]))
 def test_threads_score_as_one_does(topics, package, frequent_switches):
     topic = topics[package]
     values = [*topic.values, None, topic.values[0][:-3]]
@@ -90,6 +90,7 @@ print(rows == list(map(score, range(8))))
 """
 
 
+@pytest.mark.slow
 def test_the_first_calls_of_a_process_may_race(topics):
     done = python("-c", RACE, *(each.checkpoint for each in topics.values()))
 

@@ -41,11 +41,11 @@ def write(command):
 
 @pytest.fixture
 def small_batches(monkeypatch):
-    stream, formats = user.loader.reader.stream, runtime(user, "commands.formats")
+    stream, formats = user.loader.reader.stream, runtime(user, "tools.cli.formats")
     monkeypatch.setattr(
         user.loader.reader, "stream", lambda data, *_, **o: stream(data, 50, **o)
     )
-    monkeypatch.setattr(runtime(user, "reading.decoder"), "CHUNK_BYTES", 200)
+    monkeypatch.setattr(runtime(user, "formats.decoder"), "CHUNK_BYTES", 200)
     monkeypatch.setattr(formats, "_ROWS_AT_ONCE", 50)
     monkeypatch.setattr(formats, "_ROW_GROUP_BYTES", 1)
 
@@ -236,7 +236,7 @@ def failing(request, command, monkeypatch, small_batches):
         records[-1] = '{"age": "old"}'
     Path("in").write_text("\n".join(records))
     user.Model().save("m")
-    infer, calls = user.Model._infer, []
+    infer, calls = user.Model.infer, []
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
 
     def interrupted(*arguments, **options):
@@ -248,7 +248,7 @@ def failing(request, command, monkeypatch, small_batches):
         return infer(*arguments, **options)
 
     def run(output):
-        monkeypatch.setattr(user.Model, "_infer", interrupted)
+        monkeypatch.setattr(user.Model, "infer", interrupted)
         try:
             code, _, err = command(user, "embed", "in", "-m", "m", "-o", output)
         finally:

@@ -6,11 +6,11 @@ import random
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from generated._runtime.tools.train.shards import Shard
 
 from generated import user
-from generated._runtime.errors import DataError, DataWarning
-from generated._runtime.reading.options import ReadOptions
-from generated._runtime.reading.shards import Shard
+from generated._runtime.formats.options import ReadOptions
+from generated._runtime.schema.errors import DataError, DataWarning
 
 from .conftest import python, rows_of, runtime, sample
 from .random_arrow import inferred, parquet
@@ -100,7 +100,7 @@ def test_a_damaged_footer_gives_all_the_rows_or_an_error(users):
 
 
 def share(source, shard):
-    parts = user.loader.reader._parts(source, ReadOptions(), shard=shard)
+    parts = user.loader.reader.parts(source, ReadOptions(), shard=shard)
     return [
         pair
         for part in parts
@@ -112,7 +112,9 @@ def share(source, shard):
 
 @pytest.mark.parametrize("rows", [None, 7, 300])
 def test_each_record_goes_to_one_shard(users, tmp_path, monkeypatch, rows):
-    monkeypatch.setattr(runtime(user, "reading.arrow.parquet"), "BATCH_BYTES", 20_000)
+    monkeypatch.setattr(
+        runtime(user, "tools.connect.arrow.parquet"), "BATCH_BYTES", 20_000
+    )
     source = table = inferred(users)
     if rows:
         pq.write_table(table, source := tmp_path / "f", row_group_size=rows)

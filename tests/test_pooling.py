@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import torch
 
-from schemac.runtime.config import POOLINGS
+from schemac.runtime.schema.config import POOLINGS
 
 from .conftest import array, record
 

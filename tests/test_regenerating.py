@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from schemac.render import files
+from schemac.compiler.render import files
 
 from .conftest import record
 from .test_compile import snapshot
@@ -28,10 +28,15 @@ def compiled(schemac):
 
 def upgrade(monkeypatch):
     """Make the compiler's runtime another, with one file changed and one gone."""
-    shared = files._shared_files()
-    shared["_runtime/walk.py"] += "NEW = 1\n"
-    del shared["_runtime/goals.py"]
-    monkeypatch.setattr(files, "_shared_files", lambda: dict(shared))
+    shared_files = files._shared_files
+
+    def upgraded(names):
+        shared = shared_files(names)
+        shared["_runtime/jit.py"] += "NEW = 1\n"
+        del shared["_runtime/testing.py"]
+        return shared
+
+    monkeypatch.setattr(files, "_shared_files", upgraded)
 
 
 def test_a_new_field_changes_a_few_lines_and_touches_no_other_file(schemac, compiled):
@@ -49,7 +54,7 @@ def test_a_new_field_changes_a_few_lines_and_touches_no_other_file(schemac, comp
 
 
 def test_an_edited_file_takes_force(schemac, compiled):
-    edited = ["_runtime/walk.py", "user/model.py", "user/schema.avsc"]
+    edited = ["_runtime/jit.py", "user/model.py", "user/schema.avsc"]
     for name in edited:
         Path("generated", name).write_bytes(compiled[name] + b" ")
     Path("generated/user/mine.py").write_bytes(compiled["user/model.py"])
@@ -119,7 +124,7 @@ def test_signals_wait_while_files_are_moved(schemac, monkeypatch):
 
 def test_a_new_runtime_needs_every_sibling(schemac, compiled, monkeypatch):
     Path("shop.avsc").write_text(json.dumps(record("Shop", id="int")))
-    Path("generated/_runtime/walk.py").write_bytes(compiled["_runtime/walk.py"] + b" ")
+    Path("generated/_runtime/jit.py").write_bytes(compiled["_runtime/jit.py"] + b" ")
     assert schemac("compile", "shop.avsc", "--force")[0] == 0
     before = snapshot("generated")
     upgrade(monkeypatch)
@@ -132,9 +137,9 @@ def test_a_new_runtime_needs_every_sibling(schemac, compiled, monkeypatch):
         in err
     )
     code, out, _ = schemac("compile", "shop.avsc", "user.avsc", "--check")
-    assert (code, "left over: generated/_runtime/goals.py\n" in out) == (1, True)
+    assert (code, "left over: generated/_runtime/testing.py\n" in out) == (1, True)
     assert schemac("compile", "shop.avsc", "user.avsc")[0] == 0
-    assert not Path("generated/_runtime/goals.py").exists()
+    assert not Path("generated/_runtime/testing.py").exists()
 
 
 def test_it_says_what_differs_from_last_time(schemac):

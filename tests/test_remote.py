@@ -16,13 +16,13 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 import fsspec
 import pytest
 import torch
+from generated._runtime.tools.connect import remote
 from torch.utils.data import DataLoader
 
 from generated import user
-from generated._runtime import remote
-from generated._runtime.atomic import replacing
-from generated._runtime.errors import CheckpointError, DataError, UsageError
-from generated._runtime.reading.files import find_files, size_of
+from generated._runtime.formats.files import find_files, size_of
+from generated._runtime.schema.errors import CheckpointError, DataError, UsageError
+from generated._runtime.storage import replacing
 
 from .conftest import rows_of, sample
 from .random_arrow import inferred, parquet

@@ -6,17 +6,18 @@ import re
 from html.parser import HTMLParser
 from pathlib import Path
 
+import matplotlib
 import numpy as np
 import pytest
 
 from generated import user
 
-from .conftest import container, record, runtime
+from .conftest import container, python, quick_for, record, runtime
 
 TAGS = {
     *("html", "head", "meta", "title", "style", "body", "h1", "h2", "h3", "p", "div"),
     *("b", "i", "span", "table", "tr", "td", "th", "details", "summary"),
-    *("svg", "g", "line", "polyline", "circle", "rect", "text"),
+    *("svg", "g", "defs", "clippath", "path", "use", "rect", "text"),
 }
 pytestmark = pytest.mark.filterwarnings("ignore:.*away;")
 
@@ -40,8 +41,12 @@ class Page(HTMLParser):
 
     def check(self):
         assert self.tags <= TAGS
-        assert not any(re.match("on|src|href", name) for name, _ in self.attributes)
-        assert not any(re.search(r"\b(nan|inf)\b|url\(", v) for _, v in self.attributes)
+        for name, value in self.attributes:
+            assert not re.match("on|src|href", name)
+            assert not re.search(r"\b(nan|inf)\b|url\((?!#)|://", value)
+            assert name != "xlink:href" or value.startswith("#")
+            # A fixed colour would not follow dark mode.
+            assert name != "style" or "#" not in value
 
 
 def reported(command, package, data, *flags):
@@ -53,6 +58,7 @@ def reported(command, package, data, *flags):
     return page, json.loads(out)
 
 
+@quick_for("mixed")
 def test_every_task_has_its_sections(command, each_package):
     command(each_package, "sample", "-n", 200, "-o", "data")
 
@@ -118,7 +124,10 @@ def test_the_report_replaces_no_input(command):
 
 
 def test_the_roc_curves_area_is_the_auc():
-    rng, curve = np.random.default_rng(0), runtime(user, "metrics").Curve()
+    rng, curve = (
+        np.random.default_rng(0),
+        runtime(user, "tools.evaluate.metrics").Curve(),
+    )
     chances = rng.random(500).round(1)
     curve.add(chances, rng.random(500) < chances)
 
@@ -127,15 +136,34 @@ def test_the_roc_curves_area_is_the_auc():
     assert np.trapezoid(true, false) == pytest.approx(curve.scores()["auc"])
 
 
+@pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize(
     "span", [(0, 1), (-3.2, 0.4), (1e9, 1e9 + 7), (1e-9, 3e-9), (-2e30, 5e30), (5, 5)]
 )
-def test_an_axis_has_distinct_and_true_labels(span):
-    charts = runtime(user, "reporting.charts")
-    low, high = charts._span(span)
+def test_plots_do_not_depend_on_matplotlibs_settings_or_change_them(span):
+    plots, labels = runtime(user, "tools.report.plots"), np.linspace(*span, 20)
+    draw = plots.styled()(plots._residual_plots)
+    first = draw(labels[::-1], labels)
 
-    values, labels = zip(*charts._ticks(low, high, False), strict=True)
+    with matplotlib.rc_context({"text.usetex": True, "lines.linewidth": 9}):
+        before = matplotlib.rcParams.copy()
+        assert draw(labels[::-1], labels) == first
+        assert dict.__eq__(matplotlib.rcParams, before)
 
-    assert 2 <= len(values) <= 6
-    read = [float(each.replace(",", "")) for each in labels]
-    assert read == pytest.approx(values, rel=0, abs=(high - low) / 1000)
+
+@pytest.mark.filterwarnings("error")
+def test_a_class_may_have_any_name():
+    plots, names = runtime(user, "tools.report.plots"), ["$\\no$", "_日本語", "\x1b\0"]
+
+    card = plots.styled()(plots._roc)(names, np.eye(3), np.eye(3, dtype=bool))
+
+    assert all(f"{e}, AUC" in card for e in [*names[:2], r"\x1b\x00"])
+
+
+def test_only_a_report_imports_matplotlib():
+    script = (
+        "import sys, generated._runtime.tools.cli.scoring;"
+        "print({'matplotlib', 'tabulate'} & set(sys.modules))"
+    )
+
+    assert python("-c", script).stdout == "set()\n"

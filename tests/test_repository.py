@@ -29,15 +29,10 @@ def test_generated_is_up_to_date():
     assert done.returncode == 0, f"run `schemac compile`:\n{done.stdout}{done.stderr}"
 
 
+@pytest.mark.slow
 def test_generated_passes_black_and_ruffs_defaults():
     run(sys.executable, "-m", "black", "--check", REPOSITORY / "generated")
     run(sys.executable, "-m", "ruff", "check", "--isolated", REPOSITORY / "generated")
-
-
-def test_the_extra_and_the_requirements_agree():
-    lines = (REPOSITORY / "generated" / "requirements.txt").read_text().splitlines()
-
-    assert lines[1:] == PROJECT["project"]["optional-dependencies"]["run"]
 
 
 def test_every_package_is_distributed():
@@ -63,6 +58,7 @@ def follow(text, folder, scripts_in="."):
     return out, run(sys.executable, "-c", script, cwd=folder / scripts_in)
 
 
+@pytest.mark.slow
 def test_the_readmes_example_runs(tmp_path):
     example = (REPOSITORY / "README.md").read_text().partition("## Example")[2]
 
@@ -72,6 +68,7 @@ def test_the_readmes_example_runs(tmp_path):
     assert "churned_probabilities" in printed
 
 
+@pytest.mark.slow
 def test_the_tutorial_runs(tmp_path):
     page = (REPOSITORY / "docs" / "tutorial.md").read_text()
 

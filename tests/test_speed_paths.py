@@ -24,16 +24,11 @@ def threads():
 
 
 @pytest.mark.parametrize("package", [user, thread])
-@pytest.mark.parametrize("is_fitting", [False, True])
-def test_kernels_agree_with_plain_pytorch(package, is_fitting, monkeypatch):
-    data = sample(package, 80)
-    monkeypatch.setattr(module("features.text"), "FEW_VALUES", 0)
+def test_sparse_gradients_agree_with_dense_ones(package, monkeypatch):
+    data, optimiser = sample(package, 80), module("tools.train.optimiser")
     model = package.Model(package.Config(dim=20)).calibrate(data)
-    monkeypatch.setattr(module("nn.calibrated").Calibrated, "is_fitting", is_fitting)
-    monkeypatch.setattr(module("nn.tables"), "_LARGE", 50)
 
     def run():
-        torch.manual_seed(0)
         model.zero_grad()
         loss = model.loss(data)
         loss.backward()
@@ -41,18 +36,35 @@ def test_kernels_agree_with_plain_pytorch(package, is_fitting, monkeypatch):
         is_sparse = any(each.is_sparse for each in grads.values())
         return is_sparse, loss, {name: g.to_dense() for name, g in grads.items()}
 
-    is_sparse, *fast = run()
-    monkeypatch.setattr(module("nn.fused"), "applies", lambda _: False)
+    monkeypatch.setattr(optimiser, "_is_large", lambda table: True)
+    with optimiser.sparse_gradients(model):
+        is_sparse, *fast = run()
+    is_still_sparse, *plain = run()
 
-    assert is_sparse == is_fitting
-    torch.testing.assert_close(fast, run()[1:], rtol=1e-3, atol=1e-5)
+    assert (is_sparse, is_still_sparse) == (True, False)
+    torch.testing.assert_close(fast, plain, rtol=1e-3, atol=1e-5)
+
+
+def test_training_is_the_same_without_torchs_private_accessors(monkeypatch):
+    data = sample(user, 80)
+
+    def trained():
+        torch.manual_seed(0)
+        model = user.Model(user.Config(members=1))
+        model.fit(data, epochs=1, progress=False)
+        return model.embed(data)
+
+    before = trained()
+    monkeypatch.setattr(torch.Tensor, "_indices", property(lambda t: t.no_such_name))
+
+    torch.testing.assert_close(trained(), before, rtol=1e-3, atol=1e-4)
 
 
 def test_dense_updates_are_adamw():
     torch.manual_seed(0)
     ours = torch.nn.Parameter(torch.randn(4, 5))
     theirs = torch.nn.Parameter(ours.detach().clone())
-    adam = module("fitting.optimising")._Adam([ours], 2, 0.05)
+    adam = module("tools.train.optimiser")._Adam([ours], 2, 0.05)
     oracle = torch.optim.AdamW([theirs], 0.1, weight_decay=0.05)
     for step in range(1, 20):
         for weight in (ours, theirs):
@@ -70,7 +82,7 @@ def test_sparse_updates_are_adam_without_momentum():
     dense = torch.nn.Parameter(torch.randn(12, 5))
     sparse = torch.nn.Parameter(dense.detach().clone())
     oracle = torch.optim.Adam([dense], 0.1, (0.0, 0.999), eps=1e-9)
-    state = module("fitting.optimising")._SparseState(sparse)
+    state = module("tools.train.optimiser")._SparseState(sparse)
     for step in range(1, 40):
         rows, signs = torch.randint(12, (4,)), torch.rand(4, 5) + 0.1
         for table in (dense, sparse):
@@ -87,17 +99,17 @@ def test_sparse_updates_are_adam_without_momentum():
 def test_renumbering_agrees_with_numpy(size):
     codes = np.random.default_rng(0).integers(size, size=30)
 
-    found = module("arrays").renumber(codes, size)
+    firsts, numbers = module("data.arrays").renumber(codes)
 
-    np.testing.assert_equal(found, np.unique(codes, return_inverse=True))
+    np.testing.assert_equal(firsts, np.sort(np.unique(codes, return_index=True)[1]))
+    np.testing.assert_equal(codes[firsts][numbers], codes)
 
 
 def test_threads_change_neither_records_nor_errors(build, threads, monkeypatch):
     package, rng = build.files(shop.PROTO), random.Random(0)
     monkeypatch.setattr(
-        runtime(package, "reading.protobuf.framing"), "CHUNK_BYTES", 4096
+        runtime(package, "formats.protobuf.framing"), "CHUNK_BYTES", 4096
     )
-    monkeypatch.setattr(runtime(package, "forest"), "_ROWS_WORTH_THREADS", 0)
     message = shop.message_class()
     payloads = [message(**shop.customer(rng)).SerializeToString() for _ in range(200)]
     damaged = [*payloads[:195], b"\n\1\xff", *payloads[195:]]
@@ -129,15 +141,17 @@ def by_torch(monkeypatch):
 
     def run(package, model, data):
         with monkeypatch.context() as patch:
-            patch.setattr(runtime(package, "online"), "_MOST_ROWS", -1)
-            return model._infer(data)
+            patch.setattr(runtime(package, "tools.serve.arrays"), "_MOST_ROWS", -1)
+            return model.infer(data, model.heads)
 
     return run
 
 
 def stands_in(package, model, data):
-    prepared = model._prepare(data._examples, data.device)
-    return runtime(package, "online").outputs(prepared, model._networks(), model.heads)
+    prepared = model.featurise(data.examples)
+    return runtime(package, "tools.serve.arrays").outputs(
+        prepared, model.networks, model.heads
+    )
 
 
 def test_a_few_examples_score_as_torch_does(each_package, by_torch):
@@ -150,7 +164,10 @@ def test_a_few_examples_score_as_torch_does(each_package, by_torch):
     for few in (data[:0], *data[:20], data[20:29]):
         assert stands_in(package, model, few) is not None
         torch.testing.assert_close(
-            model._infer(few), by_torch(package, model, few), atol=1e-5, rtol=1e-4
+            model.infer(few, model.heads),
+            by_torch(package, model, few),
+            atol=1e-5,
+            rtol=1e-4,
         )
 
 
@@ -183,10 +200,21 @@ CHANGES = {
 def test_a_few_examples_see_changes_to_the_model(change, by_torch):
     data = sample(user, 60)
     model, few = user.Model().calibrate(data).eval(), data[:5]
-    before = model._infer(few)["churned"]
+    before = model.infer(few, model.heads)["churned"]
 
     CHANGES[change](model)
-    after = model._infer(few)["churned"]
+    after = model.infer(few, model.heads)["churned"]
 
     assert before.tolist() != after.tolist()
     np.testing.assert_allclose(after, by_torch(user, model, few)["churned"], atol=1e-5)
+
+
+def test_a_few_examples_go_to_torch_if_it_hides_its_hooks(by_torch, monkeypatch):
+    data = sample(user, 20)
+    model = user.Model().calibrate(data).eval()
+    expected = by_torch(user, model, data)
+    # Calling a module would need it, but this one is never called.
+    monkeypatch.delattr(model.network.user.combine.deeper, "_forward_hooks")
+
+    assert stands_in(user, model, data) is None
+    np.testing.assert_equal(model.infer(data, model.heads), expected)

@@ -11,7 +11,7 @@ import pytest
 
 from generated import thread, user
 
-from .conftest import array, container, record, runtime, sample
+from .conftest import array, container, record, runtime, sample, slow_but
 
 SCHEMA = record(
     token="string", city="string", age=["null", "int"], amount="string", day="string",
@@ -103,7 +103,7 @@ def test_the_suggestions_can_be_pasted(build, package, stats):
     assert stats(better, rows(400), "--json")["suggestions"] == []
 
 
-@pytest.mark.parametrize("count", [5, 40, 300, 2000])
+@pytest.mark.parametrize("count", slow_but([5, 300], [5, 40, 300, 2000]))
 def test_data_like_the_training_data_has_not_drifted(package, checkpoint, stats, count):
     for seed in (1, 2, 3):
         assert (
@@ -229,7 +229,7 @@ def test_migrating_forgets_a_field_that_is_now_excluded(build, checkpoint):
         SCHEMA, "--target", "y", "--exclude", "age", "--exclude", "visits"
     )
 
-    profile = package.Model.load(checkpoint, migrate=True)._provenance.profile
+    profile = package.Model.load(checkpoint, migrate=True).provenance["profile"]
 
     assert {"city", "y", "rates.value"} <= profile.keys()
     assert not {"age", "visits", "visits.dwell"} & profile.keys()
@@ -239,12 +239,12 @@ def test_a_checkpoint_holds_no_strings_and_nothing_excluded(checkpoint):
     model = user.Model().calibrate(sample(user, 50))
 
     assert b"Oslo" not in checkpoint.read_bytes()
-    assert "country" in model._provenance.profile
-    assert "id" not in model._provenance.profile
+    assert "country" in model.provenance["profile"]
+    assert "id" not in model.provenance["profile"]
 
 
 def test_large_data_is_sampled(package, stats, monkeypatch):
-    monkeypatch.setattr(runtime(package, "commands.drawn"), "_ROOM", 50_000)
+    monkeypatch.setattr(runtime(package, "tools.cli.sampling"), "_ROOM", 50_000)
     records = [each | {"age": n} for n, each in enumerate(rows(3000))]
 
     found = stats(package, records, "--json")
@@ -290,3 +290,11 @@ def test_a_models_tree_adds_up_to_its_parameters(each_package):
     assert sum(int(each.replace(",", "")) for each in tops) == total
     assert title.endswith(f": {total:,} parameters")
     assert len(lines) < 25
+
+
+def test_a_table_lines_up_wide_characters_and_leaves_cells_as_they_are():
+    rows = [["日本語", "007"], ["across all columns"], ["  a\n", "1e3"]]
+
+    lines = runtime(user, "tools.display.text").table(rows, "<>")
+
+    assert lines == ["日本語  007", "across all columns", "  a\\n   1e3"]

@@ -13,7 +13,7 @@ from torch.utils.data import DataLoader
 
 from generated import user
 
-from .conftest import array, container, delimited, record, runtime, varint
+from .conftest import array, container, delimited, record, runtime, slow_but, varint
 
 SCHEMA = record(n="long", xs=array("double"), kind="string", y="boolean")
 
@@ -49,7 +49,7 @@ def numbers(batches):
 
 
 def as_rank(dataset, package, number, count):
-    dataset._rank = runtime(package, "reading.shards").Shard(number, count)
+    dataset._rank = runtime(package, "tools.train.shards").Shard(number, count)
     return dataset
 
 
@@ -68,7 +68,7 @@ def test_ranks_give_each_record_once(package, tmp_path, sizes, codec):
 @pytest.mark.parametrize("form", ["delimited", "gzip", "json"])
 @pytest.mark.parametrize("on_error", ["raise", "skip"])
 def test_one_big_file_is_shared(numbered, tmp_path, monkeypatch, form, on_error):
-    for name in ("reading.protobuf.framing", "reading.decoder"):
+    for name in ("formats.protobuf.framing", "formats.decoder"):
         monkeypatch.setattr(runtime(numbered, name), "CHUNK_BYTES", 1024)
     data = delimited(b"\x08" + varint(n) for n in range(1, 2001))
     lines = "".join(f'{{"n": {n}}}\n' for n in range(1, 2001)).encode()
@@ -93,7 +93,7 @@ def test_a_shared_files_bad_record_keeps_its_number(numbered, tmp_path):
         list(as_rank(dataset, numbered, 1, 2))
 
 
-@pytest.mark.parametrize("context", ["fork", "spawn"])
+@pytest.mark.parametrize("context", slow_but(["fork"], ["fork", "spawn"]))
 @pytest.mark.filterwarnings("ignore:This DataLoader will create", "ignore:.*fork")
 def test_workers_and_ranks_give_each_record_once_in_each_epoch(
     command, tmp_path, context
@@ -162,13 +162,14 @@ def test_streamed_training_learns_from_all_but_the_held_out(
     package, tmp_path, monkeypatch
 ):
     folder, seen = write(tmp_path, *[500] * 8), []
-    objective = package.Model._objective
+    cls = runtime(package, "tools.train.objective").Objective
+    objective = cls.of
 
     def watched(model, batch):
         seen.append(numbers([batch]))
         return objective(model, batch)
 
-    monkeypatch.setattr(package.Model, "_objective", watched)
+    monkeypatch.setattr(cls, "of", watched)
     model = package.Model()
 
     history = model.fit(
@@ -188,8 +189,10 @@ def test_streamed_training_learns_from_all_but_the_held_out(
 def surveyed(package, folder, records, schema=SCHEMA, **options):
     (folder / "a.avro").write_bytes(container(schema, records, sync_interval=1000))
     dataset = package.Dataset(folder, buffer_megabytes=0.05, **options)
-    ranks = runtime(package, "fitting.ranks").Ranks()
-    return dataset, *package.Model()._in_memory(dataset, ranks)
+    ranks = runtime(package, "tools.train.processes").Ranks()
+    return dataset, *runtime(package, "tools.train.survey").in_memory(
+        package.Model(), dataset, ranks
+    )
 
 
 def test_a_streamed_key_is_never_split(package, tmp_path):
@@ -204,7 +207,7 @@ def test_a_streamed_key_is_never_split(package, tmp_path):
     assert len(set(numbers([sample])) & {each["n"] for each in held}) < len(sample) / 4
 
 
-@pytest.mark.parametrize("keys", [1, 2, 3, 5])
+@pytest.mark.parametrize("keys", slow_but([2], [1, 2, 3, 5]))
 def test_a_key_with_few_values_leaves_enough_to_learn_from(package, tmp_path, keys):
     records = [row(n) | {"kind": f"k{n % keys}"} for n in range(3000)]
     dataset, sample, _ = surveyed(package, tmp_path, records, key="kind")
@@ -216,7 +219,10 @@ def test_a_key_with_few_values_leaves_enough_to_learn_from(package, tmp_path, ke
     assert model.evaluate(package.load(records))["y"]["accuracy"] > 0.9
 
 
-@pytest.mark.parametrize(("every", "is_streamed"), [(200, False), (6, True)])
+@pytest.mark.parametrize(
+    ("every", "is_streamed"),
+    [pytest.param(200, False, marks=pytest.mark.slow), (6, True)],
+)
 def test_mostly_unlabelled_data_is_sampled_by_its_labels(
     build, tmp_path, every, is_streamed
 ):

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import torch
 
-from schemac.runtime import metrics
+from schemac.runtime.tools.evaluate import metrics
 
 from .conftest import record
 from .learning import fitted, sample
@@ -36,6 +36,7 @@ def chances(model, data):
     return np.array([row["y_probabilities"]["true"] for row in model.predict(data)])
 
 
+@pytest.mark.slow
 def test_one_per_cent_of_positives_are_found_and_not_overstated(package):
     make = logistic(3, -8)
     model, test = fitted(package, make, 5000, 5), sample(package, make, 10_000, 1)

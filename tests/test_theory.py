@@ -2,6 +2,8 @@
 
 import statistics
 
+import pytest
+
 from benchmarks import digits
 
 from .conftest import array, record
@@ -38,6 +40,7 @@ def test_bags_of_bags_are_told_apart_though_equal_once_flattened(build):
     assert scores(flat, flattened, pooling="mean")["accuracy"] < 0.6
 
 
+@pytest.mark.slow
 def test_a_function_of_two_bags_and_a_scalar_is_learned(build):
     schema = record(a=array("double"), b=array("double"), t="double", y="double")
 
@@ -55,6 +58,7 @@ def test_a_function_of_two_bags_and_a_scalar_is_learned(build):
     assert scores(package, make, count=900, epochs=12, pooling="mean")["r2"] > 0.85
 
 
+@pytest.mark.slow
 def test_a_sum_of_up_to_9_digits_carries_to_50(build):
     package = build.avro(digits.SCHEMA, *digits.OPTIONS)
 

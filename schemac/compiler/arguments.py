@@ -6,6 +6,7 @@ from importlib import metadata
 from pathlib import Path
 
 DEFAULT_OUTPUT = Path("generated")
+VENDORED = ("core", "all")
 _EXAMPLES = """\
 examples:
   schemac inspect user.proto
@@ -87,6 +88,12 @@ def _add_output_options(parser: argparse.ArgumentParser) -> None:
         type=Path,
         metavar="DIR",
         help=f"the folder for the packages; default: {DEFAULT_OUTPUT}",
+    )
+    add(
+        "--vendor",
+        choices=VENDORED,
+        help="what to copy into _runtime/: the core that these schemas use (the "
+        "default), or all, to train and run commands where schemac is not installed",
     )
     add("--check", action="store_true", help="write nothing; exit with 1 if outdated")
     add("--force", action="store_true", help="replace edited files, and foreign ones")

@@ -10,20 +10,26 @@ from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
 
+from ..runtime.schema.errors import counted
 from .arguments import DEFAULT_OUTPUT, parse_arguments
 from .diagnostics import Collector, CompileError, error
 from .diff.report import compare
 from .diff.sides import plan_sides
 from .frontends import read_schemas
 from .options import Options
-from .output import apply_changes, changed_options, other_packages, plan_changes
+from .output import (
+    apply_changes,
+    changed_options,
+    other_packages,
+    plan_changes,
+    runtime_of_others,
+)
 from .package import Package, plan_packages
 from .passes.roots import find_roots
 from .project import Project, find_project
 from .render.descriptions import example_of
 from .render.files import render
 from .render.outline import outline, summary
-from .runtime.errors import counted
 
 _SUFFIXES = {"protobuf": ".pb", "avro": ".avro"}
 
@@ -39,6 +45,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             _print("\n\n".join(map(outline, packages)))
             return 0
         folder = arguments.output or project.output or DEFAULT_OUTPUT
+        arguments.vendor = arguments.vendor or project.vendor
         return _compile(packages, folder, arguments)
     except CompileError as problem:
         print(problem, file=sys.stderr)
@@ -117,7 +124,7 @@ def _diff(arguments: argparse.Namespace, project: Project) -> int:
         for each in project.schemas
         if {old.resolve(), new.resolve()} & {file.resolve() for file in each.files}
     ]
-    first, *others = _requests([new], arguments, Project(None, tuple(listed)))
+    first, *others = _requests([new], arguments, Project(schemas=tuple(listed)))
     if others:
         raise error(
             None, f"several packages are listed for {new}; pick one with --name"
@@ -130,7 +137,8 @@ def _diff(arguments: argparse.Namespace, project: Project) -> int:
 def _compile(
     packages: list[Package], folder: Path, arguments: argparse.Namespace
 ) -> int:
-    files = render(packages)
+    kept = runtime_of_others(folder, [each.name for each in packages])
+    files = render(packages, arguments.vendor == "all", kept)
     changes = plan_changes(folder, files)
     warnings = list(changed_options(changes))
     if not arguments.files:

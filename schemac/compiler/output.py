@@ -2,14 +2,15 @@
 
 import difflib
 import re
-from collections.abc import Iterator, Mapping
+import shutil
+from collections.abc import Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 from .diagnostics import CompileError, Diagnostic, Position, error
 from .render import stamps
-from .render.files import RUNTIME
-from .render.loader import SCHEMA_FILES
+from .render.loader import DATA_FILES
+from .render.runtime import FOLDER as RUNTIME
 from .writing import DRAFT, write_all
 
 _LOADER = "loader.py"
@@ -37,11 +38,11 @@ class Change:
 
 def plan_changes(folder: Path, files: Mapping[str, str]) -> list[Change]:
     changes = []
+    for parent in sorted({each for name in files for each in (folder / name).parents}):
+        if parent.exists() and not parent.is_dir():
+            raise error(None, f"{parent} is a file, where a folder is needed")
     for name, new in files.items():
         path = folder / name
-        for parent in path.parents:
-            if parent.exists() and not parent.is_dir():
-                raise error(None, f"{parent} is a file, where a folder is needed")
         old = _read(path)
         if old == new:
             continue
@@ -68,9 +69,20 @@ def apply_changes(
     # A loader comes last, so that even a killed run leaves no file looking edited.
     ordered = sorted(changes, key=lambda each: each.path.name == _LOADER)
     write_all({each.path: each.new for each in ordered})
+    for removed in {each.path.parent for each in changes if each.new is None}:
+        _remove_if_unused(removed, folder)
 
 
-def other_packages(folder: Path, files: Mapping[str, str]) -> list[Path]:
+def _remove_if_unused(folder: Path, top: Path) -> None:
+    """Python would take a folder that only has its bytecode left for a package."""
+    while folder != top and folder.exists():
+        if any(each.name != "__pycache__" for each in folder.iterdir()):
+            return
+        shutil.rmtree(folder, ignore_errors=True)
+        folder = folder.parent
+
+
+def other_packages(folder: Path, files: Container[str]) -> list[Path]:
     """The generated packages in the folder that are not being written."""
     return [
         loader.parent
@@ -78,6 +90,14 @@ def other_packages(folder: Path, files: Mapping[str, str]) -> list[Path]:
         if f"{loader.parent.name}/{_LOADER}" not in files
         and (_read(loader) or "").startswith(stamps.MARK)
     ]
+
+
+def runtime_of_others(folder: Path, packages: Iterable[str]) -> list[str]:
+    """The runtime's files, if the folder has packages besides these to need them."""
+    if not other_packages(folder, [f"{name}/{_LOADER}" for name in packages]):
+        return []
+    files = (folder / RUNTIME).rglob("*.py")
+    return [each.relative_to(folder / RUNTIME).as_posix() for each in files]
 
 
 def changed_options(changes: list[Change]) -> Iterator[str]:
@@ -127,7 +147,7 @@ def _stale(folder: Path, files: Mapping[str, str]) -> Iterator[Path]:
     yield from sorted(folder.glob(f".*{DRAFT}"))
     for owned in sorted({name.partition("/")[0] for name in files if "/" in name}):
         for path in sorted((folder / owned).rglob("*")):
-            is_source = path.suffix == ".py" or path.name in SCHEMA_FILES.values()
+            is_source = path.suffix == ".py" or path.name in DATA_FILES
             if path.relative_to(folder).as_posix() in files or not path.is_file():
                 continue
             if path.suffix == DRAFT or (
@@ -138,9 +158,9 @@ def _stale(folder: Path, files: Mapping[str, str]) -> Iterator[Path]:
 
 def _objection(path: Path, content: str) -> str | None:
     """None for a file that is as schemac wrote it."""
-    if path.name in SCHEMA_FILES.values():
+    if path.name in DATA_FILES:
         loader = _read(path.with_name(_LOADER)) or ""
-        is_ours = loader.startswith(stamps.MARK) and f'"{path.name}"' in loader
+        is_ours = loader.startswith(stamps.MARK) and stamps.lists(loader, path.name)
         is_intact = stamps.vouches(loader, path.name, content)
     else:
         is_ours = stamps.MARK in content

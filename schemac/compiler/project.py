@@ -7,12 +7,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from ..runtime.schema.errors import did_you_mean
+from .arguments import VENDORED
 from .diagnostics import CompileError, Position, error, position_in
 from .frontends.sources import read_text
 from .options import Options
-from .runtime.errors import did_you_mean
 
-_KEYS = ("output", "schemas")
+_KEYS = ("output", "vendor", "schemas")
 _SCHEMA_KEYS = (
     *("path", "include", "root", "name", "target", "exclude", "as"),
     *("each", "group-by", "time"),
@@ -23,6 +24,7 @@ _SCHEMA_KEYS = (
 class Project:
     output: Path | None = None
     schemas: tuple[Options, ...] = ()
+    vendor: str | None = None
 
 
 def find_project() -> Project:
@@ -56,7 +58,11 @@ class _Reader:
             )
         output = self._string(settings, "output")
         folder = None if output is None else self.path.parent / output
-        return Project(folder, tuple(map(self._options, schemas)))
+        if (vendor := self._string(settings, "vendor")) not in (None, *VENDORED):
+            raise self._error(
+                "vendor", f"'vendor' is {' or '.join(map(repr, VENDORED))}"
+            )
+        return Project(folder, tuple(map(self._options, schemas)), vendor)
 
     def _options(self, entry: Any) -> Options:
         entry = {"path": entry} if isinstance(entry, str) else entry

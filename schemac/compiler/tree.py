@@ -8,14 +8,20 @@ from __future__ import annotations
 import enum
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from importlib import import_module
 from pathlib import Path
 from typing import Literal
 
+from ..runtime import leaves
+from ..runtime.leaves.kind import LeafKind
+from ..runtime.schema.avro import AvroType
+from ..runtime.schema.scalars import Scalar
 from .diagnostics import Position
-from .runtime.avro_schema import AvroType
-from .runtime.scalars import Scalar
 
 Language = Literal["protobuf", "avro"]
+_KIND_FILES = sorted(Path(leaves.__file__).parent.glob("*/kind.py"))
+_KINDS = [import_module(f".{e.parent.name}.kind", leaves.__name__) for e in _KIND_FILES]
+LEAVES: dict[str, LeafKind] = {each.Kind.name: each.Kind() for each in _KINDS}
 
 
 @dataclass(frozen=True)
@@ -86,10 +92,14 @@ class Role(enum.Enum):
 
 @dataclass(frozen=True)
 class Kind:
-    """How a field is read: number, category, text, timestamp or vector."""
+    """How a field is read: as one of LEAVES, or as a "sequence"."""
 
     name: str
     argument: str | int | None = None
+
+    @property
+    def leaf(self) -> LeafKind:
+        return LEAVES.get(self.name, LeafKind())
 
     def __str__(self) -> str:
         return self.name if self.argument is None else f"{self.name}:{self.argument}"

@@ -27,19 +27,26 @@ from .storage import FilePath, is_url, remote, replacing
 
 FORMAT_VERSION = 1
 _KEY = "schemac"
+Owners = dict[nn.Module, tuple[str, str]]
 
 
-def save(path: FilePath, model: Any, more: Mapping[str, Tensor] = {}, **header: Any) -> None:
+def save(
+    path: FilePath, model: Any, more: Mapping[str, Tensor] = {}, **header: Any
+) -> None:
     """Loading ignores `more` tensors, and whatever else is in the header."""
     header |= {"config": asdict(model.config), "schema": describe(model)}
     header |= {"format": FORMAT_VERSION, "provenance": model.provenance}
     names = stored_names(model)
-    tensors = {names[key]: value for key, value in model.state_dict().items()} | {**more}
+    tensors = {names[key]: value for key, value in model.state_dict().items()} | {
+        **more
+    }
     # Copies, as safetensors refuses tensors that share memory.
     copies = {n: t.detach().cpu().contiguous().clone() for n, t in tensors.items()}
     with replacing(path) as stream:
         # safetensors writes several entries in a random order, so there is only one.
-        stream.write(safetensors.torch.save(copies, {_KEY: json.dumps(header, sort_keys=True)}))
+        stream.write(
+            safetensors.torch.save(copies, {_KEY: json.dumps(header, sort_keys=True)})
+        )
 
 
 def load(path: FilePath, make: Callable[[Config], Any], migrate: bool) -> Any:
@@ -55,7 +62,9 @@ def load(path: FilePath, make: Callable[[Config], Any], migrate: bool) -> Any:
         with reading(path):
             model = make(config) if config.bag_pooling else model
             model.adopt(tensors["other/stats"].numpy())
-            model.load_state_dict({k: tensors[n] for k, n in stored_names(model).items()})
+            model.load_state_dict(
+                {k: tensors[n] for k, n in stored_names(model).items()}
+            )
     model.provenance |= header.get("provenance", {})
     return model
 
@@ -102,17 +111,23 @@ def describe(model: Any) -> Any:
     return description
 
 
-def stored_names(model: Any) -> dict[str, str]:
-    """The checkpoint's name for each entry of the state dict."""
-    prefixes: dict[nn.Module, str] = {h: f"target/{h.name}" for h in model.heads}
+def owners(model: Any) -> Owners:
+    """The modules that are stored under the schema's names: each group and name."""
+    found = {head: ("target", head.name) for head in model.heads}
     for index, network in enumerate(model.networks):
         modules = modules_by_type(network, model.schema)
         for type_, encoder in encoders_of(network, model.schema).items():
-            prefixes[encoder.combine] = f"member{index}/type/{type_.table.__name__}"
+            found[encoder.combine] = f"member{index}/type", type_.table.__name__
             for field, module in modules[type_].items():
-                prefixes[module] = f"member{index}/field/{type_.stored_name(field)}"
+                found[module] = f"member{index}/field", type_.stored_name(field)
+    return found
+
+
+def stored_names(model: Any, named: Owners | None = None) -> dict[str, str]:
+    """The checkpoint's name for each entry of the state dict."""
+    named = owners(model) if named is None else named
     names = {key: f"other/{key}" for key in model.state_dict()}
     for path, part in model.named_modules():
-        for key in part.state_dict() if part in prefixes else ():
-            names[f"{path}.{key}"] = f"{prefixes[part]}/{key}"
+        for key in part.state_dict() if part in named else ():
+            names[f"{path}.{key}"] = "/".join([*named[part], key])
     return names

@@ -84,3 +84,11 @@ def deferred(package: str) -> Callable[[str], Any]:
         return value
 
     return find
+
+
+def run_command(package: str | None, *about: str) -> int:
+    try:
+        return int(need("tools.cli.main", "this command").main(package, *about))
+    except MissingLibrary as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 2

@@ -32,7 +32,12 @@ Encoders = Mapping[str, nn.Module] | None
 
 class BaseModel(Calibrated):
     def __init__(
-        self, config: Config, batch: type[BaseBatch], network: nn.Module, heads: Sequence[Head], encoders: Encoders = None
+        self,
+        config: Config,
+        batch: type[BaseBatch],
+        network: nn.Module,
+        heads: Sequence[Head],
+        encoders: Encoders = None,
     ) -> None:
         super().__init__()
         self.config, self.batch_class, self.schema = config, batch, batch.schema
@@ -48,7 +53,11 @@ class BaseModel(Calibrated):
             head.bind(self.schema)
 
     def __repr__(self) -> str:
-        return need("tools.display.outlines").of_model(self) if has_tools() else repr(self.network)
+        return (
+            need("tools.display.outlines").of_model(self)
+            if has_tools()
+            else repr(self.network)
+        )
 
     def forward(self, data: BaseBatch) -> dict[str, Tensor]:
         """Logits or values by target name; with no target, the "embedding"."""
@@ -63,8 +72,12 @@ class BaseModel(Calibrated):
         embedding = self.embed(data)
         total = embedding[:0].sum()
         for head in self.heads:
-            records, labels = (on(total.device, a) for a in head.learnable(data.examples))
-            total = total + head.losses(head(embedding[records]), labels).sum() / max(len(labels), 1)
+            records, labels = (
+                on(total.device, a) for a in head.learnable(data.examples)
+            )
+            total = total + head.losses(head(embedding[records]), labels).sum() / max(
+                len(labels), 1
+            )
         return total
 
     def calibrate(self, data: Iterable[BaseBatch], *, only_new: bool = False) -> Self:
@@ -82,7 +95,9 @@ class BaseModel(Calibrated):
         else:
             preparing.announce(self.calibrate_encoders(examples), self.schema)
             self.calibrate_heads(examples)
-        profile = has_tools() and need("tools.explain.histograms").profile(self, examples)
+        profile = has_tools() and need("tools.explain.histograms").profile(
+            self, examples
+        )
         self.provenance["profile"] = profile or {}
         return self
 
@@ -91,7 +106,9 @@ class BaseModel(Calibrated):
         predicted = self.predicted(data, self.heads)
         sources = inference.identifiers(data.examples, self.training_state.latest_key)
         columns = {
-            f"_{name}" if name in predicted else name: json_value(inference.values_of(source, data.examples))
+            f"_{name}" if name in predicted else name: json_value(
+                inference.values_of(source, data.examples)
+            )
             for name, source in sources.items()
         } | predicted
         rows = zip(*columns.values(), strict=True)
@@ -102,7 +119,9 @@ class BaseModel(Calibrated):
         checkpoint.save(path, self)
 
     @classmethod
-    def load(cls, path: FilePath, encoders: Encoders = None, *, migrate: bool = False) -> Self:
+    def load(
+        cls, path: FilePath, encoders: Encoders = None, *, migrate: bool = False
+    ) -> Self:
         """Read a checkpoint. The model is on the CPU, in evaluation mode.
 
         `encoders` are as when it was made. It may be from an earlier schema, if it
@@ -113,7 +132,12 @@ class BaseModel(Calibrated):
         model: Self = checkpoint.load(path, lambda c: constructor(c, *custom), migrate)
         return model.eval()
 
-    def fit(self, data: Iterable[BaseBatch], valid: Iterable[BaseBatch] | None = None, **options: Any) -> Any:
+    def fit(
+        self,
+        data: Iterable[BaseBatch],
+        valid: Iterable[BaseBatch] | None = None,
+        **options: Any,
+    ) -> Any:
         """Train, keep the weights that validated best, and return each epoch's losses.
 
         Without `valid`, a tenth of `data` is held out. The options are `epochs`,
@@ -139,7 +163,9 @@ class BaseModel(Calibrated):
 
     def export_inputs(self, data: BaseBatch, *, max_depth: int | None = None) -> Any:
         """What the file that `export` writes takes for these examples, by name."""
-        return need("tools.export.layout", "export_inputs").inputs(self, data, max_depth)
+        return need("tools.export.layout", "export_inputs").inputs(
+            self, data, max_depth
+        )
 
     # The steps of the methods above. The tools build on these too.
 
@@ -149,19 +175,25 @@ class BaseModel(Calibrated):
 
     def examples_of(self, data: object) -> Examples:
         if not isinstance(data, self.batch_class):
-            raise TypeError(f"expected a batch from this package, got {type(data).__name__}")
+            raise TypeError(
+                f"expected a batch from this package, got {type(data).__name__}"
+            )
         return data.examples
 
     def masked(self, examples: Examples, network: nn.Module | None = None) -> Masked:
         targets = [path for head in self.heads if (path := head.path(self.schema))]
         return Masked(examples, network or self.network, targets, self.training_state)
 
-    def featurise(self, examples: Examples, device: torch.device = CPU) -> preparing.Prepared:
+    def featurise(
+        self, examples: Examples, device: torch.device = CPU
+    ) -> preparing.Prepared:
         return preparing.Prepared(self.masked(examples), device)
 
     def infer(self, data: BaseBatch, heads: Any) -> inference.Outputs:
         examples = self.examples_of(data)
-        return inference.infer(examples, lambda e: self.featurise(e, data.device), self.networks, heads)
+        return inference.infer(
+            examples, lambda e: self.featurise(e, data.device), self.networks, heads
+        )
 
     def predicted(self, data: BaseBatch, heads: Any) -> dict[str, list[Any]]:
         """The columns of these heads; with none, of the embedding."""
@@ -196,10 +228,15 @@ class BaseModel(Calibrated):
         self.training_state = state = TrainingState(**json.loads(stats.tobytes()))
         del self.twins[state.members - 1 :]
         while len(self.networks) < state.members:
-            self.twins.append(twin(self.network, self.schema, self.config, self.custom_encoders))
+            self.twins.append(
+                twin(self.network, self.schema, self.config, self.custom_encoders)
+            )
         places = {head.name: index for index, head in enumerate(self.heads)}
         for name, task in state.tasks.items():
-            if name not in places or type(self.heads[places[name]]).__name__ == "Inferred":
+            if (
+                name not in places
+                or type(self.heads[places[name]]).__name__ == "Inferred"
+            ):
                 head = TASKS[task](self.config, name)
                 head.field = name if name in places else None
                 head.bind(self.schema)

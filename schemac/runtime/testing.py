@@ -35,7 +35,9 @@ class Sampler:
 
     def __init__(self, model: BaseModel, seed: int = 0) -> None:
         self.schema, self.rng = schema, _ = model.schema, random.Random(seed)
-        self.lengths = {f: m.length for f, m in field_modules(model.network, schema).items()}
+        self.lengths = {
+            f: m.length for f, m in field_modules(model.network, schema).items()
+        }
         texts = [head.field for head in model.heads]
         texts += [schema.grouping.key, schema.grouping.time] if schema.grouping else []
         paths = [schema.find(text) for text in texts if text]
@@ -58,21 +60,34 @@ class Sampler:
     def row(self, type_: Type, depth: int, goals: Sequence[Goal]) -> Any:
         self.rows_left -= 1
         if type_.name in JSON_TYPES:
-            values = [self.rng.choice(WORDS), self.rng.randrange(40) / 4, True, [None, {}]]
+            values = [
+                self.rng.choice(WORDS),
+                self.rng.randrange(40) / 4,
+                True,
+                [None, {}],
+            ]
             value = self.rng.choice(values)
-            return ({self.rng.choice(WORDS): value}, value, [value])[JSON_TYPES.index(type_.name)]
+            return ({self.rng.choice(WORDS): value}, value, [value])[
+                JSON_TYPES.index(type_.name)
+            ]
         if type_.name == "google.protobuf.Any":
             return {"type_url": "", "value": b""}
         # Avro has an explicit null; Protobuf leaves an unset field out.
-        row = {f.union or f.name: None for f in type_.fields if not f.number}
+        row: dict[str, Any] = {
+            f.union or f.name: None for f in type_.fields if not f.number
+        }
         # In a random order, so that the first fields do not use up all the rows.
         for options in self.rng.sample(choices := _choices(type_), len(choices)):
             own = [each for each in goals if each[0].field in options]
             if field := self.choose(options, depth, own):
-                value = self.value(field, depth, [g for g in own if g[0].field is field])
+                value = self.value(
+                    field, depth, [g for g in own if g[0].field is field]
+                )
                 records = [each for each in options if each.child and not each.repeated]
                 is_named = field.union and field in records and records[1:]
-                row[field.union or field.name] = (field.child.name, value) if is_named else value
+                row[field.union or field.name] = (
+                    (field.child.name, value) if is_named else value
+                )
         return as_value(type_, row)
 
     def choose(self, options: list[Field], depth: int, goals: list[Goal]) -> Any:
@@ -84,7 +99,11 @@ class Sampler:
             return None
         # An Avro writer picks the first branch that fits, unless it is given a name.
         named = [f for f in options if not f.union or (f.child and not f.repeated)]
-        return min(options, key=self._height) if is_full else self.rng.choice([options[0], *named])
+        return (
+            min(options, key=self._height)
+            if is_full
+            else self.rng.choice([options[0], *named])
+        )
 
     def value(self, field: Field, depth: int, goals: list[Goal]) -> Any:
         if not field.repeated:
@@ -92,12 +111,20 @@ class Sampler:
         plain = [each for each in goals if each[0].key is None]
         is_full = self.rows_left <= 0 or depth >= _DEEPEST
         count = max(0 if is_full else self.rng.choice([0, 1, 2, 2, 3, 4]), bool(plain))
-        count = self.lengths.get(field) or (count if field.child or not plain else self.length(plain))
+        count = self.lengths.get(field) or (
+            count if field.child or not plain else self.length(plain)
+        )
         items = [self.item(field, depth, plain) for _ in range(count)]
         for text in dict.fromkeys(each[0].key for each in goals if each not in plain):
-            key, item = key_field(field.child), self.item(field, depth, [g for g in goals if g[0].key == text])
+            key, item = key_field(field.child), self.item(
+                field, depth, [g for g in goals if g[0].key == text]
+            )
             name = python_value(parse_value(str(text), key.scalar), key.scalar)
-            items.append((name, item[1]) if field.shape == "map" else item | {key.union or key.name: name})
+            items.append(
+                (name, item[1])
+                if field.shape == "map"
+                else item | {key.union or key.name: name}
+            )
         return dict(items) if field.shape == "map" else items
 
     def length(self, goals: list[Goal]) -> int:
@@ -106,7 +133,9 @@ class Sampler:
 
     def item(self, field: Field, depth: int, goals: list[Goal]) -> Any:
         if field.child:
-            return self.row(field.child, depth + 1, [each[1:] for each in goals if each[1:]])
+            return self.row(
+                field.child, depth + 1, [each[1:] for each in goals if each[1:]]
+            )
         return python_value(self.stored(field, goals), field.scalar)
 
     def stored(self, field: Field, goals: list[Goal]) -> Any:
@@ -139,7 +168,9 @@ def stored_value(scalar: Any, share: float, few: bool) -> Any:
     if scalar.precision:
         return bytes([whole % 10 ** min(scalar.precision, 2)])
     word = WORDS[int(share * (4 if few else len(WORDS)))].encode()
-    return word if scalar.size is None else word.ljust(scalar.size, b"\0")[: scalar.size]
+    return (
+        word if scalar.size is None else word.ljust(scalar.size, b"\0")[: scalar.size]
+    )
 
 
 def python_value(stored: Any, scalar: Any) -> Any:
@@ -165,7 +196,9 @@ def shuffle_bags(data: B, model: BaseModel) -> B:
     for type_, modules in modules_by_type(model.network, model.schema).items():
         bags += [field for field, module in modules.items() if type(module) is Bag]
         for key in (model.schema.find(f.name, type_) for f in modules if f.index < 0):
-            in_order |= {step.field for route in key.scalars for step in route.steps[1:]}
+            in_order |= {
+                step.field for route in key.scalars for step in route.steps[1:]
+            }
     for field in (each for each in bags if each not in in_order):
         owners = owners_of((column := forest.columns[field.index]).offsets)
         order = np.lexsort((np.random.default_rng(0).random(len(owners)), owners))

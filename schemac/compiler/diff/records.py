@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 
-from ..runtime.avro_schema import AvroType
-from ..runtime.checkpoints.fields import pair_values, resembles
-from ..runtime.checkpoints.matching import Link
-from ..runtime.reading.avro.resolution import is_nullable, pick_branch
-from ..runtime.scalars import NANOSECONDS, Enumeration, Scalar
+from ...runtime.formats.avro.resolution import is_nullable, pick_branch
+from ...runtime.schema.avro import AvroType
+from ...runtime.schema.changes import pair_values, resembles
+from ...runtime.schema.matching import Link
+from ...runtime.schema.scalars import NANOSECONDS, Enumeration, Scalar
+from ..describing import Described
 from ..tree import Field
-from .describing import Described
 
 # For each Protobuf type, the others whose stored values it reads as they were meant.
 _READS = {

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from ...runtime.schema.errors import counted
+from ...runtime.schema.matching import Link, Verdict, match
+from ..describing import describe
 from ..package import Package
 from ..render.text import visible
-from ..runtime.checkpoints.matching import Link, Verdict, match
-from ..runtime.errors import counted
-from .describing import describe
 from .records import caveat, misreadings
 
 _CHECKPOINTS = {

@@ -5,16 +5,16 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from ...runtime.schema.errors import UsageError
+from ...runtime.schema.matching import Match, match
+from ...runtime.schema.tests import parse_target
+from ..describing import describe
 from ..diagnostics import CompileError, error
 from ..frontends import read_schemas
 from ..options import Options
 from ..package import Package, plan_package
 from ..passes.roots import Root, find_roots, matches_stem, matching_types
-from ..runtime.checkpoints.matching import Match, match
-from ..runtime.errors import UsageError
-from ..runtime.syntax import parse_target
 from ..tree import Schemas
-from .describing import describe
 
 
 def plan_sides(old: Path, new: Path, options: Options) -> tuple[Package, Package]:

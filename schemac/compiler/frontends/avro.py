@@ -6,11 +6,11 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from ...runtime.formats.avro.header import MAGIC, read_header
+from ...runtime.schema import avro_scalars
+from ...runtime.schema.avro import AvroType, Parser, SchemaError, dump, parse
+from ...runtime.schema.errors import DataError
 from ..diagnostics import CompileError, Position, error
-from ..runtime import scalars
-from ..runtime.avro_schema import AvroType, Parser, SchemaError, dump, parse
-from ..runtime.errors import DataError
-from ..runtime.reading.avro.header import MAGIC, read_header
 from ..tree import (
     Bag,
     Choice,
@@ -188,7 +188,7 @@ class _Lowering:
         optional = len(branches) < len(type_.branches) or not branches
         make = partial(Field, optional=optional, aliases=aliases, avro_type=type_)
         if len(branches) < 2:
-            node: Node = Leaf(scalars.NULL)
+            node: Node = Leaf(avro_scalars.NULL)
             if branches:
                 node = self._node(branches[0], owner, name, position)
             only = branches[0] if branches else None

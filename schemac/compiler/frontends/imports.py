@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
+from ...runtime.schema.errors import did_you_mean
 from ..diagnostics import Collector, Position, error, position_in
-from ..runtime.errors import did_you_mean
 from .sources import read_text
 
 _STRING = r""""((?:\\.|[^"\\\n])*)"|'((?:\\.|[^'\\\n])*)'"""

@@ -10,9 +10,9 @@ from typing import Any
 from google.protobuf import descriptor_pool
 from google.protobuf.descriptor_pb2 import FeatureSet, FieldDescriptorProto
 
+from ...runtime.schema import scalars
+from ...runtime.schema.scalars import Scalar
 from ..diagnostics import CompileError, Position, error
-from ..runtime import scalars
-from ..runtime.scalars import Scalar
 from ..tree import (
     Bag,
     Choice,
@@ -135,6 +135,11 @@ class _Lowering:
             if location := locations.get(place):
                 position = Position(path, location.span[0] + 1, location.span[1] + 1)
                 doc = _comment(location.leading_comments, location.trailing_comments)
+            # protoc lets stray bytes through, and they arrive here undecoded.
+            for option in ("default_value", "json_name"):
+                if isinstance(getattr(raw, option, ""), bytes):
+                    message = "a string is not valid Unicode; save the file as UTF-8"
+                    raise error(position, message)
             self.declared[str(full)] = _Declaration(full, raw, file, position, doc)
             if raw.DESCRIPTOR.name == "DescriptorProto":
                 form = Form.ENTRY if raw.options.map_entry else Form.RECORD

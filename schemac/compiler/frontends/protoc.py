@@ -11,8 +11,8 @@ from pathlib import Path
 from google.protobuf.descriptor_pb2 import FileDescriptorProto, FileDescriptorSet
 from google.protobuf.message import DecodeError
 
+from ...runtime.schema.errors import did_you_mean
 from ..diagnostics import CompileError, Diagnostic, Position, error
-from ..runtime.errors import did_you_mean
 from .imports import Imports, is_library
 from .sources import is_descriptor_set, read_bytes, read_text
 
@@ -117,7 +117,7 @@ def _run_protoc(imports: Imports) -> Sequence[FileDescriptorProto]:
         for name, file in imports.files.items():
             copy = Path(folder, "in", name)
             copy.parent.mkdir(parents=True, exist_ok=True)
-            copy.write_bytes(file.text.encode())
+            copy.write_bytes(file.text.encode(errors="surrogateescape"))
         # In process, protoc's messages would bypass sys.stderr.
         command = [sys.executable, "-P", "-m", "grpc_tools.protoc", "-I.", "-o../out"]
         command += ["--include_source_info", *(f"./{name}" for name in imports.files)]

@@ -1,12 +1,12 @@
 """Opening schema files: which language they are in, and their text."""
 
+import json
 import re
 from pathlib import Path
 
+from ...runtime.formats.avro.header import MAGIC
+from ...runtime.schema.errors import did_you_mean
 from ..diagnostics import Position, error
-from ..runtime.errors import did_you_mean
-from ..runtime.reading.avro.header import MAGIC
-from ..runtime.reading.encodings import encoding_of
 from ..tree import Language
 
 
@@ -25,16 +25,14 @@ def read_bytes(path: Path, size: int = -1) -> bytes:
 def read_text(path: Path) -> str:
     """A schema's text, in any Unicode encoding and with any line endings."""
     data = read_bytes(path)
-    encoding = encoding_of(data)
+    # protoc allows any bytes in comments, so it is given them as they are.
+    errors = "surrogateescape" if path.suffix.lower() == ".proto" else "strict"
     try:
-        text = data.decode(encoding)
+        text = data.decode(json.detect_encoding(data), errors)
     except UnicodeDecodeError as problem:
-        if path.suffix.lower() != ".proto" or encoding != "utf-8":
-            line = data[: problem.start].count(b"\n") + 1
-            message = "the text is not valid Unicode; save the file as UTF-8"
-            raise error(Position(str(path), line), message) from None
-        # protoc allows any bytes in comments, and names are ASCII.
-        text = data.decode("cp1252", "replace")
+        line = data[: problem.start].count(b"\n") + 1
+        message = "the text is not valid Unicode; save the file as UTF-8"
+        raise error(Position(str(path), line), message) from None
     return re.sub(r"\r\n?", "\n", text).lstrip("\ufeff").rstrip("\x1a")
 
 
@@ -51,7 +49,7 @@ def language_of(path: Path) -> Language:
         return "avro"
     if suffix == ".proto" or is_descriptor_set(path):
         return "protobuf"
-    text = head.decode(encoding_of(head), "replace")
+    text = head.decode(json.detect_encoding(head), "replace")
     if re.search(r"""\b(syntax|edition)\s*=\s*["']""", text):
         return "protobuf"
     if re.match(r"(\s|//.*\n|/\*[\s\S]*?\*/)*[{\[\"]", text):

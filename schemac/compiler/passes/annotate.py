@@ -7,11 +7,12 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 
+from ...runtime.schema.errors import UsageError
+from ...runtime.schema.paths import Step
+from ...runtime.schema.spelling import spell
+from ...runtime.schema.tests import Test, parse_target
 from ..diagnostics import Collector, CompileError, Position, error
 from ..options import Options
-from ..runtime.errors import UsageError
-from ..runtime.paths import Step, spell
-from ..runtime.syntax import Test, parse_target
 from ..tree import Field, Form, Keyed, Kind, Product, Role, deep_copy, reachable
 from . import examples
 from .examples import Grouping
@@ -210,8 +211,10 @@ class _Annotator:
                 raise error(first.position, f"it is already read as {each.kind}")
             else:
                 each.kind = kind
-            if each.ordered and each.kind and each.kind.name == "vector":
-                raise error(first.position, "it cannot be a vector and a sequence")
+            if each.ordered and each.kind and each.kind.leaf.reads_list:
+                raise error(
+                    first.position, f"it cannot be a {each.kind.name} and a sequence"
+                )
             if isinstance(each, Keyed):
                 each.scalars = [route.scalar for route in selection.path.scalars]
 

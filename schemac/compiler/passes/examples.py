@@ -4,8 +4,10 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from ...runtime.leaves.time.kind import NEEDS_UNIT
+from ...runtime.schema.paths import Path, Step
+from ...runtime.schema.spelling import spell
 from ..diagnostics import error
-from ..runtime.paths import Path, Step, spell
 from ..tree import Bag, Field, Kind, Name, Product, Reference
 from .kinds import objection
 from .paths import Selection, find, from_root, isolate
@@ -74,8 +76,8 @@ def check_single(
 def time_kind(path: Path[Field]) -> Kind:
     """How to read the field of `--time`, when `--as` does not say."""
     probe = Kind("timestamp")
-    reasons = [objection(probe, each.field, needs_unit=False) for each in path.scalars]
-    if all(reasons):
+    reasons = [objection(probe, each.field) for each in path.scalars]
+    if all(each not in (None, NEEDS_UNIT) for each in reasons):
         raise error(path.named[0].field.position, f"this is not a time: {reasons[0]}")
     route = path.scalars[0]
     words = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", path.text).lower().rstrip("]\"'")

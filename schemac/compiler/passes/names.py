@@ -12,8 +12,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
+from ...runtime.schema import avro_scalars, scalars
 from ..diagnostics import error
-from ..runtime import scalars
 from ..tree import Enum, Field, Form, Keyed, Name, Product
 from ..words import camel_case, identifier_characters, snake_case
 
@@ -46,10 +46,13 @@ _BUILTINS = _word_set("""
     """)
 _KEYWORDS = frozenset(keyword.kwlist) | {"l", "I", "O"}
 _SCALAR_HELPERS = {"wrapper", "fixed", "decimal", "enumeration"}
-_LOADER_GLOBALS = _word_set("""
+_LOADER_GLOBALS = (
+    _word_set("""
     AvroReader Batch BaseBatch Boxed Entry Grouping Lists Many Map Numbers One Path
     ProtobufReader Schema Strings Table
-    """) | {name for name in vars(scalars) if name.isupper()}
+    """)
+    | {n for module in (scalars, avro_scalars) for n in vars(module) if n.isupper()}
+)
 
 _NOT_CLASSES = _KEYWORDS | _BUILTINS | _LOADER_GLOBALS
 _NOT_FIELDS = (

@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from ...runtime.schema.paths import Path, PathError, Route, Step, resolve
+from ...runtime.schema.spelling import spell
 from ..diagnostics import error
-from ..runtime.paths import Path, PathError, Route, Step, resolve, spell
 from ..tree import Field, Product, reachable
 
 

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from ...runtime.schema.errors import did_you_mean
 from ..diagnostics import Position, error
-from ..runtime.errors import did_you_mean
 from ..tree import Product, SchemaFile, Schemas, reachable
 
 

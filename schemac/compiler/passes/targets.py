@@ -5,9 +5,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+from ...runtime.schema.paths import Path, PathError, Step
+from ...runtime.schema.spelling import spell
+from ...runtime.schema.tests import Test, check
 from ..diagnostics import error
-from ..runtime.paths import Path, PathError, Step, spell
-from ..runtime.syntax import Test
 from ..tree import Field, Keyed, Kind, Product, Role, reachable
 from .kinds import default_kind
 from .paths import Selection, from_root
@@ -63,7 +64,7 @@ def place_of(
 
 def check_test(path: Path[Field], test: Test) -> None:
     try:
-        path.check(test)
+        check(path, test)
     except PathError as problem:
         raise error(problem.place.position, str(problem)) from None
 

@@ -1,25 +1,31 @@
 """The files of an output folder, as `{path: content}`."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from importlib import resources
 from pathlib import Path
 
 import black
 import jinja2
 
+from ..describing import describe
 from ..diagnostics import Position, error
 from ..package import Package
-from . import stamps, text
-from .loader import SCHEMA_FILES, loader_context
+from . import runtime, stamps, text
+from .loader import DESCRIPTION, SCHEMA_FILES, loader_context
 from .model import model_context
 
-RUNTIME = "_runtime"
+_HEADER = f"{stamps.MARK}. Do not edit.\n"
 
 
-def render(packages: Sequence[Package]) -> dict[str, str]:
-    """Paths are relative to the output folder, with forward slashes."""
-    files = _shared_files()
+def render(
+    packages: Sequence[Package], vendors_all: bool = False, kept: Iterable[str] = ()
+) -> dict[str, str]:
+    """Paths are relative to the output folder, with forward slashes.
+
+    `kept` are files of the runtime that the folder's other packages may need.
+    """
+    files: dict[str, str] = {}
     sources: dict[str, Path] = {}
     for package in packages:
         # Folded, as some file systems ignore case.
@@ -30,28 +36,31 @@ def render(packages: Sequence[Package]) -> dict[str, str]:
             raise error(Position(str(package.source)), message)
         sources[package.name.lower()] = package.source
         files |= {f"{package.name}/{k}": v for k, v in _package_files(package).items()}
+    needed = runtime.all_files() if vendors_all else runtime.core_files(packages, files)
+    files |= _shared_files(needed | (runtime.all_files() & {*kept}))
     for path, content in files.items():
         if content.startswith(stamps.MARK):
             files[path] = stamps.stamped(path.rpartition("/")[2], content)
     return dict(sorted(files.items()))
 
 
-def _shared_files() -> dict[str, str]:
-    header = f"{stamps.MARK}. Do not edit.\n"
-    runtime = Path(__file__).parents[1] / "runtime"
-    files = {
-        f"{RUNTIME}/{path.relative_to(runtime).as_posix()}": header
-        + path.read_text("utf-8")
-        for path in runtime.rglob("*.py")
-    }
-    files["__init__.py"] = header
-    files["requirements.txt"] = header + _template("requirements.txt").render()
-    return files
+def _shared_files(names: set[str]) -> dict[str, str]:
+    files = {f"{runtime.FOLDER}/{name}": runtime.content(name) for name in names}
+    files["__init__.py"] = ""
+    files["requirements.txt"] = "".join(f"{e}\n" for e in runtime.requirements(names))
+    # GitHub and GitLab fold such files in a review.
+    files[f"{runtime.FOLDER}/.gitattributes"] = (
+        "* linguist-generated gitlab-generated\n"
+    )
+    return {name: _HEADER + content for name, content in files.items()}
 
 
 def _package_files(package: Package) -> dict[str, str]:
-    data_name = SCHEMA_FILES[package.language]
-    data = text.json_document(package.schema_data) + "\n"
+    documents = {
+        SCHEMA_FILES[package.language]: package.schema_data,
+        DESCRIPTION: describe(package).description.to_json(),
+    }
+    data = {name: text.json_document(each) + "\n" for name, each in documents.items()}
     common = {
         "header": stamps.header(package),
         "package": package,
@@ -61,9 +70,8 @@ def _package_files(package: Package) -> dict[str, str]:
     contexts = {
         "__init__.py": {},
         "__main__.py": {},
-        "dataset.py": {},
         "loader.py": loader_context(package)
-        | {"header": stamps.loader_header(package, data_name, data)},
+        | {"header": stamps.loader_header(package, data)},
         "model.py": model_context(package),
         "test.py": {"targets": [target.name for target in package.targets]},
     }
@@ -74,7 +82,7 @@ def _package_files(package: Package) -> dict[str, str]:
         for name, context in contexts.items()
     }
     files[f"test_{package.name}.py"] = files.pop("test.py")
-    return files | {data_name: data}
+    return files | data
 
 
 def _template(name: str) -> jinja2.Template:

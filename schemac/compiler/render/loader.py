@@ -4,17 +4,25 @@ from collections import defaultdict
 from dataclasses import dataclass
 from typing import Any
 
+from ...runtime.schema import avro_scalars, scalars
+from ...runtime.schema.scalars import Enumeration, Scalar
 from ..package import Package
-from ..runtime import scalars
-from ..runtime.scalars import Enumeration, Scalar
 from ..tree import Bag, Field, Form, Leaf, Map, Product
 from .descriptions import describe, example_of
 from .text import literal
 
-_CONSTANTS = {v: name for name, v in vars(scalars).items() if isinstance(v, Scalar)}
+_CONSTANTS = {
+    value: (f"schema.{module.__name__.rpartition('.')[2]}", name)
+    for module in (scalars, avro_scalars)
+    for name, value in vars(module).items()
+    if isinstance(value, Scalar)
+}
 _BASES = {Form.RECORD: "Table", Form.ENTRY: "Entry", Form.BOXED: "Boxed"}
 _READERS = {"protobuf": "ProtobufReader", "avro": "AvroReader"}
 SCHEMA_FILES = {"protobuf": "schema.json", "avro": "schema.avsc"}
+DESCRIPTION = "description.json"
+# The files that have no comments, so that the loader vouches for them.
+DATA_FILES = (*SCHEMA_FILES.values(), DESCRIPTION)
 
 
 @dataclass(frozen=True)
@@ -44,10 +52,10 @@ def loader_context(package: Package) -> dict[str, Any]:
     builder = _Builder(package)
     tables = [builder.table(each) for each in package.products]
     enums = builder.enums()
-    builder.use("batch", "BaseBatch")
-    builder.use("schema", "Schema")
+    builder.use("data.batch", "BaseBatch")
+    builder.use("schema.tables", "Schema")
     reader = builder.use(
-        f"reading.{package.language}.reader", _READERS[package.language]
+        f"formats.{package.language}.reader", _READERS[package.language]
     )
     classes = package.names.classes
     schema = [
@@ -60,7 +68,7 @@ def loader_context(package: Package) -> dict[str, Any]:
         given = {"key": grouping.key, "time": grouping.time, "unit": grouping.unit}
         arguments = [f"{name}={literal(text)}" for name, text in given.items() if text]
         call = ", ".join([classes[grouping.product], *arguments])
-        schema.append(f"grouping={builder.use('schema', 'Grouping')}({call})")
+        schema.append(f"grouping={builder.use('data.groups', 'Grouping')}({call})")
     return {
         "schema": schema,
         "example": example_of(package) if package.each or grouping else None,
@@ -88,7 +96,7 @@ class _Builder:
         return name
 
     def table(self, product: Product) -> TableView:
-        bases = [self.use("schema", _BASES[product.form])]
+        bases = [self.use("schema.tables", _BASES[product.form])]
         if product.form is Form.RECORD:
             bases.append(f"name={literal(str(product.name))}")
         columns = [self._column(each) for each in product.fields]
@@ -102,7 +110,7 @@ class _Builder:
         for enum, name in self.names.enums.items():
             scalar = found[enum]
             assert isinstance(scalar, Enumeration)
-            self.use("scalars", "enumeration")
+            self.use("schema.scalars", "enumeration")
             symbols = [(str(symbol), number) for symbol, number in scalar.symbols]
             values = dict(symbols) if scalar.numbered else [s for s, _ in symbols]
             arguments = [literal(scalar.name), repr(values)]
@@ -112,7 +120,7 @@ class _Builder:
         return views
 
     def _column(self, field: Field) -> ColumnView:
-        self.use("schema", "field")
+        self.use("schema.tables", "field")
         attribute, choice = self.names.attributes[field], field.choice
         is_oneof = choice is not None and not choice.is_union
         keywords = {
@@ -123,7 +131,6 @@ class _Builder:
             "oneof" if is_oneof else "union": choice and str(choice.name),
             "group": field.group,
             "aliases": list(map(str, field.aliases)),
-            "type_aliases": list(map(str, field.type_aliases)),
         }
         arguments = [self._scalar(field.leaf)] if field.leaf else []
         arguments += [f"{key}={value!r}" for key, value in keywords.items() if value]
@@ -132,26 +139,26 @@ class _Builder:
     def _annotation(self, field: Field) -> str:
         if field.leaf:
             name = "Numbers" if field.leaf.scalar.dtype else "Strings"
-            column = self.use("columns", name)
+            column = self.use("data.columns", name)
             if not field.repeated:
                 return column
-            return f"{self.use('columns', 'Lists')}[{column}]"
+            return f"{self.use('data.columns', 'Lists')}[{column}]"
         assert field.child is not None
         link = "Many" if field.repeated else "One"
         if isinstance(field.node, Map):
             link = "Map"
-        return f"{self.use('columns', link)}[{self.names.classes[field.child]}]"
+        return f"{self.use('data.columns', link)}[{self.names.classes[field.child]}]"
 
     def _scalar(self, leaf: Leaf) -> str:
         scalar = leaf.scalar
         if leaf.enum:
             return self.names.enums[leaf.enum]
         if scalar in _CONSTANTS:
-            return self.use("scalars", _CONSTANTS[scalar])
+            return self.use(*_CONSTANTS[scalar])
         if scalar.wrapped:
-            inner = self.use("scalars", scalar.name.upper())
-            return f"{self.use('scalars', 'wrapper')}({inner})"
+            inner = self.use("schema.scalars", scalar.name.upper())
+            return f"{self.use('schema.scalars', 'wrapper')}({inner})"
         if scalar.precision:
-            decimal = self.use("scalars", "decimal")
+            decimal = self.use("schema.avro_scalars", "decimal")
             return f"{decimal}({scalar.precision}, {scalar.scale})"
-        return f"{self.use('scalars', 'fixed')}({scalar.size})"
+        return f"{self.use('schema.avro_scalars', 'fixed')}({scalar.size})"

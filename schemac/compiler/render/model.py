@@ -1,5 +1,6 @@
 """What `model.py` says about a package's encoders, network and heads."""
 
+from collections import defaultdict
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,14 +11,20 @@ from ..tree import Field, Keyed, Product, Role, reachable
 from .descriptions import describe
 from .text import literal, visible
 
-_LEAVES = {
-    "number": "Number",
-    "category": "Category",
-    "text": "Text",
-    "timestamp": "Time",
-    "vector": "Vector",
+# The runtime's module for each name, other than a leaf's.
+_MODULES = {
+    "BaseModel": "model",
+    "Config": "schema.config",
+    "Encoder": "nn.product",
+    "Inferred": "nn.inferred",
+    "Keyed": "nn.keyed",
+    "MultiClass": "nn.classifiers",
+    "MultiLabel": "nn.multilabel",
+    "Ordered": "nn.ordered",
+    **dict.fromkeys(["Bag", "Child"], "nn.bags"),
+    **dict.fromkeys(["Binary", "Regression"], "nn.heads"),
+    **dict.fromkeys(["Inputs", "Rows"], "nn.inputs"),
 }
-_ARGUMENTS = {"timestamp": "unit", "vector": "length"}
 _LEFT_OUT = {
     Role.TARGET: "a target",
     Role.EXCLUDED: "excluded",
@@ -74,7 +81,7 @@ def model_context(package: Package) -> dict[str, Any]:
         "root_variable": package.names.variables[package.root],
         "heads": heads,
         "targets": [target.name for target in package.targets],
-        "layers": sorted(builder.layers),
+        "imports": {m: sorted(names) for m, names in sorted(builder.imports.items())},
     }
 
 
@@ -82,11 +89,13 @@ class _Builder:
     def __init__(self, package: Package) -> None:
         self.package = package
         self.names = package.names
-        self.layers = {"Config", "Encoder", "Inputs", "Rows"}
+        self.imports: dict[str, set[str]] = defaultdict(set)
+        for name in ("BaseModel", "Config", "Encoder", "Inputs", "Rows"):
+            self.use(name)
 
-    def use(self, layer: str) -> str:
-        self.layers.add(layer)
-        return layer
+    def use(self, name: str, module: str | None = None) -> str:
+        self.imports[module or _MODULES[name]].add(name)
+        return name
 
     def encoder(self, product: Product) -> EncoderView:
         fields, hidden = [], []
@@ -144,11 +153,13 @@ class _Builder:
     def _scalars(self, field: Field | Keyed, repeated: bool) -> str:
         kind, argument = kind_of(field), ""
         if kind.argument:
-            argument = f", {_ARGUMENTS[kind.name]}={kind.argument!r}"
-        elif field.kind and kind.name in ("number", "text"):
+            argument = f", {kind.leaf.keyword}={kind.argument!r}"
+        elif field.kind and kind.leaf.infers:
             argument = ", infer=False"
-        leaf = f"{self.use(_LEAVES[kind.name])}(config{argument})"
-        if repeated and kind.name != "vector":
+        folder = type(kind.leaf).__module__.split(".")[-2]
+        layer = self.use(kind.leaf.layer, f"leaves.{folder}.encoder")
+        leaf = f"{layer}(config{argument})"
+        if repeated and not kind.leaf.reads_list:
             return f"{self.use(_bag(field))}(config, {leaf})"
         return leaf
 

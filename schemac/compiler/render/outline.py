@@ -1,10 +1,10 @@
 """The tree as `schemac inspect` prints it. Each type is opened once."""
 
+from ...runtime.schema.errors import counted
+from ...runtime.tools.display.text import table
 from ..package import Package
 from ..passes.kinds import kind_of
-from ..runtime.errors import counted
 from ..tree import Field, Form, Keyed, Map, Product, Role
-from .text import visible
 
 _TASKS = {
     "Binary": "binary",
@@ -13,6 +13,7 @@ _TASKS = {
     "Regression": "regression",
     "Inferred": "task from the data",
 }
+_WIDEST_TREE = 60
 
 
 def summary(package: Package) -> str:
@@ -23,7 +24,8 @@ def summary(package: Package) -> str:
 def outline(package: Package) -> str:
     root = package.root
     tasks = {target.subject: _TASKS[target.task] for target in package.targets}
-    rows = [(f"{root.name} ({summary(package)})", str(root.position), root.doc)]
+    title = f"{root.name} ({summary(package)})"
+    rows = [_across(title, str(root.position), _note(root.doc))]
     opened = {root}
     # Each is a field, the lines that lead to it, and the types around it.
     pending = _branches(root, "", (root,))
@@ -38,17 +40,23 @@ def outline(package: Package) -> str:
         elif child and field.role is Role.INPUT:
             opened.add(child)
             pending += _branches(child, below, (*around, child))
-        rows.append((f"{lead}{field.label}: {shape}", reading, field.doc))
+        rows.append(_row(f"{lead}{field.label}: {shape}", reading, _note(field.doc)))
         for path, keyed in sorted(field.keys.items()):
-            rows.append((f"{below}{path}", _reading(keyed, tasks), ""))
+            rows.append(_row(f"{below}{path}", _reading(keyed, tasks)))
+    return "\n".join(table(rows, "<<<"))
 
-    left = min(max(len(row[0]) for row in rows), 60)
-    middle = max((len(row[1]) for row in rows[1:]), default=0)
-    lines = []
-    for tree, reading, doc in rows:
-        note = f"# {doc.splitlines()[0]}" if doc else ""
-        lines.append(visible(f"{tree:{left}}  {reading:{middle}}  {note}".rstrip()))
-    return "\n".join(lines)
+
+def _row(tree: str, *cells: str) -> list[str]:
+    """One long name must not push every line's columns aside."""
+    return [tree, *cells] if len(tree) <= _WIDEST_TREE else _across(tree, *cells)
+
+
+def _across(*cells: str) -> list[str]:
+    return ["  ".join(filter(None, cells))]
+
+
+def _note(doc: str) -> str:
+    return f"# {doc.splitlines()[0]}" if doc else ""
 
 
 def _branches(

@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+from collections.abc import Mapping
 
 from ..package import Package
 from . import text
@@ -19,10 +20,10 @@ def header(package: Package) -> str:
     return "\n".join(lines)
 
 
-def loader_header(package: Package, data_name: str, data: str) -> str:
-    """JSON has no comments, so the loader that reads the schema vouches for it."""
+def loader_header(package: Package, data: Mapping[str, str]) -> str:
+    """JSON has no comments, so the loader vouches for the package's `data` files."""
     root = f"{_ROOT}{text.visible(str(package.record.name))}"
-    return "\n".join([header(package), root, _voucher(data_name, data)])
+    return "\n".join([header(package), root, *(_voucher(*e) for e in data.items())])
 
 
 def stamped(name: str, content: str) -> str:
@@ -41,6 +42,11 @@ def is_intact(name: str, content: str) -> bool:
 
 def vouches(loader: str, name: str, content: str) -> bool:
     return _voucher(name, content) in loader.split("\n")
+
+
+def lists(loader: str, name: str) -> bool:
+    """Whether the loader was written with such a file, whatever that now holds."""
+    return f"\n# Checksum of {name}," in loader
 
 
 def command_of(loader: str) -> str:

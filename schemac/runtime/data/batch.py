@@ -46,13 +46,17 @@ class BaseBatch:
     def __len__(self) -> int:
         return len(self.examples)
 
-    def __getitem__(self, index: int | slice | Sequence[int] | Array | torch.Tensor) -> Self:
+    def __getitem__(
+        self, index: int | slice | Sequence[int] | Array | torch.Tensor
+    ) -> Self:
         """The examples at a position, a slice, a list of positions or a mask."""
         if isinstance(index, slice):
             index = np.arange(*index.indices(len(self)))
         rows = np.atleast_1d(index.cpu() if torch.is_tensor(index) else index)
         if rows.ndim > 1 or (rows.size and rows.dtype.kind not in "biu"):
-            raise TypeError("index a batch with an integer, a slice, integers or a mask")
+            raise TypeError(
+                "index a batch with an integer, a slice, integers or a mask"
+            )
         if rows.dtype == bool:
             rows = np.arange(len(self))[rows]
         if rows.size and not -len(self) <= int(rows.min()) <= rows.max() < len(self):
@@ -65,7 +69,11 @@ class BaseBatch:
     def __repr__(self) -> str:
         noun = "example" if self.schema.item or self.schema.grouping else "record"
         title = f"Batch of {counted(len(self), f'{self.schema.root.name} {noun}')}"
-        return need("tools.display.outlines").of_batch(self, title) if has_tools() else title
+        return (
+            need("tools.display.outlines").of_batch(self, title)
+            if has_tools()
+            else title
+        )
 
     def to(self, device: str | torch.device) -> Self:
         """The same examples, with a model's features of them to be kept on `device`."""

@@ -44,10 +44,6 @@ class Column:
     def present_at(self, rows: Array) -> Array | None:
         return None if self.present is None else self.present[rows]
 
-    @property
-    def nbytes(self) -> int:
-        return sum(each.nbytes for each in vars(self).values() if each is not None)
-
     @staticmethod
     def join(parts: Sequence[Items]) -> Items:
         members: dict[str, Any] = {"present": None}
@@ -58,7 +54,9 @@ class Column:
             if name == "offsets":
                 members[name] = offsets_of(np.concatenate(list(map(lengths_of, own))))
             else:
-                members[name] = (Column.join if name == "items" else np.concatenate)(own)
+                members[name] = (Column.join if name == "items" else np.concatenate)(
+                    own
+                )
         return type(parts[0])(**members)
 
 
@@ -139,7 +137,9 @@ class Lists(Ragged, Generic[Items]):
 
     def take(self, rows: Array) -> Self:
         offsets, picks = take_ranges(self.offsets, rows)
-        return type(self)(offsets, self.items.take(picks), present=self.present_at(rows))
+        return type(self)(
+            offsets, self.items.take(picks), present=self.present_at(rows)
+        )
 
 
 @dataclass(eq=False)

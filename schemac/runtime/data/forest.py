@@ -100,7 +100,11 @@ class Forest:
         for type_, own in visits.items():
             sizes.append(len(rows := join([visit.rows for visit in own])))
             columns += [
-                _relink(f, own, len(rows)) if f.child else self.columns[f.index].take(rows)
+                (
+                    _relink(f, own, len(rows))
+                    if f.child
+                    else self.columns[f.index].take(rows)
+                )
                 for f in type_.fields
             ]
         roots = np.arange(len(self if records is None else records))
@@ -118,7 +122,9 @@ class Forest:
         roots = np.concatenate([part.roots for part in parts])
         roots += bases[:, first.root.index].repeat([len(part) for part in parts])
         is_tidy = all(part.is_tidy for part in parts)
-        return Forest(first.schema, columns, sizes.sum(0), roots, first.is_grouped, is_tidy)
+        return Forest(
+            first.schema, columns, sizes.sum(0), roots, first.is_grouped, is_tidy
+        )
 
 
 def _relink(field: Field, visits: Sequence[Visit], size: int) -> Any:

@@ -79,7 +79,9 @@ def cut_off_at(groups: Examples, text: str) -> Examples:
     """One cutoff for all. The tools read it in the forms that a table's cell can have."""
     time = parse_time(text) if re.match(r"\d{4}-\d\d-\d\d", text) else None
     if time is None:
-        time = need("tools.tables.joining", f"the cutoff '{text}'").read_cutoff(text, groups)
+        time = need("tools.tables.joining", f"the cutoff '{text}'").read_cutoff(
+            text, groups
+        )
     return cut_off(groups, np.full(len(groups), max(1 - 2**63, min(time, 2**63 - 1))))
 
 

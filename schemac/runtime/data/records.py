@@ -16,7 +16,9 @@ from .forest import Forest
 JSON_TYPES = [f"google.protobuf.{name}" for name in ("Struct", "Value", "ListValue")]
 
 
-def to_records(forest: Forest, start: tuple[Type, Array] | None = None) -> list[Any]:
+def to_records(
+    forest: Forest, start: tuple[Type, Array] | None = None, finish: Any = None
+) -> list[Any]:
     """The trees, or the rows at `start`. Built from the leaves up, for any depth."""
     built: dict[Type, list[Any]] = {}
     for type_, _, picks, branches in reversed(list(forest.walk(start=start))):
@@ -37,7 +39,7 @@ def to_records(forest: Forest, start: tuple[Type, Array] | None = None) -> list[
                 elif not field.number:
                     # Avro has an explicit null; Protobuf leaves an unset field out.
                     row.setdefault(field.union or field.name, None)
-        built[type_] = [as_value(type_, row) for row in rows]
+        built[type_] = [(finish or as_value)(type_, row) for row in rows]
     return built[type_]
 
 

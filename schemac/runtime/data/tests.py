@@ -126,7 +126,9 @@ def _is_present(forest: Forest, path: Path[Field]) -> Array:
             column = forest.columns[field.index].take(rows)
             has = column.mask()
             # Without presence, Protobuf does not tell a default from an unset field.
-            is_implicit = field.number and not field.has_presence and not route.is_unwrapped
+            is_implicit = (
+                field.number and not field.has_presence and not route.is_unwrapped
+            )
             is_empty_unset = field.repeated or is_implicit
             if isinstance(column, Numbers) and is_implicit:
                 has = column.values != 0

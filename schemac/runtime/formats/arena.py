@@ -16,6 +16,7 @@ from ..schema.tables import Field, Schema
 _MOST_SPARE_WORDS = 4 * 2**20
 # Before the first region comes a row for the kernels' own use.
 _SCRATCH_WORDS = 4
+_EMPTY: Array = np.arange(0)
 
 
 class Place(NamedTuple):
@@ -42,7 +43,9 @@ class Layout:
                 # A string takes one slot: its position and its length, 32 bits each.
                 case_slot, slots = 0, 2 if field.scalar and field.scalar.paired else 1
                 if field.has_presence or field in lacking:
-                    case_slot = case_slots.setdefault(field.choice_name or field, widths[table] + 1)
+                    case_slot = case_slots.setdefault(
+                        field.choice_name or field, widths[table] + 1
+                    )
                     widths[table] = max(widths[table], case_slot)
                 if field.repeated:
                     slot, items = wire.ITEM_SLOT, len(widths)
@@ -57,7 +60,9 @@ class Layout:
     def with_room(self, capacities: Array) -> Array:
         """Regions for so many rows of each table, and after them the arena's size."""
         bases = offsets_of((capacities + 1) * self.widths) + _SCRATCH_WORDS
-        regions = np.append(np.stack([bases[:-1], self.widths, capacities], 1), bases[-1] + 1)
+        regions = np.append(
+            np.stack([bases[:-1], self.widths, capacities], 1), bases[-1] + 1
+        )
         if regions[-1] <= _MOST_SPARE_WORDS:
             self.regions = regions
         return regions
@@ -66,8 +71,8 @@ class Layout:
 class Workspace:
     """What a kernel decodes a chunk into. It is reused, as fresh pages are costly."""
 
-    def __init__(self) -> None:
-        self.arena = self.stack = self.regions = self.counts = self.saved = np.arange(0)
+    # `counts` has the rows of each table, and `saved` those before the last segment.
+    arena = regions = counts = saved = roots = stack = state = _EMPTY
 
     @staticmethod
     def borrow(regions: Array, records: int, depth: int) -> Workspace:
@@ -81,10 +86,11 @@ class Workspace:
             work.arena = np.zeros(regions[-1], np.int64)
         if len(work.stack) != depth:
             work.stack = np.empty((depth, wire.FRAME_SIZE), np.int64)
-        # The rows of each table: now, and before the segment that is being read.
         work.counts = np.zeros(len(regions) // wire.REGION_SIZE, np.int64)
         work.regions, work.saved = regions, work.counts.copy()
-        work.roots, work.state = np.empty(records, np.int64), np.zeros(wire.STATE_SIZE, np.int64)
+        work.roots, work.state = np.empty(records, np.int64), np.zeros(
+            wire.STATE_SIZE, np.int64
+        )
         return work
 
     @property

@@ -53,7 +53,9 @@ class ColumnPlan:
                 seen = np.zeros(2 << entries.bit_length(), np.int64)
                 compiled(kernel.drop_repeated_keys)(data, work.rows, each, seen)
         # Enough to sort any list: a word for each owner, and up to four for each item.
-        room, lengths = np.empty(5 * max(counts) + 1, np.int64), np.empty(len(self.steps), np.int64)
+        room, lengths = np.empty(5 * max(counts) + 1, np.int64), np.empty(
+            len(self.steps), np.int64
+        )
         links = compiled(kernel.measure)(work.rows, self.steps, room, lengths)
         return Measured(self, data, work, roots, lengths, links)
 
@@ -65,7 +67,11 @@ class ColumnPlan:
         present = self._present(cell)
         if field.repeated:
             cell = items, slot, 0, 0
-        kinds = {"one": kernel.LINK_OFFSETS, "list": kernel.LIST_OFFSETS, "map": kernel.MAP_OFFSETS}
+        kinds = {
+            "one": kernel.LINK_OFFSETS,
+            "list": kernel.LIST_OFFSETS,
+            "map": kernel.MAP_OFFSETS,
+        }
         self._add(kinds[field.shape], "int64", cell, table)
         if field.scalar:
             cell = items, slot, ITEM_PRESENT_SLOT * field.optional_items, 1
@@ -74,8 +80,14 @@ class ColumnPlan:
         assert child is not None
         self._add(kernel.LINKS, "int64", cell, child.index)
         if field.shape == "map" and (key := child.fields[0]).scalar:
-            bits = 0 if not key.scalar.dtype else -1 if "64" in key.scalar.dtype else kernel.LOW_HALF
-            self._maps.append(np.array([items, child.index, self.layout.places[key].slot, bits]))
+            bits = (
+                0
+                if not key.scalar.dtype
+                else -1 if "64" in key.scalar.dtype else kernel.LOW_HALF
+            )
+            self._maps.append(
+                np.array([items, child.index, self.layout.places[key].slot, bits])
+            )
         return lambda a: field.column(present=present(a), offsets=next(a), rows=next(a))
 
     def _scalars(self, scalar: Scalar, cell: Cell) -> Maker:
@@ -107,9 +119,14 @@ class ColumnBuilder:
         """It starts with `first`, and has room for so many like it in all."""
         self._plan, self._roots, self._links = first.plan, list[Array](), 0
         self._bounds = np.empty((3, len(first.lengths)), np.int64)
-        words = compiled(kernel.allot)(self._plan.steps, first.lengths, chunks, self._bounds)
+        words = compiled(kernel.allot)(
+            self._plan.steps, first.lengths, chunks, self._bounds
+        )
         self._views = list(map(np.empty(words, np.int64).view, _DTYPES))
-        self._sizes, self._is_roomy = np.zeros(len(first.work.counts), np.int64), chunks > 1
+        self._sizes, self._is_roomy = (
+            np.zeros(len(first.work.counts), np.int64),
+            chunks > 1,
+        )
         self.add(first)
 
     def add(self, chunk: Measured) -> bool:
@@ -128,9 +145,21 @@ class ColumnBuilder:
         schema, (starts, ends, _) = self._plan.layout.schema, self._bounds.tolist()
         spans = zip(self._plan.dtypes, starts, ends, strict=True)
         arrays = [self._views[dtype][start:end] for dtype, start, end in spans]
-        if self._is_roomy and sum(a.nbytes for a in arrays) < 0.75 * self._views[0].nbytes:
+        if (
+            self._is_roomy
+            and sum(a.nbytes for a in arrays) < 0.75 * self._views[0].nbytes
+        ):
             arrays = [each.copy() for each in arrays]
         stream, sizes = iter(arrays), self._sizes[: len(schema.types)]
-        forest = Forest(schema, [make(stream) for make in self._plan.makers], sizes, join(self._roots))
+        forest = Forest(
+            schema,
+            [make(stream) for make in self._plan.makers],
+            sizes,
+            join(self._roots),
+        )
         # A oneof that switched, or a key sent twice, leaves rows that nothing holds.
-        return forest if len(forest) + self._links == sum(sizes.tolist()) else forest.take()
+        return (
+            forest
+            if len(forest) + self._links == sum(sizes.tolist())
+            else forest.take()
+        )

@@ -67,7 +67,15 @@ class Chunk(NamedTuple):
         pieces, decoders, records, *_ = zip(*segments, strict=True)
         offsets = np.array([0, *itertools.accumulate(map(len, pieces))])
         firsts = np.array([0, *itertools.accumulate(records)])
-        return cls(b"".join(pieces), decoders[0], offsets[:-1], offsets[1:], firsts, 0, segments)
+        return cls(
+            b"".join(pieces),
+            decoders[0],
+            offsets[:-1],
+            offsets[1:],
+            firsts,
+            0,
+            segments,
+        )
 
 
 class Decoded(NamedTuple):
@@ -90,7 +98,9 @@ def pack(pieces: Iterable[Segment | Chunk | Decoded]) -> Iterator[Chunk | Decode
     held, size, last = list[Segment](), 0, []
     try:
         for piece in pieces:
-            is_alike = held and isinstance(piece, Segment) and piece.decoder is held[0].decoder
+            is_alike = (
+                held and isinstance(piece, Segment) and piece.decoder is held[0].decoder
+            )
             if held and not (is_alike and size < CHUNK_BYTES):
                 yield Chunk.of(held)
                 held, size = [], 0
@@ -104,7 +114,9 @@ def pack(pieces: Iterable[Segment | Chunk | Decoded]) -> Iterator[Chunk | Decode
         if error.source is not None:
             raise
         last = [failed(error)]
-    yield from [Chunk.of(held), *last] if held else last
+    if held:
+        yield Chunk.of(held)
+    yield from last
 
 
 class Decoder(ABC):
@@ -116,14 +128,20 @@ class Decoder(ABC):
         self.layout, self.plan, self.labels = layout, ColumnPlan(layout), labels
 
     @abstractmethod
-    def scan(self, chunk: Chunk, data: Array, work: Workspace, limits: Limits, skip: bool) -> list[Skipped]:
+    def scan(
+        self, chunk: Chunk, data: Array, work: Workspace, limits: Limits, skip: bool
+    ) -> list[Skipped]:
         """Run the kernel up to the first fault, or with `skip`, around them all."""
 
-    def run(self, chunk: Chunk, limits: Limits, skip: bool = False, keep: bool = True) -> Decoded:
+    def run(
+        self, chunk: Chunk, limits: Limits, skip: bool = False, keep: bool = True
+    ) -> Decoded:
         whole = b"".join([chunk.data, self.appendix]) if self.appendix else chunk.data
         data, regions = np.frombuffer(whole, np.uint8), self.layout.regions
         while True:
-            work = Workspace.borrow(regions, records := int(chunk.firsts[-1]), limits.depth)
+            work = Workspace.borrow(
+                regions, records := int(chunk.firsts[-1]), limits.depth
+            )
             faults = self.scan(chunk, data, work, limits, skip)
             keep &= skip or all(isinstance(each.error, Tombstone) for each in faults)
             room = regions[wire.CAPACITY :: wire.REGION_SIZE]
@@ -153,15 +171,23 @@ class Decoder(ABC):
             return limits.exceeded("items", "the number of items")
         return DataError(_REASONS[status])
 
-    def fault(self, status: int, chunk: Chunk, work: Workspace, frames: Any, limits: Limits) -> Skipped:
+    def fault(
+        self, status: int, chunk: Chunk, work: Workspace, frames: Any, limits: Limits
+    ) -> Skipped:
         """Why the kernel stopped, and where: within the steps that opened `frames`."""
         segment, record, position, _, step = work.state.tolist()[: wire.STEP + 1]
         error = self.error(status, step, limits)
-        names = [self.labels[each] for each in (*frames, step) if each >= 0 and self.labels[each]]
+        names = [
+            self.labels[each]
+            for each in (*frames, step)
+            if each >= 0 and self.labels[each]
+        ]
         names[12:-12] = [f"({len(names) - 24} more)"] * (len(names) > 24)
         error.path, error.offset = ".".join(names), chunk.offset + position
         if chunk.segments:
-            origin, within = chunk.segments[segment], position - int(chunk.starts[segment])
+            origin, within = chunk.segments[segment], position - int(
+                chunk.starts[segment]
+            )
             error.line, error.offset = origin.line, origin.offset
             if origin.packed:
                 error.reason += f" (at byte {within} of the block, decompressed)"

@@ -30,7 +30,7 @@ _PIECE, _MOST_EXPANSION = 1 << 20, 500
 _GZIP, _ZSTD = re.compile(rb"\x1f\x8b\x08[\0-\x1f]"), b"\x28\xb5\x2f\xfd"
 _SKIPPABLE = re.compile(rb"[\x50-\x5f]\x2a\x4d\x18(....)", re.DOTALL)
 _OTHERS = re.compile(
-    rb"(?P<bzip2>BZh[1-9](1AY&SY|\x17rE8P\x90))|(?P<xz>\xfd7zXZ\0)|(?P<zip>PK\3\4.\0)"
+    rb"(?P<bzip2>BZh\d(1AY&SY|\x17rE8P\x90))|(?P<xz>\xfd7zXZ\0)|(?P<zip>PK\003\004.\0)"
 )
 
 
@@ -124,7 +124,9 @@ class Source:
         if self.failure:
             raise self.failure
 
-    def give_up(self, error: DataError, options: ReadOptions, lost: int = 0) -> DataError:
+    def give_up(
+        self, error: DataError, options: ReadOptions, lost: int = 0
+    ) -> DataError:
         """Make an error one that cannot be skipped. `lost` bytes are consumed already."""
         if options.on_error == "skip":
             lost, error.source = lost + sum(map(len, iter(self.read, b""))), self.name
@@ -153,7 +155,12 @@ class _Expanding:
     """Holds a decompressor's output back while it grows like a bomb's."""
 
     def __init__(self, stream: Any, packed: Source, limits: Limits) -> None:
-        self._stream, self._packed, self._limits, self._total = stream, packed, limits, 0
+        self._stream, self._packed, self._limits, self._total = (
+            stream,
+            packed,
+            limits,
+            0,
+        )
 
     def read(self, size: int) -> bytes:
         pieces = []
@@ -163,7 +170,9 @@ class _Expanding:
             if self._total <= _MOST_EXPANSION * self._packed.position:
                 break
             if self._total > self._limits.decompressed_bytes:
-                error = self._limits.exceeded("decompressed_bytes", "the decompressed size")
+                error = self._limits.exceeded(
+                    "decompressed_bytes", "the decompressed size"
+                )
                 raise DataError(error.reason, self._packed.name)
         return b"".join(pieces)
 
@@ -178,13 +187,17 @@ def open_source(file: Any, limits: Limits) -> Iterator[Source]:
             source = Source(str(getattr(file, "name", "input")), file)
         else:
             try:
-                opened = stack.enter_context(remote().open_url(file) if is_url(file) else open(file, "rb"))
+                opened = stack.enter_context(
+                    remote().open_url(file) if is_url(file) else open(file, "rb")
+                )
             except OSError as error:
                 reason = str(error.strerror)
                 raise DataError(reason[:1].lower() + reason[1:], file) from None
             source = Source(file, opened, os.path.isfile(file))
         start = 0
-        while start < 16 * _PIECE and (frame := _SKIPPABLE.match(source.view(start + 8), start)):
+        while start < 16 * _PIECE and (
+            frame := _SKIPPABLE.match(source.view(start + 8), start)
+        ):
             start += 8 + int.from_bytes(frame[1], "little")
         is_zstd = start < 16 * _PIECE and source.view(start + 4)[start:] == _ZSTD
         if is_zstd or _GZIP.match(source.peek(4)):
@@ -197,9 +210,15 @@ def refuse_other_compression(source: Source) -> None:
     head, decompressor = source.peek(4096), zlib.decompressobj()
     # zlib's two-byte header is too weak a sign, so the data must decompress too.
     try:
-        is_zlib = len(decompressor.decompress(head)) >= 4000 <= len(head) or decompressor.eof
+        is_zlib = (
+            len(decompressor.decompress(head)) >= 4000 <= len(head) or decompressor.eof
+        )
     except zlib.error:
         is_zlib = False
     if (other := _OTHERS.match(head)) or is_zlib:
-        name, advice = other.lastgroup if other else "zlib", "only gzip and zstd are read"
-        raise DataError(f"the file is compressed with {name}; decompress it first, as {advice}")
+        name, advice = (
+            other.lastgroup if other else "zlib"
+        ), "only gzip and zstd are read"
+        raise DataError(
+            f"the file is compressed with {name}; decompress it first, as {advice}"
+        )

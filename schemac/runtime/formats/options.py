@@ -28,7 +28,9 @@ class Limits:
             # The kernels pack a position and a length into one word.
             most = {"record_bytes": 2000 * 2**20, "depth": 10**7}.get(name, 2**63 - 1)
             if not isinstance(value, int) or not 0 < value <= most:
-                raise UsageError(f"the limit '{name}' must be a whole number from 1 to {most:,}")
+                raise UsageError(
+                    f"the limit '{name}' must be a whole number from 1 to {most:,}"
+                )
 
     def exceeded(self, name: str, what: str) -> DataError:
         return OverLimit(
@@ -66,8 +68,12 @@ class ReadOptions:
         if self.on_error not in ("raise", "skip"):
             raise UsageError(f"on_error is 'raise' or 'skip', not {self.on_error!r}")
         hook = self.writer_schema
-        is_lookup = isinstance(hook, Mapping) and all(isinstance(k, Integral) for k in hook)
-        if not (hook is None or is_lookup or callable(hook) or hasattr(hook, "get_schema")):
+        is_lookup = isinstance(hook, Mapping) and all(
+            isinstance(k, Integral) for k in hook
+        )
+        if not (
+            hook is None or is_lookup or callable(hook) or hasattr(hook, "get_schema")
+        ):
             raise UsageError(
                 "writer_schema is a function, a mapping or a registry client that "
                 f"gives the schema for a whole-number id, not {shown(hook)}; for one "

@@ -1,7 +1,6 @@
 """`load` and `stream`: everything about reading that does not depend on the format."""
 
 import copy
-import functools
 import io
 import itertools
 import os
@@ -20,7 +19,16 @@ from ..data.forest import Forest
 from ..imports import need
 from ..schema.errors import DataError, UsageError, counted, did_you_mean, warn
 from .building import ColumnBuilder, Measured
-from .decoder import CHUNK_BYTES, Chunk, Decoded, Decoder, Segment, Tombstone, failed, pack
+from .decoder import (
+    CHUNK_BYTES,
+    Chunk,
+    Decoded,
+    Decoder,
+    Segment,
+    Tombstone,
+    failed,
+    pack,
+)
 from .files import PARQUET, Source, find_files, open_source, size_of
 from .notes import Notes
 from .options import ReadOptions
@@ -68,8 +76,9 @@ class Reader(ABC, Generic[B]):
         reading, shaper = self.options(options)
         parts = list(self.parts(source, reading, shaper, merge=not reading.where))
         examples = Examples.join([each for each in parts if isinstance(each, Examples)])
-        parts = [each for each in parts if isinstance(each, Skipped)]
-        return self.batch(shaper.finish(examples) if shaper else examples, parts)
+        skipped = [each for each in parts if isinstance(each, Skipped)]
+        del parts
+        return self.batch(shaper.finish(examples) if shaper else examples, skipped)
 
     def stream(self, source: Any, batch_size: int = 256, **options: Any) -> Iterator[B]:
         """Read examples in order, a batch at a time. The arguments are `load`'s.
@@ -94,10 +103,17 @@ class Reader(ABC, Generic[B]):
         used = [name for name in names if given.get(name) is not None]
         if not (used or schema.item or schema.grouping):
             return options, None
-        return options, need("data.shaping", f"'{''.join(used[:1])}'").Shaper(schema, options)
+        return options, need("data.shaping", f"'{''.join(used[:1])}'").Shaper(
+            schema, options
+        )
 
     def parts(
-        self, source: Any, options: ReadOptions, shaper: Any = None, merge: bool = False, shard: Any = None
+        self,
+        source: Any,
+        options: ReadOptions,
+        shaper: Any = None,
+        merge: bool = False,
+        shard: Any = None,
     ) -> Iterator[Part]:
         """Examples, if only an empty set of them, and skipped records before theirs.
 
@@ -128,9 +144,13 @@ class Reader(ABC, Generic[B]):
                     yield self.batch(Examples.join(held), skipped)
                     held = []
         if held or pending:
-            yield self.batch(Examples.join(held or [latest.take(np.arange(0))]), pending)
+            yield self.batch(
+                Examples.join(held or [latest.take(np.arange(0))]), pending
+            )
 
-    def _inputs(self, source: Any, options: ReadOptions, shard: Any) -> tuple[int, Iterable[tuple[Pieces, Notes]]]:
+    def _inputs(
+        self, source: Any, options: ReadOptions, shard: Any
+    ) -> tuple[int, Iterable[tuple[Pieces, Notes]]]:
         """The bytes in the files, as far as they are known, and each input's pieces."""
         source = io.BytesIO(source) if isinstance(source, BYTES) else source
         alone = _is_arrow(source) or _is_file(source) or isinstance(source, Mapping)
@@ -147,11 +167,16 @@ class Reader(ABC, Generic[B]):
             return 0, [(arrow.read_tables(items, self, notes), notes)]
         return 0, [(self.read_records(items, notes), notes)]
 
-    def _opened(self, files: Sequence[Any], options: ReadOptions, shard: Any) -> Iterator[tuple[Pieces, Notes]]:
+    def _opened(
+        self, files: Sequence[Any], options: ReadOptions, shard: Any
+    ) -> Iterator[tuple[Pieces, Notes]]:
         given: set[str] = set()
         for file in files:
             with open_source(file, options.limits) as source:
-                notes, name = Notes(source.name, self.schema.root.name, options, given), options.format
+                notes, name = (
+                    Notes(source.name, self.schema.root.name, options, given),
+                    options.format,
+                )
                 try:
                     if name == "parquet" or (not name and source.peek(4) == PARQUET):
                         parquet = need("tools.connect.arrow.parquet", "reading Parquet")
@@ -166,7 +191,9 @@ class Reader(ABC, Generic[B]):
 
 
 def each_record(
-    records: Iterable[tuple[int | None, Any]], frame: Callable[[Any], Segment], options: ReadOptions
+    records: Iterable[tuple[int | None, Any]],
+    frame: Callable[[Any], Segment],
+    options: ReadOptions,
 ) -> Pieces:
     """Frame records, given with their lines, so that a bad one costs only itself."""
 
@@ -203,14 +230,22 @@ def _decoded(
     index, tombstones, skip = 0, 0, options.on_error == "skip"
 
     def decode(piece: Chunk | Decoded) -> Decoded:
-        return piece.decoder.run(piece, options.limits, skip) if isinstance(piece, Chunk) else piece
+        return (
+            piece.decoder.run(piece, options.limits, skip)
+            if isinstance(piece, Chunk)
+            else piece
+        )
 
     for pieces, notes in inputs:
         first, lost, detail = index, 0, ""
         # Skipping weighs a fault against those before it, so it cannot run ahead.
-        for records, good, faults, fields in map(decode, pieces) if skip else in_order(decode, pieces):
+        for records, good, faults, fields in (
+            map(decode, pieces) if skip else in_order(decode, pieces)
+        ):
             notes.count(*fields if good is not None else (0, 0, 0))
-            positions = np.arange(index, index + records) if good is not None else np.arange(0)
+            positions = (
+                np.arange(index, index + records) if good is not None else np.arange(0)
+            )
             for fault in faults:
                 start, error = index + fault.index, copy.copy(fault.error)
                 positions[fault.index : fault.index + fault.count] = -1
@@ -228,12 +263,16 @@ def _decoded(
             index += records
         notes.report_unknown()
         if lost:
-            notes.warn(f"skipped {counted(lost, 'bad record')} of {index - first:,}; the first: {detail}")
+            notes.warn(
+                f"skipped {counted(lost, 'bad record')} of {index - first:,}; the first: {detail}"
+            )
     if tombstones:
         warn(f"skipped {counted(tombstones, 'tombstone')} among {index:,} messages")
 
 
-def _merged(chunks: Iterable[Any], size: int | None, decoder: Decoder) -> Iterator[Part]:
+def _merged(
+    chunks: Iterable[Any], size: int | None, decoder: Decoder
+) -> Iterator[Part]:
     """With the input's `size`, or 0 if that is unknown, chunks share their columns."""
     builder, positions, seen = None, list[Array](), 0
     for each in chunks:
@@ -249,14 +288,22 @@ def _merged(chunks: Iterable[Any], size: int | None, decoder: Decoder) -> Iterat
             yield Examples(builder.forest(), {"record": join(positions)})
         builder, positions = None, [records]
         if isinstance(chunk, Forest) or size is None:
-            forest = chunk if isinstance(chunk, Forest) else ColumnBuilder(chunk).forest()
+            forest = (
+                chunk if isinstance(chunk, Forest) else ColumnBuilder(chunk).forest()
+            )
             yield Examples(forest, {"record": records})
             continue
         # A second buffer has room for as much as came before, within bounds.
-        expected = min(seen, 16 * CHUNK_BYTES, size - seen if size > seen else seen) if seen else size
+        expected = (
+            min(seen, 16 * CHUNK_BYTES, size - seen if size > seen else seen)
+            if seen
+            else size
+        )
         # One odd chunk must not claim much for each byte, and a short one says little.
         usual = max(len(chunk.data), chunk.lengths.sum())
-        builder = ColumnBuilder(chunk, expected / usual if len(chunk.data) >= CHUNK_BYTES // 2 else 1.0)
+        builder = ColumnBuilder(
+            chunk, expected / usual if len(chunk.data) >= CHUNK_BYTES // 2 else 1.0
+        )
         seen += len(chunk.data)
     if builder or not positions:
         last = builder.forest() if builder else decoder.forest_of()

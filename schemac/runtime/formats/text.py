@@ -4,7 +4,7 @@ import codecs
 import io
 import json
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 from ..schema.errors import DataError
@@ -49,7 +49,9 @@ def holds_json_lines(source: Source) -> bool:
 
 def _first_lines(source: Source) -> list[str]:
     text = decode_text(source.peek(1 << 20)).lstrip(BLANK)
-    return [line.rstrip(BLANK) for line in re.split(r"[\r\n]\s*(?=\S)", text, maxsplit=16)][:16]
+    return [
+        line.rstrip(BLANK) for line in re.split(r"[\r\n]\s*(?=\S)", text, maxsplit=16)
+    ][:16]
 
 
 def json_records(
@@ -63,7 +65,9 @@ def json_records(
     is_lines |= not first.startswith(brackets[0]) and holds_json_lines(source)
     is_array = brackets != "[]" and re.match(r"\[\s*([{\[\]]|null|$)", first)
 
-    decoder = codecs.getincrementaldecoder(json.detect_encoding(source.peek(4)))("schemac")
+    decoder = codecs.getincrementaldecoder(json.detect_encoding(source.peek(4)))(
+        "schemac"
+    )
     newlines = io.IncrementalNewlineDecoder(decoder, translate=True)
     parse = json.JSONDecoder(parse_float=parse_float).raw_decode
 
@@ -80,15 +84,16 @@ def json_records(
             yield from _values("", 1, read, parse, brackets)
             source.check()
             return
-        text, number = "", 0
-        while text is not None:
+        text, more, number = "", "any", 0
+        while more:
             *found, text = (text + (more := read(len(text)))).split("\n")
             if not more:
                 source.check()
-                found, text = [text], None
-            for number, line in enumerate(found, number + 1):
+            for line in found if more else [text]:
                 try:
-                    yield from list(_values(line, number, lambda _: "", parse, brackets))
+                    yield from list(
+                        _values(line, number := number + 1, None, parse, brackets)
+                    )
                 except DataError as error:
                     yield number, DataError(error.reason)
     except _Stranded as error:
@@ -98,14 +103,16 @@ def json_records(
 class _Stranded(DataError):
     """An error that other records may follow. `held` is what was read of them."""
 
-    def __init__(self, reason: str = "", held: int = 0, line: int | None = None) -> None:
+    def __init__(
+        self, reason: str = "", held: int = 0, line: int | None = None
+    ) -> None:
         super().__init__(reason, line=line)
         self.held = held
 
 
-def _values(text: str, line: int, read: Callable[[int], str], parse: Any, brackets: str) -> Records:
+def _values(text: str, line: int, read: Any, parse: Any, brackets: str) -> Records:
     """The values in `text` and in what `read` adds, holding few at a time."""
-    position, in_array, ended = 0, False, False
+    position, in_array, ended = 0, False, read is None
     while True:
         start = gap.end() if (gap := _GAP.match(text, position)) else position
         line, position = line + text.count("\n", position, start), start
@@ -130,10 +137,14 @@ def _values(text: str, line: int, read: Callable[[int], str], parse: Any, bracke
         raise DataError("the JSON array is not closed", line=line)
 
 
-def _broken(error: Exception, text: str, start: int, line: int, opener: str) -> DataError:
+def _broken(
+    error: Exception, text: str, start: int, line: int, opener: str
+) -> DataError:
     if not isinstance(error, json.JSONDecodeError):
         is_deep = isinstance(error, RecursionError)
-        reason = "the JSON is nested too deeply" if is_deep else f"invalid JSON: {error}"
+        reason = (
+            "the JSON is nested too deeply" if is_deep else f"invalid JSON: {error}"
+        )
         return _Stranded(reason, len(text) - start, line)
     line += text.count("\n", start, error.pos)
     reason = f"invalid JSON at column {error.colno}: {error.msg}"

@@ -89,9 +89,12 @@ def drop_repeated_keys(data: Array, rows: Arrays, map_: Array, seen: Array) -> N
         owner = arena[row + OWNER_SLOT]
         key = arena[wire.row_at(regions, entries, arena[row + ITEM_SLOT]) + slot]
         start, length = key >> 32, key & LOW_HALF
-        code = key & bits if bits else digest(data, start, start + length, signed(VALUE))
+        code = (
+            key & bits if bits else digest(data, start, start + length, signed(VALUE))
+        )
         place = ((code * FNV_PRIME + owner) * 0x61C8864680B583EB >> 32) & mask
-        while other := seen[place]:
+        while seen[place]:
+            other = seen[place]
             old = arena[wire.row_at(regions, entries, arena[other + ITEM_SLOT]) + slot]
             if (
                 arena[other + OWNER_SLOT] == owner
@@ -114,13 +117,20 @@ def measure(rows: Arrays, plan: Array, room: Array, lengths: Array) -> int:
         length = 2 * count if kind == PAIRS else 0 if kind == STRING_BYTES else count
         if kind == STRING_BYTES:
             for i in range(count):
-                length += value_at(arena, first + i * width, slot, case_slot, case) & LOW_HALF
+                length += (
+                    value_at(arena, first + i * width, slot, case_slot, case) & LOW_HALF
+                )
         elif kind == LINKS:
             for i in range(count if case_slot else 0):
                 length -= arena[at(first + i * width + case_slot)] != case
             links += length
         elif kind >= LIST_OFFSETS:
-            length, is_map, previous, signs = counts[at(other)], kind == MAP_OFFSETS, 0, 0
+            length, is_map, previous, signs = (
+                counts[at(other)],
+                kind == MAP_OFFSETS,
+                0,
+                0,
+            )
             for i in range(count):
                 owner = arena[at(first + i * width + OWNER_SLOT)]
                 signs, previous = signs | owner - previous, owner
@@ -143,7 +153,9 @@ def allot(plan: Array, lengths: Array, chunks: float, bounds: Array) -> int:
             size = signed(chunks * (1.0625 * size + 8 * size**0.5 + 16))
         size += 8 * is_offsets
         bounds[START, array] = start = 8 * words >> shift
-        bounds[END, array], bounds[LIMIT, array] = start + is_offsets, start + (size >> shift)
+        bounds[END, array], bounds[LIMIT, array] = start + is_offsets, start + (
+            size >> shift
+        )
         words += (size + STRIDE + 7) >> 3
     return words
 

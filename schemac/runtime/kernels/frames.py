@@ -37,5 +37,9 @@ def split(data: Array, tfrecord: bool, longest: int, starts: Array, ends: Array)
             return count
         if tfrecord and not is_summed(data, start, start + length):
             return count
-        starts[count], ends[count], position = start, start + length, start + length + trailer
+        starts[count], ends[count], position = (
+            start,
+            start + length,
+            start + length + trailer,
+        )
     return len(starts)

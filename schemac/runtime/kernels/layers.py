@@ -1,4 +1,4 @@
-"""The network's irregular steps, forward and backward, on float32 matrices.
+"""For the tools: layers for a few examples, and the update of a table's rows.
 
 Loops go over slices of rows, which lets the compiler vectorise them.
 """
@@ -7,13 +7,17 @@ import math
 
 import numpy as np
 
-from .decorators import kernel, summing
-from .wire import Array
+from .base import Array, F, kernel
 
 # Of Adam's mean of squared gradients, at each step.
 LOG_DECAY = math.log(0.999)
-# Far from zero, so that evidence of either sign adds up through many layers.
-LEAK = 0.3
+# For `add_rows`.
+IN_ORDER, ONES = np.zeros(0, np.int64), np.zeros(0, np.float32)
+
+
+def summing(function: F) -> F:
+    """A kernel that may add floats in any order, which lets a sum be vectorised."""
+    return kernel(function, fastmath={"reassoc", "contract"})
 
 
 @kernel
@@ -30,14 +34,6 @@ def add_rows(
         factor = factors[i] if len(factors) else np.float32(1)
         for j in range(len(target)):
             target[j] += source[j] * factor
-
-
-@kernel
-def thin(draws: Array, rates: Array, rows: Array) -> None:
-    """Turn uniform draws into factors: one over the row's rate if below it, else 0."""
-    for i in range(len(draws)):
-        rate = rates[rows[i]]
-        draws[i] = (draws[i] < rate) / rate
 
 
 @kernel
@@ -70,107 +66,35 @@ def linear(out: Array, features: Array, weight: Array) -> None:
 
 
 @kernel
-def activate(total: Array, bias: Array) -> None:
+def activate(total: Array, bias: Array, leak: float) -> None:
     """Add the bias, and apply the leaky rectifier."""
     for i in range(len(total)):
         row = total[i]
         for j in range(len(row)):
             value = row[j] + bias[j]
-            row[j] = value if value > 0 else value * np.float32(LEAK)
+            row[j] = value if value > 0 else value * np.float32(leak)
 
 
 @kernel
-def activate_backward(total: Array, bias: Array, grad: Array, out: Array) -> None:
-    """The gradients of `total` and of `bias`, which starts as zeros."""
-    for i in range(len(total)):
-        target, source, result = total[i], grad[i], out[i]
-        for j in range(len(target)):
-            slope = np.float32(1) if result[j] > 0 else np.float32(LEAK)
-            target[j] = source[j] * slope
-        for j in range(len(target)):
-            bias[j] += target[j]
-
-
-@kernel
-def pool(
-    out: Array,
-    around: Array,
-    winners: Array,
-    factors: Array,
-    items: Array,
-    offsets: Array,
-    usual: float,
-    sizes: Array,
-    bypass: Array,
-) -> None:
-    """Fill each row of `out` with its items' mean, maximum and soft sum, and `sizes`.
-
-    `around` gets the mean times `bypass`. For the way back, `winners` gets the item
-    that each maximum came from, and `factors` the reciprocal count and the soft count.
-    """
+def pool(out: Array, items: Array, offsets: Array, usual: float, sizes: Array) -> None:
+    """Fill each zeroed row with its items' mean, maximum and soft sum, and `sizes`."""
     dim = items.shape[1]
     for row in range(len(out)):
-        start, end, passed = offsets[row], offsets[row + 1], around[row]
+        start, end = offsets[row], offsets[row + 1]
         mean, top, scaled = out[row, :dim], out[row, dim:], out[row, 2 * dim :]
         for j in range(sizes.shape[1]):
             out[row, 3 * dim + j] = sizes[row, j]
-        if start == end:
-            for j in range(dim):
-                mean[j] = top[j] = scaled[j] = passed[j] = 0
-            continue
-        item, winner = items[start], winners[row]
-        for j in range(dim):
-            mean[j] = top[j] = item[j]
-            winner[j] = 0
-        for i in range(start + 1, end):
-            item, place = items[i], np.int32(i - start)
+        for i in range(start, end):
+            item = items[i]
             for j in range(dim):
                 mean[j] += item[j]
-            for j in range(dim):
-                is_higher = item[j] > top[j]
-                winner[j] = place if is_higher else winner[j]
-                top[j] = item[j] if is_higher else top[j]
+                top[j] = item[j] if i == start or item[j] > top[j] else top[j]
         ratio = (end - start) / usual
-        factors[row, 0] = 1 / (end - start)
-        factors[row, 1] = ratio if ratio < 2 else 2 + math.log(ratio - 1)
-        share, scale = factors[row, 0], factors[row, 1]
+        scale = np.float32(ratio if ratio < 2 else 2 + math.log(ratio - 1))
+        share = np.float32(1 / max(end - start, 1))
         for j in range(dim):
             mean[j] *= share
             scaled[j] = mean[j] * scale
-        for j in range(dim):
-            passed[j] = mean[j] * bypass[j]
-
-
-@kernel
-def pool_backward(
-    items: Array,
-    gains: Array,
-    grad: Array,
-    around: Array,
-    pooled: Array,
-    winners: Array,
-    factors: Array,
-    offsets: Array,
-    bypass: Array,
-) -> None:
-    """The gradients of the items, and added to `gains`, that of `bypass`."""
-    dim = items.shape[1]
-    for row in range(len(grad)):
-        start, end, passed = offsets[row], offsets[row + 1], around[row]
-        if start == end:
-            continue
-        mean, top, scaled = grad[row, :dim], grad[row, dim:], grad[row, 2 * dim :]
-        first, share, scale = items[start], factors[row, 0], factors[row, 1]
-        for j in range(dim):
-            gains[j] += passed[j] * pooled[row, j]
-        for j in range(dim):
-            first[j] = (mean[j] + passed[j] * bypass[j] + scaled[j] * scale) * share
-        for i in range(start + 1, end):
-            item = items[i]
-            for j in range(dim):
-                item[j] = first[j]
-        for j in range(dim):
-            items[start + winners[row, j], j] += top[j]
 
 
 @kernel

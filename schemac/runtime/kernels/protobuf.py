@@ -119,7 +119,11 @@ def push(stack: Array, depth: int, frame: tuple[int, ...]) -> None:
 
 @kernel
 def decode(
-    chunk: tuple[Array, ...], plan: tuple[Array, ...], work: tuple[Array, ...], root: int, max_items: int
+    chunk: tuple[Array, ...],
+    plan: tuple[Array, ...],
+    work: tuple[Array, ...],
+    root: int,
+    max_items: int,
 ) -> int:
     """Read one message from each segment."""
     (data, starts, ends), (steps, shortcuts, members) = chunk, plan

@@ -43,5 +43,3 @@ def gather(data: Array, starts: Array, offsets: Array, out: Array) -> None:
 def hash_all(offsets: Array, data: Array, out: Array) -> None:
     for i in range(len(out)):
         out[i] = digest(data, offsets[i], offsets[i + 1], VALUE)
-
-

@@ -90,7 +90,9 @@ def row_at(regions: Array, table: int, number: int) -> int:
 
 
 @inlined
-def open_row(arena: Array, regions: Array, counts: Array, table: int) -> tuple[int, int]:
+def open_row(
+    arena: Array, regions: Array, counts: Array, table: int
+) -> tuple[int, int]:
     """A new, empty row and its number.
 
     Rows beyond the capacity all share one place, and are only counted. The caller then
@@ -107,7 +109,9 @@ def open_row(arena: Array, regions: Array, counts: Array, table: int) -> tuple[i
 
 
 @inlined
-def open_item(arena: Array, regions: Array, counts: Array, table: int, owner: int) -> int:
+def open_item(
+    arena: Array, regions: Array, counts: Array, table: int, owner: int
+) -> int:
     row, _ = open_row(arena, regions, counts, table)
     arena[at(row + OWNER_SLOT)] = owner
     return row

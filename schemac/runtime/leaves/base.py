@@ -59,7 +59,9 @@ def sum_by(values: Tensor, owners: Tensor, count: int) -> Tensor:
 
 def owners_in(offsets: Tensor, total: int) -> Tensor:
     """An item's row is the number of rows that end at or before it."""
-    marks = offsets.new_zeros(total + 1).scatter_add(0, offsets, torch.ones_like(offsets))
+    marks = offsets.new_zeros(total + 1).scatter_add(
+        0, offsets, torch.ones_like(offsets)
+    )
     return marks.cumsum(0)[:-1] - 1
 
 
@@ -115,7 +117,9 @@ class Calibrated(nn.Module):
         values[torch.from_numpy(kept)] = old.detach()[torch.from_numpy(sources[kept])]
         new.copy_(values)
 
-    def _save_to_state_dict(self, destination: Any, prefix: str, keep_vars: bool) -> None:
+    def _save_to_state_dict(
+        self, destination: Any, prefix: str, keep_vars: bool
+    ) -> None:
         super()._save_to_state_dict(destination, prefix, keep_vars)
         for key, array in _arrays(self.stats, f"{prefix}stats"):
             destination[key] = torch.from_numpy(np.array(array))
@@ -141,7 +145,9 @@ def _arrays(stats: Any, key: str) -> Iterator[tuple[str, Array]]:
 def _rebuilt(stats: Any, arrays: Iterator[Array]) -> Any:
     if isinstance(stats, np.ndarray):
         return next(arrays)
-    return replace(stats, **{n: _rebuilt(part, arrays) for n, part in vars(stats).items()})
+    return replace(
+        stats, **{n: _rebuilt(part, arrays) for n, part in vars(stats).items()}
+    )
 
 
 class FieldEncoder(Calibrated, ABC):

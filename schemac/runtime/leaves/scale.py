@@ -54,7 +54,9 @@ class Scale:
 
     def features(self, values: Array, present: Array, contexts: Array) -> Array:
         out = np.zeros((len(values), self.width), np.float32)
-        compiled(numbers.expand)(values, present, contexts, (*vars(self).values(),), out)
+        compiled(numbers.expand)(
+            values, present, contexts, (*vars(self).values(),), out
+        )
         return out
 
 
@@ -85,5 +87,7 @@ def _are_sentinels(distinct: Array, recurs: Array) -> Array:
         for end in (slice(None), slice(None, None, -1)):
             for count in (1, 2):
                 last, first = distinct[end][count - 1 : count + 1]
-                found[end][:count] |= recurs[end][:count].all() and abs(first - last) > gap
+                found[end][:count] |= (
+                    recurs[end][:count].all() and abs(first - last) > gap
+                )
     return found

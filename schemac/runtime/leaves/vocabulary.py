@@ -99,9 +99,16 @@ class Embedding(Calibrated):
         weight = self.weight
         shares = self.dropped(shares.to(weight.dtype)[:, None], rows)
         # This is the faster way, but it has no second derivative and no ONNX form.
-        if self.is_sparse or not (torch.is_grad_enabled() or torch.compiler.is_exporting()):
+        if self.is_sparse or not (
+            torch.is_grad_enabled() or torch.compiler.is_exporting()
+        ):
             return F.embedding_bag(
-                rows, weight, offsets[:-1], mode="sum", sparse=True, per_sample_weights=shares[:, 0]
+                rows,
+                weight,
+                offsets[:-1],
+                mode="sum",
+                sparse=True,
+                per_sample_weights=shares[:, 0],
             )
         vectors = weight.index_select(0, rows) * shares
         return sum_by(vectors, owners_in(offsets, rows.shape[0]), offsets.shape[0] - 1)

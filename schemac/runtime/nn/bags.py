@@ -12,7 +12,16 @@ from torch import Tensor, nn
 
 from ..data.arrays import Array, take_ranges
 from ..data.columns import Lists
-from ..leaves.base import FIELD_STD, Device, Features, FieldEncoder, Part, Remark, Scope, Term
+from ..leaves.base import (
+    FIELD_STD,
+    Device,
+    Features,
+    FieldEncoder,
+    Part,
+    Remark,
+    Scope,
+    Term,
+)
 from ..schema.config import Config
 from ..schema.tables import Field
 from .inputs import Groups, Rows, has_none
@@ -80,7 +89,9 @@ class Holder(FieldEncoder):
         items = children if is_all else children[groups.items]
         if not self.stats.is_bounded:
             return items
-        excess: Tensor = items.norm(dim=1, keepdim=True) / (2 * math.sqrt(self.config.dim))
+        excess: Tensor = items.norm(dim=1, keepdim=True) / (
+            2 * math.sqrt(self.config.dim)
+        )
         return items / excess.clamp(min=1)
 
 
@@ -126,7 +137,9 @@ class Bag(Holder):
     def pool_by(self, names: Sequence[str]) -> None:
         self.poolings = [name for name in names if name != "count"]
         self.reads_count, dim = "count" in names, self.config.dim
-        self.summarise = Layer(len(self.poolings) * dim + 2 + self.reads_count, self.config)
+        self.summarise = Layer(
+            len(self.poolings) * dim + 2 + self.reads_count, self.config
+        )
         self.score: Any = None
         if "attention" in names:
             layers = nn.Linear(dim, dim), nn.Tanh(), nn.Linear(dim, 1, bias=False)
@@ -135,18 +148,22 @@ class Bag(Holder):
     def survey(self, column: Any, records: Array) -> Remark | None:
         if not self.item:
             return None
-        remark: Remark | None = self.item.survey(column.items, records.repeat(column.lengths))
-        lengths = column.lengths[column.lengths > 0]
-        is_fixed = len(lengths) >= 10 and 1 < lengths.min() == lengths.max()
-        if remark or not (is_fixed and type(self) is Bag and self.item.reads == "floats"):
+        remark: Remark | None = self.item.survey(
+            column.items, records.repeat(column.lengths)
+        )
+        is_of_numbers = type(self) is Bag and self.item.reads == "floats"
+        if remark or not (length := is_of_numbers and constant_length(column.lengths)):
             return remark
-        finding = f"always has {lengths[0]} numbers, whose order is ignored"
-        return f"{finding}; if their positions mean something, compile with", f"vector:{lengths[0]}"
+        finding = f"always has {length} numbers, whose order is ignored"
+        advice = "if their positions mean something, compile with"
+        return f"{finding}; {advice}", f"vector:{length}"
 
     def items(self, groups: Groups, children: Any) -> Tensor:
         if not self.item:
             return self.held(groups, children)
-        items: Tensor = self.embed_item(Rows(groups.owners.shape[0], {}), self.item(groups.items))
+        items: Tensor = self.embed_item(
+            Rows(groups.owners.shape[0], {}), self.item(groups.items)
+        )
         return items
 
     def forward(self, groups: Groups, children: Tensor | None = None) -> Part:
@@ -156,3 +173,13 @@ class Bag(Holder):
         sizes = groups.sizes if self.reads_count else groups.sizes[:, 1:]
         summary = self.summarise(torch.cat([*pooled, sizes.to(items.dtype)], dim=1))
         return [Term(summary, self.weight), *(p * self.bypass for p in pooled[:1])]
+
+
+def constant_length(lengths: Array) -> int:
+    """That of enough lists that all have one above 1, apart from empty ones; or 0."""
+    lengths = lengths[lengths > 0]
+    return (
+        int(lengths[0])
+        if len(lengths) >= 10 and 1 < lengths.min() == lengths.max()
+        else 0
+    )

@@ -100,5 +100,7 @@ class MultiClass(Head):
 
     def checked(self, output: Any) -> Any:
         if not self.classes:
-            raise UsageError(f"'{self.name}' has no classes yet; fit or calibrate first")
+            raise UsageError(
+                f"'{self.name}' has no classes yet; fit or calibrate first"
+            )
         return output

@@ -47,9 +47,9 @@ class Head(Calibrated, ABC):
         """`name` is the target's field, unless there is a `test` to derive it by."""
         super().__init__()
         self.config, self.name, self.std = config, name, 0.3 / config.dim**0.5
-        self.test: Any = test and need("schema.tests").parse_test(test)
+        self.test: Any = need("schema.tests").parse_test(test) if test else None
         # None if only a table has the labels.
-        self.field: str | None = self.test.field if test else name
+        self.field: str | None = self.test.field if self.test else name
         self.set_outputs(1)
 
     def bind(self, schema: Schema) -> None:
@@ -71,7 +71,9 @@ class Head(Calibrated, ABC):
         """The labels. A table's column of the target's name overrides its field."""
         forest, table = examples.forest, examples.table
         if table and self.name in table.labels:
-            return [table.found(self.name, self.kind, self.scalar(forest.schema), examples)]
+            return [
+                table.found(self.name, self.kind, self.scalar(forest.schema), examples)
+            ]
         if self.test:
             return [need("data.tests").outcomes(forest, self.test)]
         return gather(forest, path) if (path := self.path(forest.schema)) else []
@@ -80,7 +82,9 @@ class Head(Calibrated, ABC):
         """The kind of head that these labels call for; None if there are none."""
         return type(self).__name__ if len(self.labels(examples).records) else None
 
-    def one_each(self, examples: Examples, convert: Callable[[Column, Scalar], Array]) -> Labels:
+    def one_each(
+        self, examples: Examples, convert: Callable[[Column, Scalar], Array]
+    ) -> Labels:
         """Each example's label. That of a group is its last event's that has one."""
         found = self.found(examples)
         if any(each.crowded for each in found):
@@ -124,8 +128,12 @@ class Head(Calibrated, ABC):
         """The columns of `predict`'s rows."""
         return {self.name: estimates.tolist()}
 
-    def by_class(self, chosen: list[Any], classes: list[Any], estimates: Array) -> dict[str, list[Any]]:
-        names = [each if isinstance(each, str) else json.dumps(each) for each in classes]
+    def by_class(
+        self, chosen: list[Any], classes: list[Any], estimates: Array
+    ) -> dict[str, list[Any]]:
+        names = [
+            each if isinstance(each, str) else json.dumps(each) for each in classes
+        ]
         shares = [dict(zip(names, row, strict=True)) for row in estimates.tolist()]
         return {self.name: chosen, f"{self.name}_probabilities": shares}
 
@@ -154,7 +162,9 @@ class Binary(Head):
         return Labels(records[usable], (values[usable] != 0).astype(np.int64))
 
     def losses(self, output: Tensor, labels: Tensor) -> Tensor:
-        return F.binary_cross_entropy_with_logits(output, labels.to(output), reduction="none")
+        return F.binary_cross_entropy_with_logits(
+            output, labels.to(output), reduction="none"
+        )
 
     def estimates(self, output: Array) -> Any:
         return np.exp(-np.logaddexp(0, output[:, None] * (1, -1)))

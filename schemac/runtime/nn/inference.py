@@ -31,13 +31,20 @@ def through(heads: Any, embedding: Tensor) -> dict[str, Tensor]:
 
 
 def infer(
-    examples: Examples, prepare: Callable[[Examples], Prepared], networks: Sequence[nn.Module], heads: Any
+    examples: Examples,
+    prepare: Callable[[Examples], Prepared],
+    networks: Sequence[nn.Module],
+    heads: Any,
 ) -> Outputs:
     parts: list[Outputs] = []
     for places in batches(np.arange(len(examples)), _PREPARED_AT_ONCE):
-        prepared = prepare(examples if len(places) == len(examples) else examples.view(places))
+        prepared = prepare(
+            examples if len(places) == len(examples) else examples.view(places)
+        )
         # The tools have a way around torch's cost per call, for a few examples.
-        if few := has_tools() and need("tools.serve.arrays").outputs(prepared, networks, heads):
+        if few := has_tools() and need("tools.serve.arrays").outputs(
+            prepared, networks, heads
+        ):
             parts.append(few)
             continue
         with torch.no_grad(), _evaluating(networks):

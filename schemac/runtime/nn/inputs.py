@@ -60,7 +60,9 @@ class Groups(NamedTuple):
     items: Any
 
     @classmethod
-    def of(cls, offsets: Array, present: Array | None, items: Any, device: Device) -> Groups:
+    def of(
+        cls, offsets: Array, present: Array | None, items: Any, device: Device
+    ) -> Groups:
         lengths = lengths_of(offsets)
         sizes = np.empty((len(lengths), 3), np.float32)
         sizes[:, 0], sizes[:, 1] = np.log1p(lengths), lengths == 0

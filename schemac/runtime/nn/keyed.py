@@ -106,4 +106,6 @@ def lift_keys(
 @functools.cache
 def _key_field(type_: Type, attribute: str, path: str, scalar: Scalar) -> Field:
     """Stands for one key's values, as if they were a field of the type."""
-    return Field(scalar, name=path, optional=True, owner=type_.name, attribute=attribute)
+    return Field(
+        scalar, name=path, optional=True, owner=type_.name, attribute=attribute
+    )

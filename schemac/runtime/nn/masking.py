@@ -25,15 +25,24 @@ from .state import TrainingState
 
 class Masked:
     def __init__(
-        self, examples: Examples, network: nn.Module, targets: Sequence[Path[Field]], state: TrainingState
+        self,
+        examples: Examples,
+        network: nn.Module,
+        targets: Sequence[Path[Field]],
+        state: TrainingState,
     ) -> None:
         forest, schema, self.state = examples.forest, examples.forest.schema, state
         self.by_type = by_type = modules_by_type(network, schema)
         self.modules = {f: m for own in by_type.values() for f, m in own.items()}
         # The time from which each example's recency is measured; None for its latest.
-        self.anchors = need("data.groups").anchors(examples) if state.has_cutoffs else None
+        self.anchors = (
+            need("data.groups").anchors(examples) if state.has_cutoffs else None
+        )
         waiting = [
-            f for t in (by_type if state.waiting else ()) for f in by_type[t] if t.stored_name(f) in state.waiting
+            f
+            for t in (by_type if state.waiting else ())
+            for f in by_type[t]
+            if t.stored_name(f) in state.waiting
         ]
         if waiting:
             pairs = zip(schema.fields, forest.columns, strict=True)
@@ -41,7 +50,9 @@ class Masked:
             forest = replace(forest, columns=blanked, is_tidy=False)
         # Whether a target's holder is there would tell labelled examples from others.
         for path in targets:
-            for step in takewhile(lambda step: step.key is None, path.named[0].steps[:-1]):
+            for step in takewhile(
+                lambda step: step.key is None, path.named[0].steps[:-1]
+            ):
                 if step.field in self.modules and not step.field.repeated:
                     forest = _filled(forest, step.field)
         for path in (*map(schema.find, state.keys), *hidden_keys(network, schema)):
@@ -49,7 +60,9 @@ class Masked:
         keyed = {}
         if any(field.index < 0 for field in self.modules):
             forest, keyed = need("nn.keyed").lift_keys(forest, by_type)
-        if not forest.is_tidy or any(f.child and f not in self.modules for f in schema.fields):
+        if not forest.is_tidy or any(
+            f.child and f not in self.modules for f in schema.fields
+        ):
             forest = forest.take(follow=self.modules)
 
         # Each of its rows is in exactly one example.

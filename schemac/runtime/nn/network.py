@@ -20,7 +20,9 @@ Customs = Mapping[str, nn.Module]
 
 
 def encoders_of(network: nn.Module, schema: Schema) -> dict[Type, Encoder]:
-    return {schema.types[e._table]: e for e in network.children() if isinstance(e, Encoder)}
+    return {
+        schema.types[e._table]: e for e in network.children() if isinstance(e, Encoder)
+    }
 
 
 def modules_by_type(network: nn.Module, schema: Schema) -> dict[Type, Modules]:
@@ -50,7 +52,9 @@ def nothing_for(network: nn.Module) -> Tensor:
     return bias.new_zeros(0, len(bias))
 
 
-def assemble(network: nn.Module, schema: Schema, config: Config, custom: Customs) -> None:
+def assemble(
+    network: nn.Module, schema: Schema, config: Config, custom: Customs
+) -> None:
     for text, names in config.bag_pooling.items():
         for owner, attribute in _places(network, schema, text):
             if not isinstance(bag := getattr(owner, attribute), Bag):
@@ -73,14 +77,16 @@ def twin(network: Any, schema: Schema, config: Config, custom: Customs) -> nn.Mo
     """A network with the same calibration and other random weights."""
     made: nn.Module = type(network)(config)
     assemble(made, schema, config, copy.deepcopy(custom))
-    others = dict(network.named_modules())
+    others: Any = dict(network.named_modules())
     for name, module in made.named_modules():
         if isinstance(module, Calibrated) and type(others.get(name)) is type(module):
             module.adopt(others[name].stats)
     return made.to(nothing_for(network)).train(network.training)
 
 
-def _places(network: nn.Module, schema: Schema, text: str) -> list[tuple[nn.Module, str]]:
+def _places(
+    network: nn.Module, schema: Schema, text: str
+) -> list[tuple[nn.Module, str]]:
     """The modules that hold a FIELD's encoders, and under which attributes."""
     routes, modules = schema.find(text).named, field_modules(network, schema)
     if any(step.key is not None for route in routes for step in route.steps):
@@ -94,4 +100,6 @@ def _places(network: nn.Module, schema: Schema, text: str) -> list[tuple[nn.Modu
         advice = f"name them all, as '{schema.path_of(routes[0].field)}'"
         raise UsageError(f"'{text}' shares its weights with other places; {advice}")
     encoders = encoders_of(network, schema).items()
-    return [(e, f.attribute) for type_, e in encoders for f in type_.fields if f in named]
+    return [
+        (e, f.attribute) for type_, e in encoders for f in type_.fields if f in named
+    ]

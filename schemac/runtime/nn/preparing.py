@@ -25,7 +25,9 @@ from .masking import Masked
 from .network import nothing_for
 
 
-def calibrate(masked: Masked, only: Container[Field] | None = None) -> dict[Field, Remark]:
+def calibrate(
+    masked: Masked, only: Container[Field] | None = None
+) -> dict[Field, Remark]:
     """Calibrate the modules whose tables have rows, and return what they noticed."""
     modules = {f: m for f, m in masked.modules.items() if only is None or f in only}
     # All are surveyed before any is calibrated, as times anchor each other.
@@ -42,7 +44,9 @@ def calibrate(masked: Masked, only: Container[Field] | None = None) -> dict[Fiel
 
 def announce(remarks: Mapping[Field, Remark], schema: Schema) -> None:
     # The copies of a type may share a name.
-    for name, (text, kind) in {schema.path_of(f): r for f, r in remarks.items()}.items():
+    for name, (text, kind) in {
+        schema.path_of(f): r for f, r in remarks.items()
+    }.items():
         # At this level, Python shows it even if the program has not set up logging.
         LOG.warning(f"note: '{name}' {text} --as {shlex.quote(f'{name}={kind}')}")
 
@@ -51,14 +55,16 @@ class Prepared:
     """Featurised examples, from which minibatches are drawn."""
 
     def __init__(self, masked: Masked, device: torch.device = CPU) -> None:
-        self.masked = masked
+        self.masked, self.device = masked, device
         self.features = {
             field: masked.modules[field].prepare(masked.columns[field], scope)
             for field, scope in _scopes(masked, device).items()
             if field.scalar
         }
 
-    def embed(self, networks: Sequence[nn.Module], records: Array | None = None) -> Tensor:
+    def embed(
+        self, networks: Sequence[nn.Module], records: Array | None = None
+    ) -> Tensor:
         """The mean of the networks' embeddings: (records, dim)."""
         nothing = nothing_for(networks[0])
         inputs = self.select(records, nothing.device, nothing)
@@ -68,7 +74,11 @@ class Prepared:
     def select(self, records: Array | None, device: Device, nothing: Any) -> Inputs:
         """The inputs for some records, or for all."""
         masked, visits, parts = self.masked, dict[Type, list[Visit]](), {}
-        for visit in masked.visits if records is None else masked.forest.walk(records, masked.modules):
+        for visit in (
+            masked.visits
+            if records is None
+            else masked.forest.walk(records, masked.modules)
+        ):
             visits.setdefault(visit.type, []).append(visit)
         for type_, own in visits.items():
             rows = [visit.rows for visit in own]
@@ -81,7 +91,9 @@ class Prepared:
                 fields = {name: each[index] for name, each in leaves.items()}
                 for field, (links, start, _) in visit.branches.items():
                     items = slice(start, start + len(links.rows))
-                    fields[field.attribute] = Groups.of(links.offsets, links.present, items, device)
+                    fields[field.attribute] = Groups.of(
+                        links.offsets, links.present, items, device
+                    )
                 parts[type_, visit.level] = Rows(len(visit.rows), fields)
         return Inputs(masked.forest.schema, parts, nothing)
 
@@ -104,7 +116,9 @@ def _scopes(masked: Masked, device: torch.device = CPU) -> dict[Field, Scope]:
                 is_list = isinstance(column, Lists)
                 siblings += [(field, age, times)] * (not is_list)
                 for row in latest[age:]:
-                    np.maximum.at(row, record.repeat(column.lengths) if is_list else record, times)
+                    np.maximum.at(
+                        row, record.repeat(column.lengths) if is_list else record, times
+                    )
         for field, age, _ in siblings if siblings[1:] else ():
             others = [times for f, a, times in siblings if f is not field and a <= age]
             scopes[field] = scopes[field]._replace(siblings=others)
@@ -115,7 +129,9 @@ def _ancestry(masked: Masked) -> dict[Type, Array]:
     """For each type that has rows, their examples and contexts: (3, rows)."""
     forest, labels = masked.forest, masked.state.pair_keys
     types = [visit.type for visit in masked.visits]
-    origins = {t: np.zeros((3, forest.sizes[t.index]), np.int64) for t in dict.fromkeys(types)}
+    origins = {
+        t: np.zeros((3, forest.sizes[t.index]), np.int64) for t in dict.fromkeys(types)
+    }
     origins[forest.root][RECORD, forest.roots] = np.arange(len(forest))
     for type_, _, rows, branches in masked.visits:
         own, key = origins[type_], _pair_key(type_)
@@ -128,8 +144,16 @@ def _ancestry(masked: Masked) -> dict[Type, Array]:
             own[IS_KEYED, rows] = True
         for field, (links, _, _) in branches.items():
             if field.child and len(links.rows):
-                context = 0 if type_.is_boxed else int(masked.modules[field].stats.context)
-                compiled(inherit)(own, rows, (links.offsets, links.rows), context, origins[field.child])
+                context = (
+                    0 if type_.is_boxed else int(masked.modules[field].stats.context)
+                )
+                compiled(inherit)(
+                    own,
+                    rows,
+                    (links.offsets, links.rows),
+                    context,
+                    origins[field.child],
+                )
     return origins
 
 

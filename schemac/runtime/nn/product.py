@@ -42,8 +42,13 @@ class Product(nn.Module):
 
     def __init__(self, config: Config) -> None:
         super().__init__()
-        self.bias, self.dropout = nn.Parameter(torch.randn(config.dim) * 0.1), config.dropout
-        self.deeper = nn.ModuleList(Layer(config.dim, config) for _ in range(config.depth - 1))
+        self.bias, self.dropout = (
+            nn.Parameter(torch.randn(config.dim) * 0.1),
+            config.dropout,
+        )
+        self.deeper = nn.ModuleList(
+            Layer(config.dim, config) for _ in range(config.depth - 1)
+        )
 
     def forward(self, rows: Rows, *fields: Part) -> Tensor:
         parts = [p for f in fields for p in (f if isinstance(f, list) else [f])]
@@ -71,7 +76,9 @@ class Product(nn.Module):
 class Encoder(nn.Module):
     """Embeds the rows of one table. Its modules are named after the table's fields."""
 
-    def __init__(self, table: type[Table], config: Config, hide: Sequence[str] = ()) -> None:
+    def __init__(
+        self, table: type[Table], config: Config, hide: Sequence[str] = ()
+    ) -> None:
         """`hide` names keys, as `field[key]`, that leave their bags unread."""
         super().__init__()
         # No field's attribute starts with an underscore. `network.py` reads these.

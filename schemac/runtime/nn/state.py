@@ -37,5 +37,7 @@ class TrainingState:
     def calibrated_on(self, examples: Examples) -> Self:
         keys = [each for each in self.keys if each != examples.key]
         keys += filter(None, [examples.key])
-        done = replace(self, is_calibrated=True, generations={}, waiting=[], pair_keys={})
+        done = replace(
+            self, is_calibrated=True, generations={}, waiting=[], pair_keys={}
+        )
         return replace(done, keys=keys, has_cutoffs="cutoff" in examples.facts)

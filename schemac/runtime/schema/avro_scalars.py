@@ -7,7 +7,6 @@ from dataclasses import replace
 from .scalars import Converter, Scalar
 
 
-
 class Null(Scalar):
     def converter(self) -> Converter:
         return lambda _: None
@@ -22,7 +21,7 @@ class Logical(Scalar):
         base = {"int32": "int", "int64": "long", None: "bytes"}[self.dtype]
         read = LOGICAL_READERS.get(f"{base}-{self.name}")
         schema = {"precision": self.precision, "scale": self.scale}
-        return read and (lambda value: read(value, schema, None))
+        return (lambda value: read(value, schema, None)) if read else None
 
     def to_float(self, stored: bytes) -> float:
         if self.precision:

@@ -3,8 +3,9 @@
 import enum
 from collections.abc import Callable, Iterator, Sequence
 
-from ..scalars import NANOSECONDS, Enumeration, Scalar
-from .description import DescribedField, DescribedType, short
+from .description import DescribedField, DescribedType
+from .paths import short_name
+from .scalars import NANOSECONDS, Enumeration, Scalar
 
 Pairs = dict[DescribedField, DescribedField]
 Finding = tuple["Effect", str]
@@ -48,7 +49,10 @@ def pair_fields(old: DescribedType, new: DescribedType) -> Pairs:
 
 def resembles(old: DescribedType, new: DescribedType) -> bool:
     """Whether one type could have become the other, whatever they are called."""
-    if short(old.name) == short(new.name) or not old.form == new.form == "record":
+    if (
+        short_name(old.name) == short_name(new.name)
+        or not old.form == new.form == "record"
+    ):
         return old.form == new.form
     alike = [(o, n) for n, o in pair_fields(old, new).items() if _is_alike(o, n)]
     # Unrelated messages share field numbers by chance, but seldom names too.
@@ -121,7 +125,7 @@ def _pair_branches(
         return {new[0]: old[0]}
     tests: list[Callable[[DescribedField, DescribedField], bool]] = [
         lambda o, n: _branch_name(o) == _branch_name(n),
-        lambda o, n: short(_branch_name(o)) in map(short, _branch_names(n)),
+        lambda o, n: short_name(_branch_name(o)) in map(short_name, _branch_names(n)),
         lambda o, n: _is_plain(o) and _is_alike(o, n) and o.type_text == n.type_text,
         lambda o, n: _is_plain(o) and _is_alike(o, n),
     ]
@@ -165,7 +169,7 @@ def _type_effect(old: DescribedField, new: DescribedField) -> Effect:
     if old.scalar and new.scalar:
         return _scalar_effect(old.scalar, new.scalar, new.reading)
     assert old.child and new.child
-    is_alias = short(old.child.name) in map(short, new.type_aliases)
+    is_alias = short_name(old.child.name) in map(short_name, new.type_aliases)
     is_same = is_alias or resembles(old.child, new.child)
     return Effect.SAME if is_same else Effect.REPLACED
 
@@ -174,7 +178,9 @@ def _scalar_effect(old: Scalar, new: Scalar, reading: str | None) -> Effect:
     if _unit_of(old) != _unit_of(new):
         return Effect.REPLACED
     if isinstance(old, Enumeration) and isinstance(new, Enumeration):
-        is_same = short(old.name) == short(new.name) or _share_values(old, new)
+        is_same = short_name(old.name) == short_name(new.name) or _share_values(
+            old, new
+        )
         return Effect.SAME if is_same else Effect.REPLACED
     if old.unit and new.unit and old.unit != new.unit:
         if reading and not reading.endswith("timestamp"):

@@ -1,53 +1,36 @@
-"""What a checkpoint records of its schema and options. No NumPy here.
+"""What a checkpoint records of its schema and options.
 
-The compiler describes a package in the same terms, so `schemac diff` can match two.
+The compiler writes it as a package's `description.json`, and a checkpoint repeats that.
+`Model.load` and `schemac diff` match two of them.
 """
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
-from typing import Any, Literal
+from typing import Any
 
-from ..paths import Path, is_pair, key_field, resolve, resolve_within
-from ..scalars import Enumeration, Scalar
+from .paths import Path, is_pair, key_field, resolve, short_name
+from .scalars import Enumeration, Scalar
+from .tables import Field
 
-Shape = Literal["one", "list", "map"]
 
+@dataclass(eq=False, kw_only=True)
+class DescribedField(Field):
+    """For a key that is read on its own, `name` is its path."""
 
-@dataclass(eq=False)
-class DescribedField:
-    # For a key that is read on its own, its path.
-    name: str
+    child: Any = None
     # How the network reads it, such as "bag of number"; None if it does not.
     reading: str | None = None
-    shape: Shape = "one"
-    scalar: Scalar | None = None
-    child: DescribedType | None = None
-    optional: bool = False
-    number: int = 0
-    oneof: str | None = None
-    union: str | None = None
-    # Avro's earlier names for the field, and for the named type that it holds.
-    aliases: Sequence[str] = ()
+    # Avro's earlier names for the named type that it holds.
     type_aliases: Sequence[str] = ()
-
-    @property
-    def label(self) -> str:
-        return f"{self.union}.{self.name}" if self.union else self.name
-
-    @property
-    def choice_name(self) -> str | None:
-        return self.oneof or self.union
-
-    @property
-    def repeated(self) -> bool:
-        return self.shape != "one"
 
     @property
     def type_text(self) -> str:
         scalar = self.scalar
-        text = short(self.child.name if self.child else scalar.name if scalar else "")
+        text = short_name(
+            self.child.name if self.child else scalar.name if scalar else ""
+        )
         if self.shape == "map" and self.child:
             return f"map<{', '.join(each.type_text for each in self.child.fields)}>"
         if scalar and scalar.precision:
@@ -105,11 +88,9 @@ class Description:
     def find(
         self, text: str, within: DescribedType | None = None
     ) -> Path[DescribedField]:
-        if within:
-            return resolve_within(text, within)
         root, each = self.types[self.root], self.examples.get("--each")
-        item = None if each is None else resolve(each, root, []).named[0]
-        return resolve(text, root, list(self.types.values()), item)
+        item = None if each is None else resolve(each, root).named[0]
+        return resolve(text, root, list(self.types.values()), item, within)
 
     def to_json(self) -> dict[str, Any]:
         enums: dict[str, Any] = {}
@@ -163,10 +144,6 @@ class Description:
             types[table].keys = list(map(field_of, each["keys"]))
         targets = {k: DescribedTarget(**each) for k, each in data["targets"].items()}
         return cls(types, data["root"], data["group"], targets, data["examples"])
-
-
-def short(name: str) -> str:
-    return name.rpartition(".")[2]
 
 
 def _given(instance: Any) -> dict[str, Any]:

@@ -10,9 +10,10 @@ import enum
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
-from ..paths import PathError, Route, Step, spell
-from .description import DescribedField, DescribedType, Description, short
-from .fields import Effect, compare, pair_fields, resembles
+from .changes import Effect, compare, pair_fields, resembles
+from .description import DescribedField, DescribedType, Description
+from .paths import PathError, Route, Step, short_name
+from .spelling import spell
 
 Types = tuple[DescribedType, DescribedType]
 
@@ -105,7 +106,7 @@ class Match:
         try:
             named = self.new.find(text, within and within[1]).named
         except PathError:
-            named = ()
+            named = []
         is_valid = fields and fields <= {route.field for route in named}
         return [text] if is_valid else list(dict.fromkeys(texts))
 
@@ -250,7 +251,7 @@ def _link(
     named = new or old
     assert named is not None
     return Link(
-        f"{short(owners[1].name)}.{named.label}",
+        f"{short_name(owners[1].name)}.{named.label}",
         findings,
         Verdict.MIGRATE if is_lossy else Verdict.LOADS,
         owners=owners,

@@ -115,7 +115,8 @@ def _by_type(text: str, types: Sequence[AnyType]) -> list[Route[Any]]:
             raise PathError(f"'{name}' could be {' or '.join(names)}", found[0])
         if found:
             rest = text[len(name) + 1 :]
-            return [r for each in found for r in _follow(Route((), each), each, rest)]
+            starts = [Route[Any]((), each) for each in found]
+            return [r for each in starts for r in _follow(each, each.start, rest)]
     return []
 
 
@@ -123,7 +124,9 @@ def _follow(route: Route[F], type_: AnyType, rest: str) -> Iterator[Route[F]]:
     if fields := _named(type_, rest):
         return map(route.then, fields)
     # Names of extensions and union branches have dots, so the longest match wins.
-    starts = [f for f in type_.fields if rest.startswith((f"{f.label}.", f"{f.label}["))]
+    starts = [
+        f for f in type_.fields if rest.startswith((f"{f.label}.", f"{f.label}["))
+    ]
     if starts:
         field = max(starts, key=lambda each: len(each.label))
         rest = rest[len(field.label) :]

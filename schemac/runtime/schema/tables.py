@@ -144,7 +144,9 @@ class Schema:
             each.attribute, each.index = attribute, len(self.fields)
             each.owner, each.name = type_.name, each.name or attribute
             each.column = typing.get_origin(hint) or hint
-            each.shape, each.optional = each.column.shape, each.optional or bool(each.oneof)
+            each.shape, each.optional = each.column.shape, each.optional or bool(
+                each.oneof
+            )
             if not each.scalar:
                 each.child = self.types[typing.get_args(hint)[0]]
                 each.closes_cycle = each.child.index >= type_.index
@@ -169,7 +171,9 @@ class Schema:
         types = sorted(self.types.values(), key=lambda each: field not in each.fields)
         owner = next(each for each in types if each.name == field.owner)
         group = self.grouping and self.types[self.grouping.table]
-        links = [(t, f) for t in self.types.values() if t is not group for f in t.fields]
+        links = [
+            (t, f) for t in self.types.values() if t is not group for f in t.fields
+        ]
         labels, is_shared = [field.label], False
         while True:
             holders = [(type_, each) for type_, each in links if each.child is owner]

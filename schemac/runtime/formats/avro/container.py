@@ -172,7 +172,9 @@ class Container:
             paid = EMPTY_ITEMS_PER_BYTE * self.source.position
             cost = count * empty_cost(self.decoder.layout.schema.root)
             if self._empty_records + cost - paid > self.limits.empty_items:
-                return failed(DataError(too_many_empty(self.limits).reason, offset=start))
+                return failed(
+                    DataError(too_many_empty(self.limits).reason, offset=start)
+                )
             self._empty_records += cost
         return Segment(data, self.decoder, count, start, packed)
 

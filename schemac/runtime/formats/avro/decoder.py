@@ -1,7 +1,5 @@
 """Running the Avro kernel, on records of one writer's schema."""
 
-from collections.abc import Callable, Sequence
-
 import numpy as np
 
 from ...data.arrays import Array
@@ -9,17 +7,14 @@ from ...data.batch import Skipped
 from ...jit import compiled
 from ...kernels import avro as kernel
 from ...kernels import wire
-from ...kernels.wire import ITEM_PRESENT_SLOT
-from ...schema.avro import AvroField, AvroType, parse, time_unit
+from ...schema.avro import AvroType
 from ...schema.errors import DataError
-from ...schema.scalars import NANOSECONDS
-from ...schema.tables import Field, Schema, Type
+from ...schema.tables import Schema
 from ..arena import Layout, Workspace
 from ..decoder import Chunk, Decoder, Tombstone
 from ..options import Limits
-from .encoder import encode_default
 from .program import Program
-from .resolution import is_nullable, is_weightless, match_fields, pick_branch, same_name
+from .resolution import is_weightless
 
 _REASONS = {
     kernel.BAD_LENGTH: "negative length",
@@ -86,7 +81,9 @@ class AvroDecoder(Decoder):
     def error(self, status: int, step: int, limits: Limits) -> DataError:
         if status == kernel.TOO_MANY_EMPTY:
             return too_many_empty(limits)
-        reason = self._reasons[step] if status == kernel.UNRESOLVED else _REASONS.get(status)
+        reason = (
+            self._reasons[step] if status == kernel.UNRESOLVED else _REASONS.get(status)
+        )
         return DataError(reason) if reason else super().error(status, step, limits)
 
 

@@ -2,21 +2,13 @@
 
 from collections.abc import Callable, Sequence
 
-import numpy as np
-
-from ...data.arrays import Array
-from ...data.batch import Skipped
-from ...jit import compiled
 from ...kernels import avro as kernel
-from ...kernels import wire
 from ...kernels.wire import ITEM_PRESENT_SLOT
 from ...schema.avro import AvroField, AvroType, parse, time_unit
 from ...schema.errors import DataError
 from ...schema.scalars import NANOSECONDS
-from ...schema.tables import Field, Schema, Type
-from ..arena import Layout, Workspace
-from ..decoder import Chunk, Decoder, Tombstone
-from ..options import Limits
+from ...schema.tables import Field, Type
+from ..arena import Layout
 from .encoder import encode_default
 from .resolution import is_nullable, is_weightless, match_fields, pick_branch, same_name
 

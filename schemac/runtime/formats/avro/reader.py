@@ -26,9 +26,9 @@ from ..text import holds_json_lines, json_records, opening_text
 from . import FORMATS
 from .container import Container
 from .decimals import ExactFloat, Notation
+from .decoder import AvroDecoder
 from .encoder import Encoder
 from .header import MAGIC
-from .decoder import AvroDecoder
 from .resolution import is_nullable
 
 _SINGLE_OBJECT = b"\xc3\x01"
@@ -132,9 +132,7 @@ class AvroReader(Reader[B]):
             try:
                 schema = json.dumps(schema)
             except (TypeError, ValueError):
-                raise framing.not_a_schema(
-                    schema, "its text or parsed JSON"
-                ) from None
+                raise framing.not_a_schema(schema, "its text or parsed JSON") from None
         decoder = self._resolved(schema)
         for warning in decoder.warnings:
             notes.warn(warning)
@@ -281,4 +279,6 @@ class AvroReader(Reader[B]):
 
     def _faults(self, samples: list[bytes], notes: Notes) -> Sequence[Skipped]:
         chunk = Chunk.of([Segment(each, self.decoder) for each in samples])
-        return self.decoder.run(chunk, notes.options.limits, skip=True, keep=False).faults
+        return self.decoder.run(
+            chunk, notes.options.limits, skip=True, keep=False
+        ).faults

@@ -49,13 +49,23 @@ class Trial(NamedTuple):
 
     @property
     def outweighs_text(self) -> bool:
-        is_sure = self.is_convincing and not self.clashes and self.known >= self.sound > self.bad
+        is_sure = (
+            self.is_convincing
+            and not self.clashes
+            and self.known >= self.sound > self.bad
+        )
         return is_sure or (self.parses and self.known > self.unknown)
 
     def outweighs(self, parsed: "Trial") -> bool:
         """Whether this failed trial is likelier than one that parses."""
-        is_cut = not (self.bad or parsed.is_clean) and (self.sound > 1 or not self.unknown)
-        is_better = self.format == "delimited" and not self.clashes and self.score > parsed.score
+        is_cut = not (self.bad or parsed.is_clean) and (
+            self.sound > 1 or not self.unknown
+        )
+        is_better = (
+            self.format == "delimited"
+            and not self.clashes
+            and self.score > parsed.score
+        )
         return is_better and (is_cut or (self.is_convincing and self.sound > self.bad))
 
     def rivals(self, best: "Trial") -> bool:
@@ -64,10 +74,16 @@ class Trial(NamedTuple):
         return self.clashes <= best.clashes and 2 * self.score >= best.score
 
 
-def detect(source: Source, decoder: Decoder, limits: Limits, is_text: Callable[[bytes], bool]) -> str:
+def detect(
+    source: Source, decoder: Decoder, limits: Limits, is_text: Callable[[bytes], bool]
+) -> str:
     """The format's name. `is_text` says whether bytes are valid in the text format."""
     # A lowered limit refuses records, but must not hide their format.
-    limits = replace(limits, depth=max(limits.depth, Limits.depth), items=max(limits.items, Limits.items))
+    limits = replace(
+        limits,
+        depth=max(limits.depth, Limits.depth),
+        items=max(limits.items, Limits.items),
+    )
     if not (head := source.peek(_HEAD_BYTES)) or is_summed(head, 0):
         return "tfrecord" if head else "delimited"
     if head.startswith(b"Obj\x01"):
@@ -80,9 +96,15 @@ def detect(source: Source, decoder: Decoder, limits: Limits, is_text: Callable[[
     is_large_json = len(head) >= 4096 and _JSON_MEMBER.match(opening or "")
     if is_large_json and not _try_delimited(head, decoder, limits, False).is_convincing:
         return "json"
-    trials = sorted(_trials(source, decoder, limits), key=lambda t: (-t.is_clean, -t.score))
+    trials = sorted(
+        _trials(source, decoder, limits), key=lambda t: (-t.is_clean, -t.score)
+    )
     parsed = [each for each in trials if each.parses]
-    damaged = [t for t in trials if t.is_plausible and not t.parses and all(map(t.outweighs, parsed[:1]))]
+    damaged = [
+        t
+        for t in trials
+        if t.is_plausible and not t.parses and all(map(t.outweighs, parsed[:1]))
+    ]
     best = next(iter(damaged + parsed), None)
     is_json_like = opening is not None and _JSON_START.match(opening)
     if not (best and best.outweighs_text):
@@ -108,7 +130,9 @@ def detect(source: Source, decoder: Decoder, limits: Limits, is_text: Callable[[
     rivals += ["text"] if opening is not None and is_text(head) else []
     if rivals and best.parses:
         advice = "say which with --format (format=...)"
-        raise DataError(f"the file reads both as '{best.format}' and as '{rivals[0]}'; {advice}")
+        raise DataError(
+            f"the file reads both as '{best.format}' and as '{rivals[0]}'; {advice}"
+        )
     return rivals[0] if rivals else best.format
 
 
@@ -123,28 +147,41 @@ def _trials(source: Source, decoder: Decoder, limits: Limits) -> list[Trial]:
         trials.append(_try_message("single", head, decoder, limits))
     if trials[1:] and is_framed(head):
         with suppress(DataError):
-            trial = _try_message("confluent", head[message_indexes(head)[1] :], decoder, limits)
+            trial = _try_message(
+                "confluent", head[message_indexes(head)[1] :], decoder, limits
+            )
             # Empty records are runs of zeros too, so only fields are evidence.
             trials += [trial] * bool(trial.known or (trial.parses and trial.unknown))
     return trials
 
 
-def _try_delimited(head: bytes | memoryview, decoder: Decoder, limits: Limits, is_whole: bool) -> Trial:
+def _try_delimited(
+    head: bytes | memoryview, decoder: Decoder, limits: Limits, is_whole: bool
+) -> Trial:
     chunk = split(head, decoder, limits, _TRIAL_RECORDS)
     _, _, faults, fields = decoder.run(chunk, limits, skip=True, keep=False)
     spans = zip(chunk.starts, chunk.ends, strict=True)
     records = [Trial("", True, 0, 0, 0)] * len(chunk.starts)
     if faults:
-        records = [_try_message("", bytes(head[a:b]), decoder, limits) for a, b in spans]
-        fields = [sum(each[i] for each in records if each.parses) for i in (2, 3, 4)]
+        records = [
+            _try_message("", bytes(head[a:b]), decoder, limits) for a, b in spans
+        ]
+        fields = np.sum([(0, 0, 0), *(t[2:5] for t in records if t.parses)], 0).tolist()
     good, is_filled = [each.parses for each in records], chunk.ends > chunk.starts
     sound, bad = int(is_filled[good].sum()), good.count(False)
-    leading, score = int(is_filled[: [*good, False].index(False)].sum()), fields[0] - fields[2]
+    leading, score = (
+        int(is_filled[: [*good, False].index(False)].sum()),
+        fields[0] - fields[2],
+    )
     is_cut = is_whole and len(good) < _TRIAL_RECORDS and len(chunk.data) < len(head)
     convincing = (leading >= 3 or sound >= max(3, bad)) and 2 * score >= sound
-    plausible = (score > 0 and (leading > 0 or sound >= bad)) or convincing or leading >= 8
+    plausible = (
+        (score > 0 and (leading > 0 or sound >= bad)) or convincing or leading >= 8
+    )
     parses = bool(good) and not (bad or is_cut)
-    return Trial._make(("delimited", parses, *fields, plausible, sound, bad, convincing))
+    return Trial._make(
+        ("delimited", parses, *fields, plausible, sound, bad, convincing)
+    )
 
 
 def _try_message(name: str, data: bytes, decoder: Decoder, limits: Limits) -> Trial:
@@ -159,26 +196,39 @@ def _try_message(name: str, data: bytes, decoder: Decoder, limits: Limits) -> Tr
 
 def _refuse_other_framing(head: bytes, best: Trial | None) -> None:
     length = int.from_bytes(head[:8], "little")
-    later = [each.start() for each in itertools.islice(_TFRECORD_LENGTH.finditer(head), 64)]
-    is_tfrecord = (length and is_summed(head, 12, length)) or any(is_summed(head, p) for p in later)
+    later = [
+        each.start() for each in itertools.islice(_TFRECORD_LENGTH.finditer(head), 64)
+    ]
+    is_tfrecord = (length and is_summed(head, 12, length)) or any(
+        is_summed(head, p) for p in later
+    )
     if is_tfrecord and not (best and best.is_clean):
-        raise DataError("this is a TFRecord file, and the checksum of its first length is wrong", offset=0)
+        raise DataError(
+            "this is a TFRecord file, and the checksum of its first length is wrong",
+            offset=0,
+        )
     if best and best.format == "confluent" and best.parses:
         return
     # The leading zeros of such lengths would pass for empty, delimited records.
     for prefix in (4, 5):
         position = filled = 0
         while position < len(head) and filled < 16:
-            length = int.from_bytes(head[position : (start := position + prefix)], "big")
+            length = int.from_bytes(
+                head[position : (start := position + prefix)], "big"
+            )
             # No message starts with a byte below 8, as no field has the number 0.
-            if length >= 1 << 24 or (length and b"" < head[start : start + 1] < b"\x08"):
+            if length >= 1 << 24 or (
+                length and b"" < head[start : start + 1] < b"\x08"
+            ):
                 break
             position = start + length
             filled += bool(length) and position <= len(head)
         else:
             # A frame that is cut is no evidence, if another format explains the data.
             is_explained = best and (best.parses or best.is_convincing)
-            is_cut = position > len(head) and head.startswith(b"\0\0") and not is_explained
+            is_cut = (
+                position > len(head) and head.startswith(b"\0\0") and not is_explained
+            )
             if filled > 1 or (filled and position == len(head) < _HEAD_BYTES) or is_cut:
                 raise DataError(
                     "the records seem to have four-byte lengths, as in gRPC; split them "

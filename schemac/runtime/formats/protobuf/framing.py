@@ -20,12 +20,22 @@ _TFRECORD_HEADER, _TFRECORD_TRAILER = 12, 4
 _ROW, _MOST_ROWS, _MOST_SEARCHED = 4, 64, 4 * CHUNK_BYTES
 
 
-def split(data: bytes | memoryview, decoder: Decoder, limits: Limits, most: int, tfrecord: bool = False) -> Chunk:
+def split(
+    data: bytes | memoryview,
+    decoder: Decoder,
+    limits: Limits,
+    most: int,
+    tfrecord: bool = False,
+) -> Chunk:
     """The whole, sound frames at the front."""
     starts, ends = np.empty((2, min(len(data), most)), np.int64)
-    count = compiled(frames.split)(np.frombuffer(data, np.uint8), tfrecord, limits.record_bytes, starts, ends)
+    count = compiled(frames.split)(
+        np.frombuffer(data, np.uint8), tfrecord, limits.record_bytes, starts, ends
+    )
     size = ends[count - 1] + _TFRECORD_TRAILER * tfrecord if count else 0
-    return Chunk(data[:size], decoder, starts[:count], ends[:count], np.arange(count + 1))
+    return Chunk(
+        data[:size], decoder, starts[:count], ends[:count], np.arange(count + 1)
+    )
 
 
 def is_summed(data: bytes, start: int, size: int = 8) -> bool:
@@ -34,15 +44,21 @@ def is_summed(data: bytes, start: int, size: int = 8) -> bool:
     return bool(compiled(frames.is_summed)(array, start, min(start + size, len(data))))
 
 
-def framed(source: Source, decoder: Decoder, notes: Notes, tfrecord: bool) -> Iterator[Chunk | Decoded]:
+def framed(
+    source: Source, decoder: Decoder, notes: Notes, tfrecord: bool
+) -> Iterator[Chunk | Decoded]:
     """The records of a length-delimited file or a TFRecord file."""
     options, size, records, empty = notes.options, CHUNK_BYTES, 0, 0
     while view := source.view(size):
         chunk = split(view, decoder, options.limits, CHUNK_BYTES // 16, tfrecord)
         if count := len(chunk.starts):
             # A TFRecord's length has a checksum; any other may be what is damaged.
-            check = functools.partial(_check_lengths, view, chunk, source.position, notes)
-            yield chunk._replace(offset=source.position, check_skipping=None if tfrecord else check)
+            check = functools.partial(
+                _check_lengths, view, chunk, source.position, notes
+            )
+            yield chunk._replace(
+                offset=source.position, check_skipping=None if tfrecord else check
+            )
             source.skip(len(chunk.data))
             filled = np.flatnonzero(chunk.ends - chunk.starts)
             empty = count + (-1 - int(filled[-1]) if len(filled) else empty)
@@ -57,11 +73,17 @@ def framed(source: Source, decoder: Decoder, notes: Notes, tfrecord: bool) -> It
                 size = needed
                 continue
             if needed <= len(data):
-                yield failed(DataError("the record's checksum is wrong", offset=source.position))
+                yield failed(
+                    DataError("the record's checksum is wrong", offset=source.position)
+                )
                 source.skip(needed)
                 continue
-            error = DataError(f"the file ends {len(data):,} bytes into a record of {needed:,}")
-            is_last = tfrecord or not _hides_records(data, 0, [len(data)], decoder, options.limits)
+            error = DataError(
+                f"the file ends {len(data):,} bytes into a record of {needed:,}"
+            )
+            is_last = tfrecord or not _hides_records(
+                data, 0, [len(data)], decoder, options.limits
+            )
             error.reason += "" if is_last else ", whose length seems to be damaged"
         error = source.failure if is_last and source.failure else error
         error.offset = source.position
@@ -71,7 +93,9 @@ def framed(source: Source, decoder: Decoder, notes: Notes, tfrecord: bool) -> It
         return
     if source.failure:
         yield failed(source.failure)
-    is_padded = empty >= (16 if records > empty else 4) and decoder.layout.schema.root.fields
+    is_padded = (
+        empty >= (16 if records > empty else 4) and decoder.layout.schema.root.fields
+    )
     if is_padded and not (tfrecord or options.format):
         notes.warn(
             f"the file ends in {empty:,} zero bytes, each read as an empty record; "
@@ -81,7 +105,10 @@ def framed(source: Source, decoder: Decoder, notes: Notes, tfrecord: bool) -> It
 
 def _frame_size(data: bytes, tfrecord: bool, limits: Limits) -> int:
     """The size that the first frame claims, with its header and trailer."""
-    length, framing = int.from_bytes(data[:8], "little"), _TFRECORD_HEADER + _TFRECORD_TRAILER
+    length, framing = (
+        int.from_bytes(data[:8], "little"),
+        _TFRECORD_HEADER + _TFRECORD_TRAILER,
+    )
     if not tfrecord:
         length, framing = read_varint(data, 0)
     elif len(data) < _TFRECORD_HEADER:
@@ -93,7 +120,9 @@ def _frame_size(data: bytes, tfrecord: bool, limits: Limits) -> int:
     return length + framing
 
 
-def _check_lengths(view: memoryview, chunk: Chunk, offset: int, notes: Notes, faults: Sequence[Skipped]) -> None:
+def _check_lengths(
+    view: memoryview, chunk: Chunk, offset: int, notes: Notes, faults: Sequence[Skipped]
+) -> None:
     """After a wrong length, the number of bad frames says nothing of what was lost."""
     edges = [0, *chunk.ends.tolist()]
     bad = np.array([each.index for each in faults])
@@ -109,22 +138,47 @@ def _check_lengths(view: memoryview, chunk: Chunk, offset: int, notes: Notes, fa
             )
 
 
-def _hides_records(data: bytes | memoryview, start: int, ends: list[int], decoder: Decoder, limits: Limits) -> bool:
+def _hides_records(
+    data: bytes | memoryview,
+    start: int,
+    ends: list[int],
+    decoder: Decoder,
+    limits: Limits,
+) -> bool:
     """Whether a row of sound records starts out of step, within frames that end so."""
-    array = np.append(np.frombuffer(data, np.uint8)[start:][:_MOST_SEARCHED], np.zeros(4, int))
+    array = np.append(
+        np.frombuffer(data, np.uint8)[start:][:_MOST_SEARCHED], np.zeros(4, int)
+    )
     # Where a frame would end if one started at each byte, with a tag of the root's.
     places = np.arange(size := len(array) - 4)
     sizes = 1 + (array[:-4] >= 0x80) * (1 + (array[1:-3] >= 0x80))
     lengths = sum((array[i : size + i] & 0x7F) * (sizes > i) << 7 * i for i in range(3))
-    tags = [varint(f.number << 3 | kind)[0] for f in decoder.layout.schema.root.fields for kind in range(6)]
+    tags = [
+        varint(f.number << 3 | kind)[0]
+        for f in decoder.layout.schema.root.fields
+        for kind in range(6)
+    ]
     is_sound = np.isin(array[places + sizes], tags) & (lengths > 0)
     # Each leads to the next. The data's end leads to itself, and so does a dead end.
-    nexts = np.append(np.where(is_sound, places + sizes + lengths, size + 1), [size, size + 1]).clip(max=size + 1)
-    lasts = functools.reduce(lambda at, _: nexts[at], range(_ROW), places[: ends[-1] - start])
+    nexts = np.append(
+        np.where(is_sound, places + sizes + lengths, size + 1), [size, size + 1]
+    ).clip(max=size + 1)
+    lasts = functools.reduce(
+        lambda at, _: nexts[at], range(_ROW), places[: ends[-1] - start]
+    )
     for first in np.flatnonzero(lasts[1:] <= size)[:_MOST_ROWS] + 1:
         # A record's last field can look like a record, followed by the real ones.
-        if ends[np.searchsorted(ends, start + first)] - start not in (first, nexts[first]):
-            row = decoder.run(split(data[start + first :], decoder, limits, _ROW), limits, keep=False)
-            if not row.faults and not row.fields[2] and row.fields[0] >= row.records > 0:
+        if ends[np.searchsorted(ends, start + first)] - start not in (
+            first,
+            nexts[first],
+        ):
+            row = decoder.run(
+                split(data[start + first :], decoder, limits, _ROW), limits, keep=False
+            )
+            if (
+                not row.faults
+                and not row.fields[2]
+                and row.fields[0] >= row.records > 0
+            ):
                 return True
     return False

@@ -54,7 +54,11 @@ def _descriptor(schema: Any) -> Any:
     """A file with at least its messages' names, from any form that a registry gives."""
     with suppress(ValueError, DecodeError):
         # Confluent's serializers register a descriptor in base 64.
-        data = base64.b64decode(schema, validate=True) if isinstance(schema, str) else schema
+        data = (
+            base64.b64decode(schema, validate=True)
+            if isinstance(schema, str)
+            else schema
+        )
         if isinstance(data := getattr(data, "serialized_pb", data), bytes):
             schema = FileDescriptorProto.FromString(data)
     if isinstance(schema, str):
@@ -62,7 +66,9 @@ def _descriptor(schema: Any) -> Any:
         scopes = [(file := FileDescriptorProto()).message_type]
         for name, brace in _TOKENS.findall(schema):
             if name or brace == "{":
-                scopes.append(scopes[-1].add(name=name).nested_type if name else scopes[-1])
+                scopes.append(
+                    scopes[-1].add(name=name).nested_type if name else scopes[-1]
+                )
             elif brace and scopes[1:]:
                 scopes.pop()
         schema = file

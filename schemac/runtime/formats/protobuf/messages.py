@@ -13,7 +13,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from google.protobuf import descriptor_pb2, descriptor_pool, json_format, message_factory
+from google.protobuf import (
+    descriptor_pb2,
+    descriptor_pool,
+    json_format,
+    message_factory,
+)
 from google.protobuf.message import Message
 
 from ...data.records import JSON_TYPES
@@ -36,7 +41,9 @@ _REFUSALS = TypeError, ValueError, AttributeError, OverflowError, json_format.Pa
 def message_class(schema_file: Path, name: str) -> Any:
     """Built from the descriptors that a package carries."""
     files, pool = descriptor_pb2.FileDescriptorSet(), descriptor_pool.DescriptorPool()
-    for file in json_format.Parse(schema_file.read_bytes(), files, max_recursion_depth=1000).file:
+    for file in json_format.Parse(
+        schema_file.read_bytes(), files, max_recursion_depth=1000
+    ).file:
         pool.Add(file)
     return message_factory.GetMessageClass(pool.FindMessageTypeByName(name))
 
@@ -50,9 +57,16 @@ def serialize(message: Message, expected: str) -> bytes:
 def build(message: Any, record: Any, notes: Notes) -> Any:
     names, own = _fields(message.DESCRIPTOR), message.DESCRIPTOR
     is_strict = not notes.options.allow_unknown_fields and own.file.name not in _SPECIAL
-    if is_strict and isinstance(record, Mapping) and record and not names.keys() & record:
+    if (
+        is_strict
+        and isinstance(record, Mapping)
+        and record
+        and not names.keys() & record
+    ):
         hint = did_you_mean(str(first := next(iter(record))), names)
-        raise DataError(f"none of the record's fields, such as {first!r}, is in {own.full_name}{hint}")
+        raise DataError(
+            f"none of the record's fields, such as {first!r}, is in {own.full_name}{hint}"
+        )
     try:
         _fill(message, record, notes)
     except _REFUSALS as error:
@@ -64,7 +78,11 @@ def build(message: Any, record: Any, notes: Notes) -> Any:
 def _fields(descriptor: Any) -> dict[str, Any]:
     fields = {each.json_name: each for each in descriptor.fields}
     extensions = descriptor.file.pool.FindAllExtensions(descriptor)
-    return fields | dict(descriptor.fields_by_name) | {f"[{e.full_name}]": e for e in extensions}
+    return (
+        fields
+        | dict(descriptor.fields_by_name)
+        | {f"[{e.full_name}]": e for e in extensions}
+    )
 
 
 def _fill(message: Any, value: Any, notes: Notes) -> None:
@@ -103,7 +121,11 @@ def _set(message: Any, field: Any, value: Any, notes: Notes) -> None:
             setattr(message, field.name, _scalar(field, value))
         return
 
-    held = message.Extensions[field] if field.is_extension else getattr(message, field.name)
+    held = (
+        message.Extensions[field]
+        if field.is_extension
+        else getattr(message, field.name)
+    )
     if not field.is_repeated:
         _fill(held, value, notes)
     elif child and child.GetOptions().map_entry:
@@ -124,22 +146,30 @@ def _set(message: Any, field: Any, value: Any, notes: Notes) -> None:
         held.extend([_scalar(field, item) for item in value])
 
 
-def _fill_well_known(message: Any, value: Any, notes: Notes, lenient: bool = False) -> None:
+def _fill_well_known(
+    message: Any, value: Any, notes: Notes, lenient: bool = False
+) -> None:
     if isinstance(value, datetime.datetime):
         message.FromDatetime(value)
     elif isinstance(value, datetime.timedelta):
         message.FromTimedelta(value)
     elif message.DESCRIPTOR.file.name.endswith("wrappers.proto"):
         message.value = _scalar(message.DESCRIPTOR.fields[0], value)
-    elif isinstance(value, Mapping) and not (value["@type"] and isinstance(value["@type"], str)):
+    elif isinstance(value, Mapping) and not (
+        value["@type"] and isinstance(value["@type"], str)
+    ):
         raise TypeError(f"expected a URL as '@type', got {shown(value['@type'])}")
     else:
         try:
-            json_format.ParseDict(copy.copy(value), message, lenient, message.DESCRIPTOR.file.pool)
+            json_format.ParseDict(
+                copy.copy(value), message, lenient, message.DESCRIPTOR.file.pool
+            )
         except KeyError as error:
             raise ValueError(f"an Any of {value['@type']} needs {error}") from None
         except json_format.ParseError as error:
-            if not lenient and (name := re.search(r'no field named "(.*?)"', str(error))):
+            if not lenient and (
+                name := re.search(r'no field named "(.*?)"', str(error))
+            ):
                 notes.unknown_name(name[1], [])
                 _fill_well_known(message, value, notes, lenient=True)
             elif "Can not find message descriptor" in str(error):
@@ -163,13 +193,17 @@ def _scalar(field: Any, value: Any) -> Any:
     if field.type == field.TYPE_BYTES:
         if isinstance(value, str):
             with suppress(ValueError):
-                value = base64.b64decode(value + "=" * (-len(value) % 4), b"-_", validate=True)
+                value = base64.b64decode(
+                    value + "=" * (-len(value) % 4), b"-_", validate=True
+                )
         return bytes(_expect(value, bytes | bytearray | memoryview, "bytes in base64"))
     if (enum := field.enum_type) and value is None and _holds_null(field):
         return 0
     if enum and isinstance(value, str) and not re.fullmatch(r"-?\d+", value):
         if value not in (symbols := enum.values_by_name):
-            raise ValueError(f"{enum.name} has no value {value!r}{did_you_mean(value, symbols)}")
+            raise ValueError(
+                f"{enum.name} has no value {value!r}{did_you_mean(value, symbols)}"
+            )
         return symbols[value].number
 
     number = value

@@ -51,7 +51,11 @@ class ProtobufReader(Reader[B]):
         name = options.format or detect(source, self.decoder, options.limits, is_text)
         if name in ("delimited", "tfrecord"):
             return framed(source, self.decoder, notes, name == "tfrecord")
-        records = json_records(source, options) if name == "json" else whole_file(source, options)
+        records = (
+            json_records(source, options)
+            if name == "json"
+            else whole_file(source, options)
+        )
         return each_record(records, self._framer(name, notes), options)
 
     def read_records(self, records: Iterator[Any], notes: Notes) -> Pieces:
@@ -59,10 +63,15 @@ class ProtobufReader(Reader[B]):
         return each_record(((None, each) for each in records), frame, notes.options)
 
     def write(self, records: Iterable[Any], stream: BinaryIO, as_json: bool) -> None:
-        notes, pool = Notes("", "", ReadOptions(), set()), self.message.DESCRIPTOR.file.pool
+        notes, pool = (
+            Notes("", "", ReadOptions(), set()),
+            self.message.DESCRIPTOR.file.pool,
+        )
         for message in (messages.build(self.message(), r, notes) for r in records):
             if as_json:
-                plain = json_format.MessageToDict(message, preserving_proto_field_name=True, descriptor_pool=pool)
+                plain = json_format.MessageToDict(
+                    message, preserving_proto_field_name=True, descriptor_pool=pool
+                )
                 stream.write(json.dumps(plain).encode() + b"\n")
             else:
                 data = message.SerializePartialToString(deterministic=True)
@@ -80,7 +89,9 @@ class ProtobufReader(Reader[B]):
                     raise Tombstone("tombstone")
                 # No message starts with a zero, as no field has that number.
                 if name == "confluent" or (not name and is_framed(data)):
-                    find_start = find_start or unframer(self.message.DESCRIPTOR, notes.options.writer_schema)
+                    find_start = find_start or unframer(
+                        self.message.DESCRIPTOR, notes.options.writer_schema
+                    )
                     start = find_start(data)
                 return Segment(data[start:], self.decoder, 1, start)
             if record is None and root != "google.protobuf.Value":
@@ -100,7 +111,9 @@ class ProtobufReader(Reader[B]):
         # A single field at the top that is set again shows a second message.
         # protobuf's parser misses this after a zero, and after any other error.
         for token in _TOKENS.finditer(text):
-            field = root.fields_by_name.get(token[1]) if token[2] and not depth else None
+            field = (
+                root.fields_by_name.get(token[1]) if token[2] and not depth else None
+            )
             if field and not field.is_repeated:
                 oneof = field.containing_oneof
                 name = oneof.name if oneof and len(oneof.fields) > 1 else field.name
@@ -117,7 +130,9 @@ class ProtobufReader(Reader[B]):
                 depth += token[0].endswith(("{", "<")) - token[0].endswith(("}", ">"))
         lenient = notes.options.allow_unknown_fields
         try:
-            return text_format.Parse(text, self.message(), lenient, False, root.file.pool, lenient)
+            return text_format.Parse(
+                text, self.message(), lenient, False, root.file.pool, lenient
+            )
         except text_format.ParseError as error:
             reason = f"not valid in Protobuf's text format: {str(error)[:300]}"
             raise DataError(reason, line=error.GetLine()) from None

@@ -42,7 +42,9 @@ class NumberFeatures(Features):
         self.parts = {name: Dense(part, device) for name, part in parts.items()}
 
     def select(self, rows: Array, device: Device) -> NumberInputs:
-        return NumberInputs(**{n: p.select(rows, device) for n, p in self.parts.items()})
+        return NumberInputs(
+            **{n: p.select(rows, device) for n, p in self.parts.items()}
+        )
 
 
 class Number(FieldEncoder):

@@ -55,7 +55,9 @@ def is_serial(values: Any, records: Array, name: str) -> bool:
     if values.dtype.kind not in "iu" or len(values) < FEWEST:
         return False
     is_hash = np.ptp(np.quantile(values.astype(np.float64), [0.25, 0.75])) > 2**61
-    return bool(is_hash or ID_WORDS.search(words_of(name))) and never_recur(values, records)
+    return bool(is_hash or ID_WORDS.search(words_of(name))) and never_recur(
+        values, records
+    )
 
 
 def codes_of(values: Array, contexts: Array) -> Array:

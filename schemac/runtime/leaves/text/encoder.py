@@ -41,10 +41,15 @@ class Text(FieldEncoder):
 
     def survey(self, column: Strings, records: Array) -> Remark | None:
         is_dates = self.infer and mostly(sample_of(column), DATE)
-        opaque = self.infer and not is_dates and opaque_kind(column, records, self.label)
+        opaque = (
+            self.infer and not is_dates and opaque_kind(column, records, self.label)
+        )
         self.adopt(replace(self.stats, is_muted=np.array(bool(opaque))))
         if is_dates and self.scalar.meaning == "text":
-            return "holds times as text; to read them as such, compile with", "timestamp"
+            return (
+                "holds times as text; to read them as such, compile with",
+                "timestamp",
+            )
         return (f"looks like {opaque}, {TO_READ}", "text") if opaque else None
 
     def calibrate(self, column: Strings, scope: Scope) -> None:

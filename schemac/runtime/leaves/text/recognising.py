@@ -59,12 +59,20 @@ def _is_one_pattern(sample: list[bytes]) -> bool:
     (commonest, count), *others = templates.most_common(2)
     # Bare numbers may be amounts, as may those with a unit; several are an address.
     is_plain = commonest.count(b"#") < 2 and not mostly(sample, _MEASURE)
-    return is_plain and count >= 0.9 * len(sample) and all(n < _SHARED for _, n in others)
+    return (
+        is_plain and count >= 0.9 * len(sample) and all(n < _SHARED for _, n in others)
+    )
 
 
 def _is_binary(sample: list[bytes]) -> bool:
     """Text in an encoding other than UTF-8 differs by having no control codes."""
     whole = b"".join(sample)
     # The last character may have been cut.
-    odd = [e for e in sample if _CONTROL.search(e) or "\ufffd" in e.decode(errors="replace")[:-1]]
-    return len(_CONTROL.findall(whole)) >= len(whole) / 100 and len(odd) >= 0.8 * len(sample)
+    odd = [
+        e
+        for e in sample
+        if _CONTROL.search(e) or "\ufffd" in e.decode(errors="replace")[:-1]
+    ]
+    return len(_CONTROL.findall(whole)) >= len(whole) / 100 and len(odd) >= 0.8 * len(
+        sample
+    )

@@ -29,7 +29,9 @@ def pieces(texts: Strings) -> tuple[Array, Array]:
         data = data.copy()
         compiled(kernel.fold_case)(texts.offsets, data, _small_letters())
     most = min(2 * len(data), (kernel.WORD_BYTES + kernel.GRAM_BYTES) * count)
-    offsets, hashes = np.zeros(count + 2, np.int64), np.empty(most + 2 * count + 1, np.int64)
+    offsets, hashes = np.zeros(count + 2, np.int64), np.empty(
+        most + 2 * count + 1, np.int64
+    )
     compiled(kernel.cut)(texts.offsets, data, texts.hashes(), offsets[1:], hashes)
     offsets[-1] = offsets[-2] + 1
     return offsets, hashes[: offsets[-1]].copy()
@@ -82,7 +84,11 @@ class Texts(Features):
     def __init__(self, column: Strings, vocabulary: Vocabulary) -> None:
         is_few = len(column) <= _FEW_ROWS
         texts, codes = (column, np.arange(len(column))) if is_few else column.distinct()
-        self.text_of_row = codes if column.present is None else np.where(column.present, codes, len(texts))
+        self.text_of_row = (
+            codes
+            if column.present is None
+            else np.where(column.present, codes, len(texts))
+        )
         self.offsets, self.tokens = offsets, tokens = pieces(texts)
         self.shares = np.empty(len(tokens), np.float32)
         self.wholes = np.empty(len(texts) + 1, np.int64)
@@ -96,7 +102,13 @@ class Texts(Features):
         if len(self.wholes) > FEW_VALUES and len(rows) != len(self.text_of_row):
             firsts, numbers = renumber(codes)
             offsets, picks = take_ranges(self.offsets, texts := codes[firsts])
-            parts = offsets, self.tokens[picks], self.shares[picks], self.wholes[texts], numbers
+            parts = (
+                offsets,
+                self.tokens[picks],
+                self.shares[picks],
+                self.wholes[texts],
+                numbers,
+            )
         return Tokens._make([*(on(device, each) for each in parts), {}])
 
     def select_each(self, levels: Sequence[Array], device: Device) -> list[Tokens]:

@@ -48,7 +48,9 @@ class Vector(FieldEncoder):
 
     def prepare(self, column: Lists[Any], scope: Scope) -> Dense:
         values, filled = self.raw(column)
-        scores = (values.clip(-LARGEST, LARGEST) - self.stats.centres) / self.stats.spreads
+        scores = (
+            values.clip(-LARGEST, LARGEST) - self.stats.centres
+        ) / self.stats.spreads
         features = np.zeros((len(column), self.length + 1), np.float32)
         features[filled, :-1] = np.nan_to_num(scores).clip(-5, 5)
         features[:, -1] = ~filled

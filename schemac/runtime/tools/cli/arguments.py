@@ -4,9 +4,9 @@ import argparse
 from collections.abc import Sequence
 from dataclasses import fields
 
-from ..config import POOLINGS, Config
-from ..errors import UsageError, did_you_mean
-from ..reading.options import Limits
+from ...formats.options import Limits
+from ...schema.config import POOLINGS, Config
+from ...schema.errors import UsageError, did_you_mean
 
 
 def build_parser(

@@ -11,16 +11,17 @@ from typing import Any
 
 import torch
 
-from .. import remote
-from ..batch import BaseBatch
-from ..errors import UsageError
-from ..model import BaseModel
-from ..reading.files import STANDARD_INPUT, find_files
-from ..reading.options import Limits
-from ..reading.reader import Reader
-from ..reading.text import decode_text
-from ..scale.distributed import own_device
-from ..schema import Type
+from ...data.batch import BaseBatch
+from ...formats.files import STANDARD_INPUT, find_files
+from ...formats.options import Limits
+from ...formats.reader import Reader
+from ...formats.text import DAMAGE, NOT_TEXT, decode_text
+from ...model import BaseModel
+from ...schema.errors import DataError, UsageError
+from ...schema.tables import Type
+from ...storage import is_url
+from ..connect import remote
+from ..train.distributed import own_device
 
 _BATCH = 4096
 # What a target can be, and the last words of names that speak for or against one.
@@ -58,7 +59,7 @@ class Context:
             # A table is read as it was in training, unless the flags say otherwise.
             needs_labels = arguments.command in ("train", "evaluate")
             unlabelled: dict[str, Any] = {} if needs_labels else {"label": []}
-            given = model._settled.table | unlabelled | given
+            given = model.training_state.table | unlabelled | given
         return given | {
             "format": arguments.format,
             "on_error": arguments.on_error,
@@ -90,7 +91,7 @@ class Context:
             return
         output = self.arguments.output
         files = [file for each in inputs if each for file in find_files(each)]
-        if remote.is_url(output):
+        if is_url(output):
             if output in files:
                 raise UsageError(
                     f"{output}: the output would replace one of the inputs"
@@ -100,7 +101,7 @@ class Context:
         path = Path(output)
         if path.is_dir():
             raise UsageError(f"{path}: this is a folder; name a file")
-        files = [f for f in files if f != STANDARD_INPUT and not remote.is_url(f)]
+        files = [f for f in files if f != STANDARD_INPUT and not is_url(f)]
         if path.is_file() and any(path.samefile(file) for file in files):
             raise UsageError(f"{path}: the output would replace one of the inputs")
         folder = next(each for each in path.absolute().parents if each.exists())
@@ -142,6 +143,12 @@ def _schemas_in(folder: Path) -> Callable[[int], str | None]:
 
     def find(identifier: int) -> str | None:
         files = sorted(folder.glob(f"{identifier}.*"))
-        return decode_text(files[0].read_bytes()) if files else None
+        return _text_of(files[0]) if files else None
 
     return find
+
+
+def _text_of(file: Path) -> str:
+    if DAMAGE in (text := decode_text(file.read_bytes())):
+        raise DataError(NOT_TEXT, str(file))
+    return text

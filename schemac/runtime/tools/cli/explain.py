@@ -5,26 +5,28 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from ..drawing import Node, draw, table
-from ..errors import UsageError, counted
-from ..examples.examples import Examples
-from ..inspecting import explaining
-from ..inspecting.importance import enough_of, figure, importance, unit_of
-from ..inspecting.subject import Subject
+from ...data.examples import Examples
+from ...schema.errors import UsageError, counted
+from ..display.text import Node, draw, table
+from ..explain import explaining
+from ..explain.importance import enough_of, figure, importance, unit_of
+from ..explain.subject import Subject, predictor
 from .context import Context
-from .drawn import Drawn, numbered
+from .sampling import RandomSample, numbered
 
 _BAR, _MOST_LINES = 16, 40
 
 
 def explain(context: Context) -> None:
     arguments, model = context.arguments, context.trained_model()
-    subject = model._predictor()
+    subject = predictor(model)
     if not arguments.record:
-        examples = enough_of(Drawn.out_of(context.stream(model)).examples(), subject)
+        examples = enough_of(
+            RandomSample.out_of(context.stream(model)).examples(), subject
+        )
         print(_importance(examples, subject, arguments.json))
         return
-    batches = (each._examples for each in numbered(context.stream(model)))
+    batches = (each.examples for each in numbered(context.stream(model)))
     chosen, others = _find(batches, arguments.record)
     for index, found in enumerate(explaining.explain(chosen, others, subject)):
         if arguments.json:

@@ -2,7 +2,9 @@
 
 from typing import Any
 
-from ..errors import counted, say
+from ...schema.errors import counted
+from ..display.text import table
+from .console import say
 from .context import Context
 
 
@@ -18,12 +20,9 @@ def export(context: Context) -> None:
 
 
 def _table(description: dict[str, Any]) -> str:
-    ports = [
-        (side, port) for side in ("input", "output") for port in description[f"{side}s"]
+    rows = [
+        [side, port["name"], port["dtype"], f"({', '.join(map(str, port['shape']))})"]
+        for side in ("input", "output")
+        for port in description[f"{side}s"]
     ]
-    width = max(len(port["name"]) for _, port in ports)
-    return "\n".join(
-        f"{side:6}  {port['name']:{width}}  {port['dtype']:7}  "
-        f"({', '.join(map(str, port['shape']))})"
-        for side, port in ports
-    )
+    return "\n".join(table(rows, "<<<<"))

@@ -8,11 +8,11 @@ import json
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, BinaryIO
 
-from ..batch import BaseBatch
-from ..dependencies import optional
-from ..errors import UsageError
-from ..row_types import RowTypes
-from ..rows import Row, RowMaker
+from ...data.batch import BaseBatch
+from ...schema.errors import UsageError
+from ..connect.row_types import RowTypes
+from ..extras import optional
+from ..serve.rows import Row, RowMaker
 from .output import finishing, has_suffix
 
 # The flag asks for a column of errors, where the columns are fixed.

@@ -10,17 +10,19 @@ from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from ..dependencies import MissingLibrary, required
-from ..errors import LOG, DataWarning, UsageError, say
-from ..reading.options import FORMATS
+from ...imports import need
+from ...schema.errors import LOG, DataWarning, UsageError
 from .arguments import build_parser
+from .console import say
 
 # Each command is the function of its name, in a module of that name unless listed.
 _MODULES = {"evaluate": "scoring", "predict": "scoring", "embed": "scoring"}
 
 
-def main(package: str | None, root: str, language: str, compile_command: str) -> int:
-    parser = build_parser(f"python -m {package}", root, FORMATS[language])
+def main(package: str, root: str, language: str, compile_command: str) -> int:
+    parser = build_parser(
+        f"python -m {package}", root, need(f"formats.{language}").FORMATS
+    )
     arguments = parser.parse_args()
     if not arguments.command:
         parser.print_help(sys.stderr)
@@ -34,7 +36,7 @@ def main(package: str | None, root: str, language: str, compile_command: str) ->
     except BrokenPipeError:
         # The reader, such as `head`, has all it wants. This silences the last flush.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-    except (UsageError, MissingLibrary) as error:
+    except UsageError as error:
         say(f"error: {error}")
         return 2
     except OSError as error:
@@ -46,16 +48,16 @@ def main(package: str | None, root: str, language: str, compile_command: str) ->
     return 0
 
 
-def _run(arguments: Namespace, package: str | None, compile_command: str) -> None:
+def _run(arguments: Namespace, package: str, compile_command: str) -> None:
     """Only now is torch imported, so help and mistyped flags are answered at once."""
     if "OMP_WAIT_POLICY" not in os.environ:
         # Threads that spin for long slow training several times over on a busy machine.
         os.environ.setdefault("GOMP_SPINCOUNT", "3000")
-    reader = required(".loader", package).reader
-    model = required(".model", package).Model
-    context = required(".context", __package__).Context
+    reader = need("loader", package, package).reader
+    model = need("model", package, package).Model
+    context = need("tools.cli.context", "the command line").Context
     name = arguments.command
-    command = getattr(required(f".{_MODULES.get(name, name)}", __package__), name)
+    command = getattr(need(f"tools.cli.{_MODULES.get(name, name)}", name), name)
     command(context(reader, model, compile_command, arguments))
 
 

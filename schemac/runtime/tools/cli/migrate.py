@@ -2,16 +2,17 @@
 
 import shlex
 
-from ..checkpoints import storing
-from ..checkpoints.description import short
-from ..checkpoints.matching import Match, Verdict
-from ..errors import counted, say
+from ...schema.errors import counted
+from ...schema.matching import Match, Verdict
+from ...schema.paths import short_name
+from ..migrate import loading
+from .console import say
 from .context import Context
 
 
 def migrate(context: Context) -> None:
     source, path = context.arguments.model, context.arguments.output
-    model, found = storing.load(source, context.model, migrate=True)
+    model, found = loading.load(source, context.model, migrate=True)
     context.check_checkpoint([source])
     model.save(path)
     print(report(found))
@@ -24,7 +25,7 @@ def report(found: Match) -> str:
     used = {field for each in kept for field in (each.old, each.new)}
     dropped, added = (
         [
-            f"{short(type_.name)}.{each.label}"
+            f"{short_name(type_.name)}.{each.label}"
             for type_ in side.types.values()
             for each in (*type_.fields, *type_.keys)
             if each.reading and each not in used

@@ -7,7 +7,8 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from typing import Any, BinaryIO
 
-from ..atomic import replacing
+from ...storage import replacing
+from ..display.text import table
 
 
 def has_suffix(path: str, *suffixes: str) -> bool:
@@ -70,11 +71,4 @@ def score_table(report: Mapping[str, Mapping[str, Any]]) -> str:
             ]
             lines.append([*lead, metric, *values])
             lead = ["", ""]
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    return "\n".join(
-        "  ".join(
-            f"{cell:{side}{width}}"
-            for cell, side, width in zip(line, "<><>>", widths, strict=True)
-        )
-        for line in lines
-    )
+    return "\n".join(table(lines, "<><>>"))

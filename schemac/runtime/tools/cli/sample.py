@@ -2,9 +2,10 @@
 
 import sys
 
-from ..errors import UsageError, counted, say
-from ..testing import sample_records
+from ...schema.errors import UsageError, counted
+from ..sample.sampler import sample_records
 from . import output
+from .console import say
 from .context import Context
 
 # Names that promise a format which `sample` does not write.

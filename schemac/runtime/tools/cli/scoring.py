@@ -8,15 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from ..drawing import first_few
-from ..errors import say
-from ..examples.examples import Examples
-from ..model import BaseModel
-from ..reporting.page import Report
-from ..rows import RowMaker
+from ...data.examples import Examples
+from ...model import BaseModel
+from ..display.text import first_few
+from ..extras import optional
+from ..serve.rows import RowMaker
 from . import formats, output
+from .console import say
 from .context import Context
-from .drawn import Drawn
+from .sampling import RandomSample
 
 _MOST_PLOTTED = 20_000
 
@@ -24,8 +24,9 @@ _MOST_PLOTTED = 20_000
 def evaluate(context: Context) -> None:
     model = context.trained_model()
     context.require_target(model)
-    arguments, batches, drawn = context.arguments, context.stream(model), Drawn()
+    arguments, batches, drawn = context.arguments, context.stream(model), RandomSample()
     if arguments.output:
+        optional("matplotlib", "--report")
         context.check_output([*arguments.data, arguments.model, arguments.labels])
         batches = drawn.passing(batches)
     scores = model.evaluate(batches)
@@ -36,8 +37,14 @@ def evaluate(context: Context) -> None:
 
 
 def _write_report(
-    context: Context, model: BaseModel, scores: dict[str, dict[str, Any]], drawn: Drawn
+    context: Context,
+    model: BaseModel,
+    scores: dict[str, dict[str, Any]],
+    drawn: RandomSample,
 ) -> None:
+    # It imports matplotlib, which takes a while.
+    from ..report.page import Report
+
     arguments, sample = context.arguments, drawn.examples(_MOST_PLOTTED)
     # Without their folders, which are nothing to the page's readers.
     names = [os.path.basename(each.rstrip("/")) for each in arguments.data]
@@ -62,11 +69,11 @@ def _write_rows(context: Context, embed: bool) -> None:
     arguments = context.arguments
     write, model = formats.writer_for(arguments.output), context.trained_model()
     for path in arguments.keep:
-        model._schema.find(path)
+        model.schema.find(path)
     context.check_output([*arguments.data, arguments.model, arguments.labels])
     batches = context.stream(model)
     first = list(itertools.islice(batches, 1))
-    like = first[0][:0]._examples if first else _no_examples(context, model)
+    like = first[0][:0].examples if first else _no_examples(context, model)
     maker = RowMaker(model, like, arguments.keep, embed)
     with output.open_output(arguments.output) as stream:
         with_errors = arguments.on_error == "skip"
@@ -76,7 +83,7 @@ def _write_rows(context: Context, embed: bool) -> None:
 def _no_examples(context: Context, model: BaseModel) -> Examples:
     """So that an output without rows has the columns that it would have with some."""
     options = context.read_options(model)
-    examples: Examples = context.reader.load([], key=options.get("key"))._examples
+    examples: Examples = context.reader.load([], key=options.get("key")).examples
     if options.get("cutoff"):
         examples = examples.knowing({"cutoff": np.zeros(0, np.int64)})
     return replace(examples, filtered="where" in options)

@@ -5,18 +5,20 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ..drawing import Node, brief, draw, first_few, number, percent, table
-from ..errors import counted
-from ..examples.examples import Examples
-from ..fitting.guards import find_leaks
-from ..inspecting import drift
-from ..inspecting.statistics import Summary, by_path, summarise
-from ..inspecting.suggesting import Suggestion, exclusion, suggest
-from ..model import BaseModel
-from ..places import Place, places_in
-from ..syntax import bracketed
+from ...data.examples import Examples
+from ...model import BaseModel
+from ...schema.errors import counted
+from ...schema.spelling import bracketed
+from ..display.text import Node, draw, first_few, number, percent, table
+from ..display.values import brief
+from ..explain import drift
+from ..explain.rows_by_path import Place, places_in
+from ..explain.statistics import Summary, by_path, summarise
+from ..explain.subject import Subject
+from ..explain.suggesting import Suggestion, exclusion, suggest
+from ..train.checks import find_leaks
 from .context import Context
-from .drawn import Drawn
+from .sampling import RandomSample
 
 _WIDEST_VALUES = 60
 
@@ -24,15 +26,15 @@ _WIDEST_VALUES = 60
 def stats(context: Context) -> None:
     arguments = context.arguments
     model: BaseModel = context.trained_model() if arguments.model else context.model()
-    drawn = Drawn.out_of(context.stream(model))
+    drawn = RandomSample.out_of(context.stream(model))
     examples = drawn.examples()
     root = places_in(examples.forest)
-    profile, suggestions, drifts = model._provenance.profile, [], []
+    profile, suggestions, drifts = model.provenance["profile"], [], []
     if arguments.model:
-        drifts = drift.drifts(examples, model._subject(), profile)
+        drifts = drift.drifts(examples, Subject(model), profile)
     else:
         suggestions = _calibrate_and_suggest(model, examples, root)
-    subject = model._subject()
+    subject = Subject(model)
     summaries = {place: summarise(place, subject) for place in root.below()}
 
     if arguments.json:
@@ -44,7 +46,7 @@ def stats(context: Context) -> None:
             found["suggestions"] = [each._asdict() for each in suggestions]
         print(json.dumps(found))
         return
-    title = f"{model._schema.root.name}: {counted(drawn.total, 'example')}"
+    title = f"{model.schema.root.name}: {counted(drawn.total, 'example')}"
     if len(examples) < drawn.total:
         title += f", of which {len(examples):,} at random"
     print(_tree(title, root, summaries, {each.path for each in drifts}))
@@ -57,20 +59,20 @@ def stats(context: Context) -> None:
         ]
         print(drift.headline(drifts), *table(lines, "<<<"), sep="\n")
     else:
-        print("The model was never calibrated, so there is nothing to compare with.")
+        print("The model has no profile of its training data to compare with.")
 
 
 def _calibrate_and_suggest(
     model: BaseModel, examples: Examples, root: Place
 ) -> list[Suggestion]:
-    remarks = model._calibrate_encoders(examples, again=True)
-    model._calibrate_heads(examples, again=True)
+    remarks = model.calibrate_encoders(examples)
+    model.calibrate_heads(examples)
     leaks = [
         exclusion(path, f"alone gives '{target}' away; is it known when predicting?")
-        for path, target in find_leaks(model._heads(), examples, model._visible)
+        for path, target in find_leaks(model.heads, examples, model.masked)
     ]
     # One flag for each field; a leak comes before any way to read it.
-    by_field = {e.field: e for e in [*suggest(root, model._subject(), remarks), *leaks]}
+    by_field = {e.field: e for e in [*suggest(root, Subject(model), remarks), *leaks]}
     return list(by_field.values())
 
 

@@ -6,17 +6,18 @@ from collections.abc import Sequence
 
 import torch
 
-from .. import remote
-from ..batch import BaseBatch
-from ..errors import LOG, UsageError, counted, note, say, warn
-from ..fitting.loop import Interrupted
-from ..fitting.options import FitOptions
-from ..fitting.resuming import StateFile
-from ..model import BaseModel, Data
-from ..reading.files import STANDARD_INPUT, find_files
-from ..scale import distributed
-from ..scale.dataset import BaseDataset
+from ...data.batch import BaseBatch
+from ...formats.files import STANDARD_INPUT, find_files
+from ...model import BaseModel
+from ...schema.errors import LOG, UsageError, counted, note, warn
+from ..connect import remote
+from ..train import distributed
+from ..train.dataset import BaseDataset, dataset_class
+from ..train.fitting import Data, fit
+from ..train.loop import Interrupted
+from ..train.resuming import StateFile
 from .arguments import config_of
+from .console import say
 from .context import Context
 
 
@@ -35,19 +36,14 @@ def train(context: Context) -> None:
             context.check_checkpoint([*sources, start, arguments.labels])
         else:
             LOG.setLevel(logging.ERROR)
-        options = FitOptions(
-            arguments.epochs,
-            arguments.batch_size,
-            arguments.learning_rate,
-            arguments.seed,
-            arguments.split_by_time,
-            not arguments.quiet,
-            _state_file(context, is_first),
-        )
+        names = "epochs", "batch_size", "learning_rate", "seed", "split_by_time"
+        options = {name: getattr(arguments, name) for name in names}
+        options["progress"] = not arguments.quiet
+        options["state_file"] = state_file = _state_file(context, is_first)
         data = _data(context, arguments.data, model, device)
         valid = arguments.valid and _data(context, arguments.valid, model, device)
         try:
-            model.to(device)._fit(data, valid, options)
+            fit(model.to(device), data, valid, **options)
         except Interrupted:
             if is_first:
                 _write(model, _unfinished_path(context), "Interrupted")
@@ -56,27 +52,27 @@ def train(context: Context) -> None:
         if is_first:
             count = (
                 ""
-                if isinstance(data, BaseDataset)
+                if not isinstance(data, BaseBatch)
                 else f" on {counted(len(data), 'example')}"
             )
             _write(model, arguments.output, f"Trained{count}")
-            if options.state_file:
-                options.state_file.remove()
+            if state_file:
+                state_file.remove()
 
 
 def _data(
     context: Context, sources: Sequence[str], model: BaseModel, device: torch.device
 ) -> Data:
-    class Dataset(BaseDataset[BaseBatch]):
-        _reader = context.reader
-
     options = context.read_options(model)
     files = [file for each in sources for file in find_files(each)]
     if any(map(_is_pipe, files)):
         data = context.reader.load(files, **options)
     else:
-        dataset = Dataset(files, buffer_megabytes=context.arguments.buffer, **options)
-        if (data := dataset._load_if_small()) is None:
+        make = dataset_class(context.reader.batch.__module__.rpartition(".")[0])
+        dataset: BaseDataset[BaseBatch] = make(
+            files, buffer_megabytes=context.arguments.buffer, **options
+        )
+        if (data := dataset.load_if_small()) is None:
             return dataset
     moved: BaseBatch = data.to(device)
     return moved
@@ -112,7 +108,7 @@ def _unfinished_path(context: Context) -> str:
 
 def _write(model: BaseModel, path: str, what: str) -> None:
     model.save(path)
-    history = model._provenance.epochs
+    history = model.provenance["epochs"]
     kept, loss = next((n, valid) for n, (_, valid, own) in enumerate(history, 1) if own)
     detail = "" if loss is None else f", validation loss {loss:.4f}"
     say(f"{what}; kept epoch {kept} of {len(history)}{detail}. Wrote {path}.")

@@ -8,17 +8,18 @@ import glob
 import io
 import os
 import posixpath
-import re
 import secrets
+import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any, BinaryIO
 
-from .dependencies import optional
-from .errors import UsageError
+from ...formats.files import refuse_versioned, unhidden
+from ...schema.errors import CheckpointError, DataError, UsageError
+from ...storage import is_url
+from ..extras import optional
 
-_URL = re.compile(r"([A-Za-z][\w+.-]+)://")
 # With the package that each needs. In these, an object appears only once it is whole.
 _OBJECT_STORES = {"s3": "s3fs", "s3a": "s3fs", "gs": "gcsfs", "gcs": "gcsfs"}
 _BLOCK_BYTES = 4 << 20
@@ -28,11 +29,7 @@ _LONGEST_REASON = 300
 class Listed(str):
     """The URL of a file, which remembers its size from the listing."""
 
-    size = 0
-
-
-def is_url(path: object) -> bool:
-    return isinstance(path, str) and _URL.match(path) is not None
+    listed_size = 0
 
 
 @contextmanager
@@ -80,7 +77,23 @@ def _info(system: Any, path: str) -> dict[str, Any] | None:
         return None
 
 
-def list_files(url: str) -> list[Listed]:
+def find_files(url: str) -> list[str]:
+    if isinstance(url, Listed):
+        return [url]
+    try:
+        listed = _list_files(url)
+    except OSError as error:
+        raise DataError(str(error.strerror), url) from None
+    is_glob = glob.has_magic(url)
+    if not is_glob:
+        inside = (each[len(url) :].split("/") for each in listed)
+        refuse_versioned({name for names in inside for name in names}, url)
+    if files := unhidden(listed, url):
+        return files
+    raise DataError("no file matches" if is_glob else "no files here", url)
+
+
+def _list_files(url: str) -> list[Listed]:
     """The file at a URL, or all the files beneath what it names or matches."""
     with _explained(url):
         system, path = _locate(url)
@@ -115,21 +128,13 @@ def list_files(url: str) -> list[Listed]:
 
 def _listed(url: str, info: dict[str, Any]) -> Listed:
     listed = Listed(url)
-    listed.size = int(info.get("size") or 0)
+    listed.listed_size = int(info.get("size") or 0)
     return listed
 
 
 def _check_bucket(url: str, system: Any, path: str) -> None:
     if _protocol(url) in _OBJECT_STORES and not system.exists(path.partition("/")[0]):
         raise OSError("no such bucket, or no access to it")
-
-
-def size_of(url: str) -> int:
-    if isinstance(url, Listed):
-        return url.size
-    with _explained(url):
-        system, path = _locate(url)
-        return int(system.size(path) or 0)
 
 
 def exists(path: str) -> bool:
@@ -181,6 +186,19 @@ def open_url(url: str) -> io.RawIOBase:
         system, path = _locate(url)
         options = {"block_size": _BLOCK_BYTES, "cache_type": "readahead"}
         return _Download(url, system.open(path, "rb", **options))
+
+
+@contextmanager
+def downloaded(url: str) -> Iterator[str]:
+    """A local copy of a checkpoint, as safetensors gives the metadata only of a file."""
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        copy = os.path.join(folder, "checkpoint")
+        try:
+            with open_url(url) as source, open(copy, "xb") as target:
+                shutil.copyfileobj(source, target)
+        except OSError as error:
+            raise CheckpointError(f"{url}: {error.strerror}") from None
+        yield copy
 
 
 @contextmanager

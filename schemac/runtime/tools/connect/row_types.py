@@ -9,18 +9,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .columns import Map, One
-from .errors import UsageError
-from .examples.display import stands_once
-from .nn.classifiers import Classifier, MultiLabel
-from .nn.heads import Binary, Head
-from .paths import Route
-from .records import JSON_TYPES
-from .rows import RowMaker
-from .scalars import TIME_MICROS, TIME_MILLIS, Scalar
-from .schema import Field, Type
-from .scoring import Copied, Source
-from .values import json_value
+from ...data.columns import Map, One
+from ...data.records import JSON_TYPES, json_value
+from ...nn.classifiers import MultiClass
+from ...nn.heads import Binary, Head
+from ...nn.multilabel import MultiLabel
+from ...schema.avro_scalars import TIME_MICROS, TIME_MILLIS
+from ...schema.errors import UsageError
+from ...schema.paths import Path, Route
+from ...schema.scalars import Scalar
+from ...schema.tables import Field, Type
+from ..serve.rows import Kept, RowMaker, Source
+from ..serve.values import stands_once
 
 _MOST_DIGITS_IN_128_BITS, _MOST_DIGITS = 38, 76
 
@@ -63,7 +63,7 @@ class RowTypes:
 
     def _prediction(self, head: Head) -> _Kind:
         arrow = self._arrow
-        if not isinstance(head, Classifier):
+        if not isinstance(head, MultiClass):
             return _Kind(arrow.bool_() if isinstance(head, Binary) else arrow.float64())
         kind, types = self._text, set(map(type, head.classes))
         if types == {bool}:
@@ -79,21 +79,23 @@ class RowTypes:
         return self._list(kind) if isinstance(head, MultiLabel) else kind
 
     def _leading(self, source: Source) -> _Kind:
-        if isinstance(source, Copied):
-            return self._copied(source)
+        if isinstance(source, Kept):
+            return self._copied(source.path, is_key=False)
+        if not isinstance(source, str):
+            return self._copied(source, is_key=True)
         if source == "cutoff":
             return _Kind(self._arrow.timestamp("us", "UTC"), _microseconds_of_text)
         index = _Kind(self._arrow.int64())
         return self._list(index) if source == "items" else index
 
-    def _copied(self, source: Copied) -> _Kind:
+    def _copied(self, path: Path[Field], is_key: bool) -> _Kind:
         """This follows the shapes that `path_values` gives."""
-        routes = source.path.scalars or source.path.named
+        routes = path.scalars or path.named
         kind, *others = map(self._route, routes)
         if any(each.type != kind.type for each in others):
             return self._text
         if self._forest.is_grouped:
-            return kind if source.is_key else self._list(kind)
+            return kind if is_key else self._list(kind)
         start, *more = dict.fromkeys(each.start for each in routes)
         is_single = start is None or (not more and stands_once(self._forest, routes[0]))
         return kind if is_single else self._list(kind)

@@ -11,14 +11,13 @@ import os
 import sys
 import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import asdict, fields
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from .dependencies import optional
-from .errors import UsageError, did_you_mean
-from .model import BaseModel
-from .reading.options import ReadOptions, Registry
+from ...model import BaseModel
+from ...schema.errors import UsageError, did_you_mean
+from ..extras import optional
 from .spark_worker import Job, Scorer, reader_of
 
 
@@ -71,14 +70,14 @@ def _require_portable(model: BaseModel) -> None:
     if not isinstance(model, BaseModel):
         given = type(model).__name__
         raise TypeError(f"expected a model such as Model.load(path), got {given}")
-    if grouping := model._schema.grouping:
+    if grouping := model.schema.grouping:
         raise UsageError(
             f"this package groups records by '{grouping.key}', and a Spark task sees "
             "only some of a group's; partition the files by key and run `predict` on "
             "each part"
         )
-    package = model._batch.__module__.rpartition(".")[0]
-    if model._custom or type(model).__module__ != f"{package}.model":
+    package = model.batch_class.__module__.rpartition(".")[0]
+    if model.custom_encoders or type(model).__module__ != f"{package}.model":
         raise UsageError(
             "Spark's workers get only the generated package and the weights, so they "
             "cannot run a subclass of Model or encoders of your own"
@@ -98,11 +97,11 @@ def _position(frame: Any, column: str, types: Any) -> int:
 
 def _plain_options(model: BaseModel, options: Mapping[str, Any]) -> dict[str, Any]:
     """Checked here, and with no object of this package, which workers cannot find."""
-    names = [each.name for each in fields(ReadOptions)]
+    names = ["format", "on_error", "limits", "writer_schema", "allow_unknown_fields"]
     for name in options.keys() - names:
         raise UsageError(f"unknown option '{name}'{did_you_mean(name, names)}")
-    checked, _ = reader_of(model)._options(options)
-    if isinstance(checked.writer_schema, Registry):
+    checked, _ = reader_of(model).options(options)
+    if hasattr(checked.writer_schema, "get_schema"):
         raise UsageError(
             "a registry client cannot be sent to Spark's workers; give writer_schema "
             "as a mapping from id to schema, or as a function that makes its own client"
@@ -132,20 +131,24 @@ def _folder(model: BaseModel) -> Path:
 
 
 def _sources(model: BaseModel) -> dict[str, bytes]:
-    """The package and this runtime, by their paths under a common parent."""
-    package, runtime = _folder(model), Path(__file__).parent
-    own = [*sorted(package.glob("*.py")), reader_of(model).schema_file]
-    sources = {f"{package.name}/{path.name}": path.read_bytes() for path in own}
-    for path in sorted(runtime.rglob("*.py")):
-        sources[path.relative_to(runtime.parent).as_posix()] = path.read_bytes()
-    return sources | {"__init__.py": b""}
+    """The package, its core and these tools, by their paths under a common parent."""
+    package, sources = _folder(model), {"__init__.py": b""}
+    own = [*sorted(package.glob("*.py")), *sorted(package.glob("*.json"))]
+    for path in (*own, reader_of(model).schema_file):
+        sources[f"{package.name}/{path.name}"] = path.read_bytes()
+    # The package's own copy of a file comes first, here as in an import.
+    for folder in map(Path, importlib.import_module("...", __package__).__path__):
+        for path in sorted(folder.rglob("*.py")):
+            name = f"_runtime/{path.relative_to(folder).as_posix()}"
+            sources.setdefault(name, path.read_bytes())
+    return sources
 
 
 def _task(
     sources: Mapping[str, bytes], job: Mapping[str, Any]
 ) -> Callable[[Iterator[Any]], Iterator[Any]]:
     parent = f"schemac_{hashlib.sha256(repr(sources).encode()).hexdigest()[:16]}"
-    worker = f"{parent}.{Path(__file__).parent.name}.spark_worker"
+    worker = f"{parent}._runtime.tools.connect.spark_worker"
 
     # Spark sends a nested function by value. It must use no name from this package.
     def score(batches: Iterator[Any]) -> Iterator[Any]:

@@ -11,15 +11,15 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from .batch import BaseBatch
-from .dependencies import optional
-from .errors import DataError
-from .model import BaseModel
-from .reading.options import Limits
-from .reading.reader import Reader
-from .reading.tombstone import Tombstone
+from ...data.batch import BaseBatch
+from ...formats.decoder import Tombstone
+from ...formats.options import Limits
+from ...formats.reader import Reader
+from ...model import BaseModel
+from ...schema.errors import DataError
+from ..extras import optional
+from ..serve.rows import RowMaker
 from .row_types import RowTypes
-from .rows import RowMaker
 
 # A worker outlives its tasks, and keeps the models that it used last, by digest.
 _MODELS: dict[str, BaseModel] = {}
@@ -54,7 +54,7 @@ def run(given: Mapping[str, Any], batches: Iterable[Any]) -> Iterator[Any]:
 
 def _model(job: Job) -> BaseModel:
     if job.digest not in _MODELS:
-        package = importlib.import_module(f"..{job.package}", __package__)
+        package = importlib.import_module(f"....{job.package}", __package__)
         with tempfile.TemporaryDirectory() as folder:
             (path := Path(folder, "model.safetensors")).write_bytes(job.checkpoint)
             _MODELS[job.digest] = package.Model.load(path)
@@ -65,7 +65,7 @@ def _model(job: Job) -> BaseModel:
 
 
 def reader_of(model: BaseModel) -> Reader[Any]:
-    reader: Reader[Any] = sys.modules[model._batch.__module__].reader
+    reader: Reader[Any] = sys.modules[model.batch_class.__module__].reader
     return reader
 
 
@@ -83,7 +83,7 @@ class Scorer:
         self._options = {**options, "limits": Limits(**options["limits"])}
         if callable(find := options.get("writer_schema")):
             self._options["writer_schema"] = functools.cache(find)
-        self._maker = maker = RowMaker(model, self._reader.load([])._examples, keep)
+        self._maker = maker = RowMaker(model, self._reader.load([]).examples, keep)
         # The DataFrame's own columns say which record a row is about.
         maker.leading = {n: s for n, s in maker.leading.items() if s != "record"}
         self._types = RowTypes(arrow, maker, options.get("on_error") == "skip")
@@ -94,7 +94,7 @@ class Scorer:
     def score(self, records: Sequence[bytes | None]) -> tuple[Any, list[Any]]:
         """For each row, which record it is about; and the columns."""
         batch: BaseBatch = self._reader.load(records, **self._options)
-        scored = batch._examples.facts["record"]
+        scored = batch.examples.facts["record"]
         rows = np.concatenate([scored, np.setdiff1d(np.arange(len(records)), scored)])
         order = np.argsort(rows, kind="stable")
         rows, picks = rows[order], self._arrow.array(order, mask=order >= len(scored))

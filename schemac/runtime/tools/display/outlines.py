@@ -1,18 +1,20 @@
 """A model and a batch as compact trees."""
 
-from collections.abc import Sequence
-
 from torch import nn
 
-from .drawing import Node, first_few
-from .errors import counted
-from .forest import Forest
-from .nn.bags import Holder
-from .nn.field import FieldEncoder
-from .nn.keyed import Keyed
-from .places import Place, places_in
-from .schema import Schema, Type
-from .visible import encoders_of, modules_by_type
+from ...data.batch import BaseBatch
+from ...data.forest import Forest
+from ...leaves.base import FieldEncoder
+from ...model import BaseModel
+from ...nn.bags import Holder
+from ...nn.keyed import Keyed
+from ...nn.network import encoders_of, modules_by_type
+from ...schema.errors import counted
+from ...schema.tables import Schema, Type
+from ..explain.rows_by_path import Place, places_in
+from .text import Node, draw, first_few
+
+_MOST_MODEL_LINES, _MOST_BATCH_LINES = 100, 30
 
 
 def size_of(module: nn.Module) -> int:
@@ -46,12 +48,16 @@ def network_outline(network: nn.Module, schema: Schema) -> list[Node]:
     return [Node(_short(root), ["Encoder", f"{total:,}"], nodes, total)]
 
 
-def model_outline(
-    model: nn.Module,
-    schema: Schema,
-    networks: Sequence[nn.Module],
-    heads: Sequence[nn.Module],
-) -> Node:
+def of_model(model: BaseModel) -> str:
+    return draw(model_outline(model), "<>", _MOST_MODEL_LINES)
+
+
+def of_batch(batch: BaseBatch, title: str) -> str:
+    return draw(batch_outline(batch.examples.forest, title), most=_MOST_BATCH_LINES)
+
+
+def model_outline(model: BaseModel) -> Node:
+    schema, networks, heads = model.schema, model.networks, model.heads
     title = f"{type(model).__name__} of {schema.root.name}: "
     title += counted(size_of(model), "parameter")
     if len(networks) > 1:

@@ -1,17 +1,11 @@
-"""Trees and values as text, for people to read."""
+"""Trees, tables and numbers as text. The compiler uses it too, without numpy."""
 
 from __future__ import annotations
 
-import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
-import numpy as np
-
-from .values import json_value
-
-_LONGEST_VALUE = 40
+_SIDES = {"<": "left", ">": "right"}
 
 
 @dataclass(eq=False)
@@ -47,14 +41,19 @@ def draw(
 
 def table(rows: Sequence[Sequence[str]], sides: str) -> list[str]:
     """Lines with aligned columns. A row of one cell runs across them."""
+    # Slow to import, and most programs draw no table.
+    from tabulate import tabulate
+
     rows = [list(map(printable, row)) for row in rows]
-    widths = [
-        max((len(row[i]) for row in rows if len(row) > max(i, 1)), default=0)
-        for i in range(len(sides))
-    ]
-    return [
-        "  ".join(map("{:{}{}}".format, row, sides, widths)).rstrip() for row in rows
-    ]
+    aligned = tabulate(
+        [row for row in rows if len(row) > 1],
+        tablefmt="plain",
+        colalign=[_SIDES[side] for side in sides],
+        disable_numparse=True,
+        preserve_whitespace=True,
+    )
+    lines = iter(aligned.split("\n"))
+    return [next(lines) if len(row) > 1 else row[0] for row in rows]
 
 
 def printable(text: str) -> str:
@@ -62,18 +61,6 @@ def printable(text: str) -> str:
     if text.isprintable():
         return text
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
-
-
-def brief(value: Any) -> str:
-    """A plain value in a few characters."""
-    if isinstance(value, float):
-        return number(value)
-    if isinstance(value, list):
-        return f"[{', '.join([*map(brief, value[:4]), *['...'] * bool(value[4:])])}]"
-    value = json_value(value)
-    if isinstance(value, str) and len(value) > _LONGEST_VALUE:
-        value = f"{value[:_LONGEST_VALUE]}..."
-    return json.dumps(value, ensure_ascii=False)
 
 
 def first_few(names: Sequence[str], most: int = 8) -> str:
@@ -90,7 +77,3 @@ def percent(share: float) -> str:
     """Only none is 0%, and only all is 100%."""
     text = f"{share:.0%}"
     return {"0%": "<1%", "100%": ">99%"}.get(text, text) if 0 < share < 1 else text
-
-
-def moment(nanoseconds: int) -> str:
-    return str(np.datetime_as_string(np.datetime64(int(nanoseconds), "ns"), "s", "UTC"))

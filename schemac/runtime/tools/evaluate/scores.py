@@ -1,46 +1,43 @@
 """What `evaluate` reports, gathered from any number of batches."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from . import metrics
-from .arrays import Array
-from .batch import BaseBatch
-from .errors import UsageError
-from .examples.examples import Examples
-from .fitting import guards
-from .nn.heads import Head
+from ...data.arrays import Array
+from ...data.batch import BaseBatch
+from ...data.examples import Examples
+from ...model import BaseModel
+from ...nn.heads import Head
+from ...schema.errors import UsageError
+from ..train import checks
+from . import metrics, tasks
 
 # Gains of 2^r - 1 make sense for grades of relevance, not for any number.
 _HIGHEST_RELEVANCE = 31
 
 
-def report(
-    heads: Sequence[Head],
-    batches: Iterable[BaseBatch],
-    examples_of: Callable[[BaseBatch], Examples],
-    infer: Callable[[BaseBatch], Mapping[str, Array]],
-) -> dict[str, dict[str, Any]]:
+def evaluate(model: BaseModel, data: Iterable[BaseBatch]) -> dict[str, dict[str, Any]]:
     """Each target's scores. A record's items may be split among adjacent batches."""
+    heads, batches = model.heads, [data] if isinstance(data, BaseBatch) else data
     tallies = [_Tally(head) for head in heads]
     latest = None
     for batch in batches:
-        if not len(examples := examples_of(batch)):
+        if not len(examples := model.examples_of(batch)):
             continue
         if not heads:
-            guards.require_labels(heads, examples, "the data")
+            checks.require_labels(heads, examples, "the data")
         latest, outputs = examples, None
         for tally in tallies:
             records, labels = tally.head.labels(examples)
             if len(records):
-                outputs = outputs or infer(batch)
+                outputs = outputs or model.infer(batch, heads)
                 tally.add(outputs[tally.head.name][records], labels, examples, records)
     if latest is None:
         raise UsageError("the data has no examples")
     if unlabelled := [each.head for each in tallies if not each.count]:
-        guards.require_labels(unlabelled, latest, "the data")
+        checks.require_labels(unlabelled, latest, "the data")
     return {each.head.name: each.report() for each in tallies}
 
 
@@ -58,7 +55,7 @@ class _Tally:
 
     def __init__(self, head: Head) -> None:
         self.head, self.count = head, 0
-        self._own, self._trivial = head.scorer(), head.scorer()
+        self._own, self._trivial = tasks.scorer(head), tasks.scorer(head)
         self._lists: _Lists | None = _Lists()
 
     def add(
@@ -68,9 +65,11 @@ class _Tally:
         estimates = head.estimates(output)
         self.count += len(labels)
         self._own.add(estimates, labels)
-        self._trivial.add(np.broadcast_to(head.baseline(), estimates.shape), labels)
+        self._trivial.add(
+            np.broadcast_to(tasks.baseline(head), estimates.shape), labels
+        )
 
-        relevance = head.relevance(estimates)
+        relevance = tasks.relevance(head, estimates)
         is_graded = 0 <= labels.min() <= labels.max() <= _HIGHEST_RELEVANCE
         if self._lists and "items" in facts and relevance is not None and is_graded:
             places = np.column_stack([facts["record"], facts["items"]])

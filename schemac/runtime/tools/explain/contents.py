@@ -5,16 +5,16 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from ..arrays import Array
-from ..columns import Column, Lists, Ragged, Strings
-from ..features.numbers import as_floats
-from ..features.scope import NO_TIME
-from ..features.times import instants, without_placeholders
-from ..nn.field import FieldEncoder
-from ..nn.numbers import Number, Time
-from ..nn.tokens import Category, Text
-from ..places import Place
-from ..scalars import Scalar, as_wrapped
+from ...data.arrays import Array
+from ...data.columns import Column, Lists, Ragged, Strings
+from ...data.conversions import NO_TIME, as_floats, instants
+from ...leaves.base import FieldEncoder
+from ...leaves.category.encoder import Category
+from ...leaves.number.encoder import Number
+from ...leaves.text.encoder import Text
+from ...leaves.time.encoder import Time, without_placeholders
+from ...schema.scalars import Scalar, as_wrapped
+from .rows_by_path import Place
 
 
 class Contents(NamedTuple):
@@ -33,7 +33,7 @@ class Contents(NamedTuple):
             has_key = np.isin(place.around.rows, place.reached.holders)
             return cls(has_key, None, None, None, owners)
         column = place.column
-        is_set, lengths = _is_set(column, not field.optional), None
+        is_set, lengths = _is_set(column, not field.has_presence), None
         if field.repeated:
             assert isinstance(column, Ragged)
             lengths = column.lengths

@@ -6,16 +6,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..arrays import Array
-from ..columns import Numbers
-from ..drawing import brief, number, percent
-from ..errors import counted
-from ..examples.examples import Examples
-from ..examples.validation import units_of
-from ..features.categories import FEW_VALUES, all_symbols, keys_of
-from ..places import Place, commonest, places_in
-from ..syntax import bracketed
-from ..values import python_values
+from ...data.arrays import Array
+from ...data.columns import Numbers
+from ...data.conversions import keys_of
+from ...data.examples import Examples
+from ...data.records import python_values
+from ...leaves.category.encoder import all_symbols
+from ...leaves.vocabulary import FEW_VALUES
+from ...schema.errors import counted
+from ...schema.spelling import bracketed
+from ..display.text import number, percent
+from ..display.values import brief
+from ..train.validation import units_of
 from .contents import Contents
 from .histograms import (
     USUAL_KEY,
@@ -26,6 +28,7 @@ from .histograms import (
     series_at,
     shares_in,
 )
+from .rows_by_path import Place, commonest, places_in
 from .subject import Subject
 
 # The usual bound between a stable population and one that has moved.

@@ -7,21 +7,25 @@ end, and a field goes only if the prediction holds both with the field unset and
 average, with other examples' values in its place.
 """
 
+import operator
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
-from ..arrays import Array, batches, join
-from ..columns import Links
-from ..errors import note
-from ..examples.examples import Examples
-from ..forest import Forest
-from ..nn.classifiers import MultiLabel
-from ..nn.heads import Head, Regression
-from ..schema import Field
+from ...data.arrays import Array, batches, join
+from ...data.batch import BaseBatch
+from ...data.columns import Links
+from ...data.examples import Examples
+from ...data.forest import Forest
+from ...model import BaseModel
+from ...nn.heads import Head, Regression
+from ...nn.multilabel import MultiLabel
+from ...schema.errors import note
+from ...schema.tables import Field
 from .explanation import Explanation
 from .pruning import UNSET, Parts
-from .subject import Subject
+from .subject import Subject, predictor
 
 # What a prediction may lose: this share of a probability, or of a standard deviation.
 TOLERANCE = 0.1
@@ -170,3 +174,12 @@ class _Search:
             margins = support - np.maximum((1 - TOLERANCE) * whole, rival)
         smallest: Array = margins.min(1)
         return smallest
+
+
+def of_model(
+    model: BaseModel, data: BaseBatch, index: int
+) -> dict[str, dict[str, Any]]:
+    """The other examples show what is usual, so there should be some hundreds."""
+    chosen = model.examples_of(data[operator.index(index)])
+    found = explain(chosen, data.examples, predictor(model, data.device))
+    return {each.head.name: each.to_json() for each in found}

@@ -6,26 +6,25 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..arrays import Array
-from ..columns import Lists
-from ..drawing import Node, brief, moment, number
-from ..errors import counted
-from ..examples.examples import Fact
-from ..features.scope import NO_TIME
-from ..features.times import instants, without_placeholders
-from ..nn.classifiers import MultiLabel
-from ..nn.heads import Head, Regression
-from ..paths import key_field
-from ..places import key_names
-from ..records import rows_as_values
-from ..scalars import as_wrapped
-from ..schema import Field
-from ..scoring import identities
-from ..syntax import bracketed
-from ..values import json_value, python_values
+from ...data.arrays import Array
+from ...data.columns import Lists
+from ...data.conversions import NO_TIME, instants
+from ...data.records import JSON_TYPES, as_value, json_value, python_values, to_records
+from ...leaves.time.encoder import without_placeholders
+from ...nn.heads import Head, Regression
+from ...nn.inference import identifiers, values_of
+from ...nn.multilabel import MultiLabel
+from ...schema.errors import counted
+from ...schema.paths import key_field
+from ...schema.scalars import as_wrapped
+from ...schema.spelling import bracketed
+from ...schema.tables import Field, Type
+from ..display.text import Node, number
+from ..display.values import brief, moment
 from .pruning import UNSET, Parts
+from .rows_by_path import key_names
 
-_IDENTITY: tuple[Fact, ...] = ("record", "item")
+_IDENTITY: tuple[str, ...] = ("record", "item")
 
 
 class _Kept(NamedTuple):
@@ -56,7 +55,9 @@ class Explanation:
     @property
     def keys(self) -> dict[str, Any]:
         """The key and the cutoff, as `predict` writes them."""
-        columns = identities(self.parts.example, self.key)
+        example = self.parts.example
+        sources = identifiers(example, self.key).items()
+        columns = {n: json_value(values_of(s, example)) for n, s in sources}
         skipped = (*_IDENTITY, "item_path")
         return {name: own[0] for name, own in columns.items() if name not in skipped}
 
@@ -74,7 +75,7 @@ class Explanation:
             paths[part] = paths[parent] + dot + label
         kept, unset = self.kept, np.array([UNSET])
         alone = parts.variants(kept, kept[None], unset, None).forest
-        (record,) = rows_as_values(alone, alone.root, alone.roots, is_sparse=True)
+        (record,) = to_records(alone, finish=_sparse)
         weighed = np.flatnonzero(~np.isnan(self.weights)).tolist()
         return {
             "prediction": self._row(self.whole),
@@ -172,3 +173,16 @@ class Explanation:
         if isinstance(self.head, Regression):
             return number(weight) if weight < 0 else f"+{number(weight)}"
         return f"{weight:+.2f}"
+
+
+def _sparse(type_: Type, row: dict[str, Any]) -> Any:
+    """Without Avro's nulls, and Protobuf's empty lists."""
+    lists = {f.name for f in type_.fields if f.repeated and f.number}
+    lists = set() if type_.name in JSON_TYPES else lists
+    unset = {f.union or f.name for f in type_.fields if not f.number}
+    kept = {
+        n: v
+        for n, v in row.items()
+        if (v or n not in lists) and (v is not None or n not in unset)
+    }
+    return as_value(type_, kept)

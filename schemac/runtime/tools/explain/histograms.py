@@ -9,16 +9,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..arrays import Array, positions_in
-from ..columns import Strings
-from ..examples.examples import Examples
-from ..examples.validation import units_of
-from ..features.categories import FEW_VALUES, keys_of
-from ..nn.numbers import Number
-from ..nn.tokens import Text
-from ..paths import Step, spell
-from ..places import Place, commonest, places_in
+from ...data.arrays import Array, positions_in
+from ...data.columns import Strings
+from ...data.conversions import keys_of
+from ...data.examples import Examples
+from ...leaves.number.encoder import Number
+from ...leaves.text.encoder import Text
+from ...leaves.vocabulary import FEW_VALUES
+from ...model import BaseModel
+from ...schema.paths import Step
+from ...schema.spelling import spell
+from ..train.validation import units_of
 from .contents import Contents
+from .rows_by_path import Place, commonest, places_in
 from .subject import Subject
 
 # It has `edges` or `keys`, the `shares` in those bins, and its `observations`.
@@ -40,11 +43,11 @@ class Series(NamedTuple):
     observations: int
 
 
-def profile(examples: Examples, subject: Subject) -> Profile:
+def profile(model: BaseModel, examples: Examples) -> Profile:
     """Of the inputs and targets, in a sample of the examples."""
     order = np.random.default_rng(0).permutation(len(examples))
     some = examples.view(np.sort(order[:_MOST_EXAMPLES]))
-    units, found = units_of(some), Profile()
+    subject, units, found = Subject(model), units_of(some), Profile()
     for place in places_in(some.forest).below():
         series = series_at(place, Contents.at(place), subject, units)
         if not (histograms := {each.name: _histogram(each) for each in series}):

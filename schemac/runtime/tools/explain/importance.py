@@ -8,13 +8,15 @@ from typing import NamedTuple
 import numpy as np
 from tqdm.auto import tqdm
 
-from ..arrays import Array, offsets_of, owners_of
-from ..columns import Column, Links, Lists, Ragged
-from ..errors import UsageError
-from ..examples.examples import Examples
-from ..nn.heads import Head, Regression
-from ..places import Place, places_in
-from .subject import Subject
+from ...data.arrays import Array, offsets_of, owners_of
+from ...data.batch import BaseBatch
+from ...data.columns import Column, Links, Lists, Ragged
+from ...data.examples import Examples
+from ...model import BaseModel
+from ...nn.heads import Head, Regression
+from ...schema.errors import UsageError
+from .rows_by_path import Place, places_in
+from .subject import Subject, predictor
 
 # The commands use this many examples, or fewer if their rows, taken once for each
 # field, would be more than this.
@@ -94,15 +96,15 @@ def _touched(trial: _Trial) -> Array:
 
 
 def _in_lots(trials: Iterable[_Trial], rows_each: float) -> Iterator[list[_Trial]]:
-    lot, rows = list[_Trial](), 0.0
+    buffer, rows = list[_Trial](), 0.0
     for trial in trials:
         own = rows_each * len(_touched(trial))
-        if lot and rows + own > _ROWS_IN_CALL:
-            yield lot
-            lot, rows = [], 0
-        lot.append(trial)
+        if buffer and rows + own > _ROWS_IN_CALL:
+            yield buffer
+            buffer, rows = [], 0
+        buffer.append(trial)
         rows += own
-    yield from [lot] if lot else []
+    yield from [buffer] if buffer else []
 
 
 def _changes(
@@ -189,3 +191,8 @@ def _with_entries_moved(links: Links[object], place: Place, order: Array) -> Col
     present = None if links.present is None else links.present | (lengths > 0)
     rows = links.rows[np.argsort(owners, kind="stable")]
     return replace(links, offsets=offsets_of(lengths), rows=rows, present=present)
+
+
+def of_model(model: BaseModel, data: BaseBatch) -> dict[str, dict[str, float]]:
+    """The most important path comes first. No labels are needed."""
+    return importance(model.examples_of(data), predictor(model, data.device))

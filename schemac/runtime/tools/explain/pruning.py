@@ -7,14 +7,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..arrays import Array, offsets_of, owners_of, take_ranges
-from ..columns import Column, Links, Lists
-from ..examples.examples import Examples
-from ..forest import Forest
-from ..paths import is_pair, key_field
-from ..records import JSON_TYPES
-from ..schema import Field, Schema, Type
-from ..walk import Visit
+from ...data.arrays import Array, offsets_of, owners_of, take_ranges
+from ...data.columns import Column, Links, Lists
+from ...data.examples import Examples
+from ...data.forest import Forest, Visit
+from ...data.records import JSON_TYPES
+from ...schema.paths import is_pair, key_field
+from ...schema.tables import Field, Schema, Type
 
 # In the place of a stand-in's number: a field that is taken out is simply unset.
 UNSET = -1
@@ -200,10 +199,10 @@ class Parts:
         if others is not None and (is_lent := ~is_own & (donors >= 0)).any():
             lent = others.columns[field.index].take(donors[is_lent])
             picks[is_lent] = len(rows) + np.arange(len(lent))
-            column = type(column).join([column, lent])
+            column = column.join([column, lent])
         taken: Column = column.take_or_absent(picks.ravel())
         # Without presence, Protobuf reads an unset field as zero.
-        is_implicit = others is not None and field.number and not field.optional
+        is_implicit = others is not None and field.number and not field.has_presence
         return replace(taken, present=None) if is_implicit else taken
 
     def _lists(

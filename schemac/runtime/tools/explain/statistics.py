@@ -5,18 +5,21 @@ from typing import Any
 
 import numpy as np
 
-from ..columns import Strings
-from ..drawing import moment, number
-from ..errors import counted
-from ..features.categories import keys_of
-from ..nn.bags import Child, Holder, Ordered
-from ..nn.field import FieldEncoder
-from ..nn.numbers import Number, Time, Vector
-from ..nn.tokens import Category, Text
-from ..places import Place, commonest
-from ..scalars import NANOSECONDS
-from ..values import json_value, python_values
+from ...data.columns import Strings
+from ...data.conversions import keys_of
+from ...data.records import json_value, python_values
+from ...leaves.base import FieldEncoder
+from ...leaves.number.encoder import Number
+from ...leaves.text.encoder import Text
+from ...nn.bags import Child, Holder
+from ...nn.custom import Custom
+from ...nn.ordered import Ordered
+from ...schema.errors import counted
+from ...schema.scalars import NANOSECONDS
+from ..display.text import number
+from ..display.values import moment
 from .contents import Contents
+from .rows_by_path import Place, commonest
 from .subject import Subject
 
 Summary = dict[str, Any]
@@ -97,10 +100,9 @@ def _reading(module: FieldEncoder) -> str:
         return "muted"
     if isinstance(module, Number):
         return _number_reading(module)
-    if isinstance(module, Vector):
-        return f"vector:{module.length}"
-    names: dict[type, str] = {Time: "time", Text: "text", Category: "category"}
-    return names.get(type(module), "custom")
+    name = type(module).__name__.lower()
+    is_own = isinstance(module, Custom)
+    return f"{name}:{module.length}" if module.length and not is_own else name
 
 
 def _number_reading(module: Number) -> str:

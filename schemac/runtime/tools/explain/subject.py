@@ -1,37 +1,32 @@
 """The model that is inspected: what it makes of each place, and what it estimates."""
 
-from collections.abc import Callable, Mapping, Sequence
 from typing import Literal
 
-from torch import nn
+import torch
 
-from ..arrays import Array
-from ..examples.examples import Examples
-from ..nn.bags import Holder
-from ..nn.field import FieldEncoder
-from ..nn.heads import Head, Regression
-from ..nn.keyed import Keyed
-from ..nn.numbers import Vector
-from ..paths import Route
-from ..places import Place
-from ..schema import Field, Schema
-from ..settled import Settled
-from ..visible import encoders_of, modules_by_type
+from ...data.arrays import Array
+from ...data.batch import CPU
+from ...data.examples import Examples
+from ...leaves.base import FieldEncoder
+from ...model import BaseModel
+from ...nn.bags import Holder
+from ...nn.heads import Head, Regression
+from ...nn.keyed import Keyed
+from ...nn.network import hidden_keys, modules_by_type
+from ...schema.errors import UsageError
+from ...schema.paths import Route
+from ...schema.tables import Field
+from .rows_by_path import Place
 
 Role = Literal["input", "target", "key", "excluded"]
 
 
 class Subject:
-    def __init__(
-        self,
-        schema: Schema,
-        network: nn.Module,
-        heads: Sequence[Head],
-        settled: Settled,
-        infer: Callable[[Examples], Mapping[str, Array]],
-    ) -> None:
-        self.heads, self._infer = heads, infer
-        self.key = settled.latest_key
+    def __init__(self, model: BaseModel, device: torch.device = CPU) -> None:
+        schema, network, state = model.schema, model.network, model.training_state
+        self.heads: list[Head] = list(model.heads)
+        self._model, self._device, heads = model, device, self.heads
+        self.key = state.latest_key
         self._modules: dict[Field, FieldEncoder] = {}
         self._keyed: list[tuple[Route[Field], Keyed]] = []
         # The fields whose lists are one value.
@@ -41,25 +36,21 @@ class Subject:
                 if isinstance(module, Keyed):
                     path = schema.find(module.path, type_)
                     self._keyed += [(route, module) for route in path.named]
-                    if isinstance(module.encoder, Vector):
+                    if module.length:
                         self.vectors.update(route.field for route in path.scalars)
                 else:
                     self._modules[field] = module
-                    self.vectors.update([field] * isinstance(module, Vector))
+                    self.vectors.update([field] * bool(module.length))
 
-        hidden = [
-            schema.find(text, type_)
-            for type_, encoder in encoders_of(network, schema).items()
-            for text in encoder._hidden
-        ]
-        targets = {head: found for head in heads if (found := head.target.path(schema))}
+        hidden = hidden_keys(network, schema)
+        targets = {head: found for head in heads if (found := head.path(schema))}
         self._classes = [
             route
             for head, path in targets.items()
-            if not (isinstance(head, Regression) or head.target.test)
+            if not (isinstance(head, Regression) or head.test)
             for route in path.named
         ]
-        keys = [*settled.keys, *([schema.grouping.key] if schema.grouping else [])]
+        keys = [*state.keys, *([schema.grouping.key] if schema.grouping else [])]
         self._roles: list[tuple[Role, Route[Field]]] = [
             *(("target", route) for path in targets.values() for route in path.named),
             *(("key", route) for each in keys for route in schema.find(each).named),
@@ -68,7 +59,9 @@ class Subject:
 
     def estimates(self, examples: Examples) -> dict[str, Array]:
         """Probabilities or values, by target."""
-        outputs = self._infer(examples)
+        outputs = self._model.infer(
+            self._model.batch_class(examples, device=self._device), self._model.heads
+        )
         return {head.name: head.estimates(outputs[head.name]) for head in self.heads}
 
     def role(self, place: Place) -> Role:
@@ -93,6 +86,12 @@ class Subject:
         """What reads each of its scalars."""
         module = self.module(place)
         return module.item if isinstance(module, Holder) else module
+
+
+def predictor(model: BaseModel, device: torch.device = CPU) -> Subject:
+    if not len(model.heads):
+        raise UsageError("this model has no target, so there is nothing to explain")
+    return Subject(model, device)
 
 
 def _passes(place: Place, route: Route[Field]) -> bool:

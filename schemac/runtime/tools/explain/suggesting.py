@@ -1,20 +1,29 @@
 """The `--as` and `--exclude` flags that the data calls for."""
 
+import re
 import shlex
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from ..columns import Strings
-from ..features import recognising
-from ..nn.bags import Bag
-from ..nn.field import Remark
-from ..nn.numbers import Number
-from ..nn.tokens import Text
-from ..places import Place
-from ..remarks import place_of
-from ..schema import Field
+import numpy as np
+
+from ...data.columns import Column, Numbers, Strings
+from ...leaves.base import Remark
+from ...leaves.identifiers import FEWEST, ID_WORDS, words_of
+from ...leaves.number.encoder import Number
+from ...leaves.number.recognising import epoch_unit
+from ...leaves.text.encoder import Text
+from ...leaves.text.recognising import DATE, mostly, sample_of
+from ...nn.bags import Bag, constant_length
+from ...schema.tables import Field
 from .contents import Contents
+from .rows_by_path import Place
 from .subject import Subject
+
+_CODE_WORDS = re.compile(
+    r"\b(ids?|code|type|kind|status|state|class|category|zip|area|tract|region)$"
+)
+_AMOUNT = rb"\A-?(0|[1-9]\d{0,14})(\.\d+)?\Z"
 
 
 class Suggestion(NamedTuple):
@@ -38,10 +47,11 @@ def suggest(
         if not (name and isinstance(leaf, Number | Text) and leaf.infer):
             continue
         remark = None if place.is_under_key else remarks.get(place.field)
+        finding = remark[0].partition(";")[0] if remark else ""
         if remark and leaf.stats.is_muted:
-            yield exclusion(name, remark.finding)
-        elif remark and remark.kind != "number":
-            yield _reading_as(name, remark.kind, remark.finding)
+            yield exclusion(name, finding)
+        elif remark and remark[1] != "number":
+            yield _reading_as(name, remark[1], finding)
         elif not remark and (found := _kind_for(place, subject, name)):
             yield _reading_as(name, *found)
 
@@ -50,7 +60,7 @@ def _name(place: Place) -> str | None:
     """A FIELD for all the places that share its weights; or for its key."""
     schema = place.forest.schema
     if not place.is_under_key:
-        return place_of(place.field, schema)
+        return schema.path_of(place.field)
     key = place
     while key.key is None and key.holder:
         key = key.holder
@@ -70,20 +80,42 @@ def _kind_for(place: Place, subject: Subject, name: str) -> tuple[str, str] | No
     if isinstance(values, Strings):
         if contents.scalar.meaning != "text":
             return None
-        if recognising.is_dates(values):
+        if mostly(sample_of(values), DATE):
             return "timestamp", "holds times as text"
-        is_amounts = recognising.is_amounts(values, name)
+        is_amounts = _is_amounts(values, name)
         return ("number", "holds numbers as text") if is_amounts else None
-    if place.is_under_key and (unit := recognising.epoch_unit(values, name)):
+    assert isinstance(values, Numbers)
+    is_plain = values.values.ndim == 1
+    if place.is_under_key and is_plain and (unit := epoch_unit(values.values, name)):
         return f"timestamp:{unit}", "holds times"
     if place.is_under_key and lengths is not None:
         is_bag = type(subject.module(place)) is Bag
-        if is_bag and (length := recognising.constant_length(lengths)):
+        if is_bag and (length := constant_length(lengths)):
             return f"vector:{length}", f"always has {length} numbers"
-    if distinct := recognising.count_codes(values, name):
+    if distinct := _count_codes(values, name):
         return "category", f"is named like a code, and has {distinct:,} values"
     return None
 
 
 def _reading_as(name: str, kind: str, reason: str) -> Suggestion:
     return Suggestion(name, f"--as {shlex.quote(f'{name}={kind}')}", reason)
+
+
+def _is_amounts(column: Strings, name: str) -> bool:
+    """Whether strings hold quantities, and not codes that are written in digits."""
+    sample, words = sample_of(column), words_of(name)
+    if len(set(sample)) < FEWEST or _CODE_WORDS.search(words) or ID_WORDS.search(words):
+        return False
+    # Postcodes and telephone numbers are all as long.
+    is_varied = len({len(each) for each in sample}) > 1 or b"." in sample[0]
+    return is_varied and mostly(sample, _AMOUNT)
+
+
+def _count_codes(column: Column, name: str) -> int:
+    """How many values there are, if recurring integers have the name of a code."""
+    if not isinstance(column, Numbers) or column.values.dtype.kind not in "iu":
+        return 0
+    if column.values.ndim > 1 or not _CODE_WORDS.search(words_of(name)):
+        return 0
+    count = len(np.unique(column.values))
+    return count if len(column) >= FEWEST and 2 < count <= len(column) / 5 else 0

@@ -8,15 +8,17 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from ..arrays import Array, lengths_of, take_ranges
-from ..errors import UsageError
-from ..nn.bags import Child, Holder
-from ..nn.custom import Custom, Given, Values
-from ..nn.field import FieldEncoder
-from ..nn.keyed import Keyed
-from ..nn.numbers import Number, NumberInputs, Projected
-from ..nn.prepared import Bundle, Dense, Groups, ScalarLists, Texts, Tokens
-from ..nn.tokens import Category, Text
+from ...data.arrays import Array, lengths_of, take_ranges
+from ...leaves.base import Dense, FieldEncoder, owners_in
+from ...leaves.category.encoder import Category
+from ...leaves.number.encoder import Number, NumberFeatures, NumberInputs
+from ...leaves.text.encoder import Text
+from ...leaves.text.tokens import Texts, Tokens
+from ...nn.bags import Child, Holder, ListFeatures
+from ...nn.custom import Custom, Given, Values
+from ...nn.inputs import Groups
+from ...nn.keyed import Keyed
+from ...schema.errors import UsageError
 
 Tensors = Mapping[str, Tensor]
 _ABSENT = -1
@@ -64,10 +66,11 @@ def feed_for(module: FieldEncoder, name: str, axis: str) -> Feed:
             return _Text(name, axis)
         case Number():
             return _Number(module, name, axis)
-        case Projected():
-            return _Dense(_features(module, name, axis))
         case Custom():
             return _Custom(module, name, axis)
+    # Any leaf that projects a row of floats.
+    if hasattr(module, "weight"):
+        return _Dense(_features(module, name, axis))
     kind = type(module).__name__
     raise UsageError(f"cannot export {name}, as it is read by a {kind}")
 
@@ -94,7 +97,7 @@ class _Number(Feed):
         self.ports = [_features(module, name, axis)]
         self.ports += [Port(f"{name}.{part}", "int64", (axis,)) for part in self.extras]
 
-    def arrays(self, column: Bundle[NumberInputs], rows: Array) -> Sequence[Any]:
+    def arrays(self, column: NumberFeatures, rows: Array) -> Sequence[Any]:
         return [each for each in column.select(rows, None) if each is not None]
 
     def restore(self, tensors: Tensors) -> NumberInputs:
@@ -111,20 +114,22 @@ class _Text(Feed):
 
     def arrays(self, column: Texts, rows: Array) -> Sequence[Any]:
         offsets, picks = take_ranges(column.offsets, column.text_of_row[rows])
-        return [lengths_of(offsets), column.tokens.select(picks, None)]
+        return [lengths_of(offsets), column.tokens[picks]]
 
     def restore(self, tensors: Tensors) -> Tokens:
         counts, tokens = self.own(tensors)
-        owners = _owners(counts.cumsum(0), tokens.shape[0])
-        shares = counts.float().rsqrt().index_select(0, owners)
+        offsets = F.pad(counts.cumsum(0), (1, 0))
+        shares = (
+            counts.float().rsqrt().index_select(0, owners_in(offsets, tokens.shape[0]))
+        )
         # Each row has a text of its own. Outside `fit`, only `wholes`' size is read.
         order = torch.arange(counts.shape[0])
-        return Tokens(tokens, shares, owners, order, order, {})
+        return Tokens(offsets, tokens, shares, order, order, {})
 
 
 class _Custom(Feed):
     def __init__(self, module: Custom, name: str, axis: str) -> None:
-        if (form := module.tensor_form()) is None:
+        if (form := _tensor_form(module)) is None:
             raise UsageError(
                 f"cannot export the encoder of {name}: it takes a list of Python "
                 "values, and an exported network takes only tensors"
@@ -140,7 +145,7 @@ class _Custom(Feed):
 
     def restore(self, tensors: Tensors) -> Given:
         present, values = self.own(tensors)
-        rows = _owners(present.long().cumsum(0), values.shape[0])
+        rows = owners_in(F.pad(present.long().cumsum(0), (1, 0)), values.shape[0])
         return Given(present.shape[0], rows, values)
 
 
@@ -174,9 +179,12 @@ class _Scalars(_Records):
         self.item = item
         self.ports += item.ports
 
-    def arrays(self, column: ScalarLists, rows: Array) -> Sequence[Any]:
-        _, picks = take_ranges(column.offsets, rows)
-        return [*super().arrays(column, rows), *self.item.arrays(column.items, picks)]
+    def arrays(self, column: ListFeatures, rows: Array) -> Sequence[Any]:
+        _, picks = take_ranges(column.lists.offsets, rows)
+        return [
+            *super().arrays(column.lists, rows),
+            *self.item.arrays(column.items, picks),
+        ]
 
     def restore(self, tensors: Tensors) -> Groups:
         lengths, first, *_ = self.own(tensors)
@@ -184,23 +192,30 @@ class _Scalars(_Records):
         return groups._replace(items=self.item.restore(tensors))
 
 
-def _features(module: Projected, name: str, axis: str) -> Port:
+def _features(module: FieldEncoder, name: str, axis: str) -> Port:
     return Port(f"{name}.features", "float32", (axis, len(module.weight)))
 
 
 def _groups(lengths: Tensor, total: Any = None) -> Groups:
     """`total` is the number of items, where an input's shape tells it."""
     counts = lengths.clamp(min=0)
-    ends = counts.cumsum(0)
+    offsets = F.pad(counts.cumsum(0), (1, 0))
     if total is None:
         total = counts.sum().item()
-        torch._check(total >= 0)  # type: ignore[no-untyped-call]
+        torch.sym_constrain_range(total, min=0)
     flags = (counts == 0).float(), (lengths == _ABSENT).float()
     sizes = torch.stack([counts.float().log1p(), *flags], 1)
-    return Groups(F.pad(ends, (1, 0)), _owners(ends, total), sizes, None)
+    return Groups(offsets, owners_in(offsets, total), sizes, None)
 
 
-def _owners(ends: Tensor, total: int) -> Tensor:
-    """An item's row is the number of rows that end at or before it."""
-    marks = ends.new_zeros(total + 1).scatter_add(0, ends, torch.ones_like(ends))
-    return marks.cumsum(0)[:-1]
+def _tensor_form(module: Custom) -> tuple[str, tuple[int, ...]] | None:
+    """The type and shape of each value; None if the values come as a list."""
+    scalar = module.scalar
+    if module.length:
+        return "float32", (module.length,)
+    if module.replaced[0].reads == "times" or scalar.meaning == "time":
+        return "int64", ()
+    if scalar.meaning not in ("number", "flag"):
+        return None
+    is_whole = scalar.dtype and not scalar.paired and "float" not in scalar.dtype
+    return "int64" if is_whole else "float32", ()

@@ -8,12 +8,14 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ..arrays import Array
-from ..errors import UsageError
-from ..nn.inputs import Inputs, Rows
-from ..preparing import Prepared
-from ..schema import Field, Schema, Type
-from ..visible import Modules, modules_by_type
+from ...data.arrays import Array
+from ...data.batch import BaseBatch
+from ...model import BaseModel
+from ...nn.inputs import Inputs, Rows
+from ...nn.network import Modules, modules_by_type
+from ...nn.preparing import Prepared
+from ...schema.errors import UsageError
+from ...schema.tables import Field, Schema, Type
 from .fields import Feed, Tensors, feed_for
 
 # The name of the axis that has an entry for each example.
@@ -30,7 +32,7 @@ class Layout:
             if not isinstance(max_depth, Integral) or int(max_depth) < 1:
                 raise UsageError("max_depth must be a whole number, at least 1")
             max_depth = int(max_depth)
-        self._schema = schema
+        self.schema = schema
         root = schema.types[schema.grouping.table] if schema.grouping else schema.root
         by_type = modules_by_type(network, schema)
         if not by_type[root]:
@@ -66,16 +68,16 @@ class Layout:
         }
 
     def arrays(self, prepared: Prepared) -> dict[str, Array]:
-        visible, arrays = prepared.visible, self.zeros(0)
-        deepest = max(visible.visits, key=lambda visit: visit.level)
+        masked, arrays = prepared.masked, self.zeros(0)
+        deepest = max(masked.visits, key=lambda visit: visit.level)
         if (deepest.type, deepest.level) not in self._feeds:
             raise UsageError(
                 f"the data has {deepest.level + 1} levels of {deepest.type.name}, but "
                 f"max_depth is {self.max_depth}; export with a larger one"
             )
-        for visit in visible.visits:
+        for visit in masked.visits:
             for field, feed in self._feeds[visit.type, visit.level].items():
-                columns = visible.columns if field.child else prepared.columns
+                columns: Any = masked.columns if field.child else prepared.features
                 own = feed.arrays(columns[field], visit.rows)
                 for port, array in zip(feed.ports, own, strict=True):
                     arrays[port.name] = np.asarray(array, port.dtype)
@@ -91,14 +93,21 @@ class Layout:
             for field, feed in feeds.items():
                 restored = feed.restore(tensors)
                 if field.child:
-                    below = _below(self._schema, place, field.child)
+                    below = _below(self.schema, place, field.child)
                     start, count = held.get(below, 0), restored.owners.shape[0]
                     restored = restored._replace(items=torch.arange(count) + start)
                     held[below] = start + count
                 fields[field.attribute] = restored
             sizes = (feed.own(tensors)[0].shape[0] for feed in feeds.values())
             parts[place] = Rows(next(sizes) if feeds else held[place], fields)
-        return Inputs.of(self._schema, parts, nothing)
+        return Inputs(self.schema, parts, nothing)
+
+
+def inputs(
+    model: BaseModel, data: BaseBatch, max_depth: int | None
+) -> dict[str, Array]:
+    layout = Layout(model.network, model.schema, max_depth)
+    return layout.arrays(model.featurise(model.examples_of(data)))
 
 
 def _places(

@@ -7,8 +7,8 @@ import torch
 from torch import Tensor, nn
 from torch.export import Dim, ExportedProgram
 
-from ..inference import through
-from ..preparing import nothing_for
+from ...nn.inference import through
+from ...nn.network import nothing_for
 from .layout import Layout
 
 # Tracing takes an example's size of 0 or 1 to be fixed.

@@ -13,12 +13,13 @@ from typing import Any
 import torch
 from torch import nn
 
-from .. import atomic
-from ..dependencies import optional
-from ..errors import UsageError, note
-from ..inference import through
-from ..nn.classifiers import Classifier
-from ..nn.custom import Custom
+from ...model import BaseModel
+from ...nn.classifiers import MultiClass
+from ...nn.custom import Custom
+from ...nn.inference import through
+from ...schema.errors import UsageError, note
+from ...storage import replacing
+from ..extras import optional
 from . import formats, tracing
 from .fields import Port
 from .layout import EXAMPLES, Layout
@@ -28,12 +29,11 @@ _MOST_ONNX_BYTES = 2_000_000_000
 
 
 def write(
-    path: str | os.PathLike[str],
-    networks: Sequence[nn.Module],
-    heads: nn.ModuleList,
-    layout: Layout,
+    model: BaseModel, path: str | os.PathLike[str], max_depth: int | None
 ) -> dict[str, Any]:
     """Returns the description that the file holds."""
+    networks, heads = model.networks, model.heads
+    layout = Layout(model.network, model.schema, max_depth)
     suffix = Path(path).suffix.lower()
     if suffix not in (".onnx", ".pt2"):
         raise UsageError(f"{path}: the name must end in .onnx or .pt2")
@@ -55,15 +55,15 @@ def write(
             content = formats.as_onnx(program, text, layout.ports, outputs)
         else:
             content = formats.as_pt2(program, text)
-    with atomic.replacing(path) as stream:
+    with replacing(path) as stream:
         stream.write(content)
     return description
 
 
 def _outputs(graph: tracing.Graph) -> list[Port]:
     for head in graph.heads:
-        if isinstance(head, Classifier):
-            head.require_classes()
+        if isinstance(head, MultiClass):
+            head.checked(None)
     return [
         Port(name, each.numpy().dtype.name, (EXAMPLES, *each.shape[1:]))
         for name, each in through(graph.heads, graph.nothing()).items()
@@ -75,7 +75,7 @@ def _described(port: Port) -> dict[str, Any]:
 
 
 def _task(head: nn.Module) -> dict[str, Any]:
-    classes = {"classes": list(head.classes)} if isinstance(head, Classifier) else {}
+    classes = {"classes": list(head.classes)} if isinstance(head, MultiClass) else {}
     return {"task": type(head).__name__} | classes
 
 

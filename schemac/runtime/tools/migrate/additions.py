@@ -6,7 +6,7 @@ network, until training data gives it values to be calibrated on.
 
 import json
 import math
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 
@@ -14,33 +14,34 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from .. import preparing, remarks
-from ..arrays import Array, positions_in
-from ..columns import Column, Numbers, Ragged, Strings
-from ..errors import note
-from ..examples.examples import Examples
-from ..features.categories import Vocabulary, keys_of
-from ..nn.bags import Bag, Child, Holder
-from ..nn.classifiers import Classes, Classifier, MultiClass
-from ..nn.custom import Custom
-from ..nn.field import FieldEncoder
-from ..nn.heads import Head
-from ..nn.keyed import Keyed
-from ..nn.numbers import Number
-from ..nn.tokens import Category
-from ..scalars import Enumeration
-from ..schema import Schema
-from ..visible import Visible, fields_at, modules_by_type
-from .describing import Parts
-from .fields import pair_values
-from .matching import Link, Match
+from ...data.arrays import Array, positions_in
+from ...data.columns import Column, Numbers, Ragged, Strings
+from ...data.conversions import keys_of
+from ...data.examples import Examples
+from ...leaves.base import FieldEncoder
+from ...leaves.category.encoder import Category
+from ...leaves.vocabulary import Vocabulary
+from ...model import BaseModel
+from ...nn import preparing
+from ...nn.bags import Holder
+from ...nn.classifiers import Classes, MultiClass
+from ...nn.heads import Head
+from ...nn.masking import Masked
+from ...nn.multilabel import MultiLabel
+from ...nn.network import Modules, modules_by_type
+from ...nn.preparing import announce
+from ...schema.changes import pair_values
+from ...schema.errors import note
+from ...schema.matching import Link, Match
+from ...schema.scalars import Enumeration
+from ...schema.tables import Field, Schema, Type
 
 # The share of a class that the model has yet to meet.
 _UNMET = 1e-9
 _MOST_LISTED = 8
 
 
-def make_room(parts: Parts, found: Match, fresh: Container[nn.Module]) -> None:
+def make_room(model: BaseModel, found: Match, fresh: Container[nn.Module]) -> None:
     """Finish a model that has taken a checkpoint's tensors, but for `fresh` modules."""
     enums = {
         (link.owners[1].table, link.new.label): keys
@@ -48,9 +49,9 @@ def make_room(parts: Parts, found: Match, fresh: Container[nn.Module]) -> None:
         if link.keeps and link.new and (keys := _enum_keys(link))
     }
     kept = {each.table for each in found.types}
-    stages = {t: i for i, stage in enumerate(parts.schema.stages) for t in stage}
-    for network in parts.networks:
-        for type_, modules in modules_by_type(network, parts.schema).items():
+    stages = {t: i for i, stage in enumerate(model.schema.stages) for t in stage}
+    for network in model.networks:
+        for type_, modules in modules_by_type(network, model.schema).items():
             table = type_.table.__name__
             for field, module in modules.items():
                 if module in fresh and table in kept:
@@ -62,27 +63,59 @@ def make_room(parts: Parts, found: Match, fresh: Container[nn.Module]) -> None:
                 leaf = module.item if isinstance(module, Holder) else module
                 if isinstance(leaf, Category) and (table, field.label) in enums:
                     _rekey(leaf, enums[table, field.label][0])
-    for head in parts.heads:
-        if isinstance(head, Classifier) and head.name in found.targets:
+    for head in model.heads:
+        if isinstance(head, MultiClass) and head.name in found.targets:
             way = found.follow(found.old.targets[found.targets[head.name]].field)
-            if head.target.scalar(parts.schema) and (keys := _enum_keys(way[-1])):
-                _reclassify(head, parts.schema, *keys)
+            if head.scalar(model.schema) and (keys := _enum_keys(way[-1])):
+                _reclassify(head, model.schema, *keys)
 
 
-def calibrate(members: Sequence[Visible], waiting: Sequence[str]) -> list[str]:
+def calibrate_new(model: BaseModel, examples: Examples) -> None:
+    """Leave alone all that a checkpoint brought."""
+    calibrate_new_fields(model, examples)
+    calibrate_new_heads(model, examples)
+
+
+def calibrate_new_heads(model: BaseModel, examples: Examples) -> None:
+    known = model.training_state.tasks
+    model.calibrate_heads(examples, again=False)
+    for head in model.heads:
+        if head.name in known and head.task(examples):
+            _meet_classes(head, examples)
+
+
+def calibrate_new_fields(model: BaseModel, examples: Examples) -> None:
+    """All of them, unless the calibration so far holds for training on these."""
+    state = model.training_state
+    has_key = examples.key is None or examples.key in state.keys
+    is_alike = has_key and ("cutoff" in examples.facts) == state.has_cutoffs
+    if not (state.is_calibrated and is_alike):
+        if state.is_calibrated:
+            note("note: the key or the cutoff changed, so all is calibrated again")
+        announce(model.calibrate_encoders(examples), model.schema)
+    elif state.waiting:
+        model.set_state(replace(state, waiting=[]))
+        try:
+            members = [model.masked(examples, each) for each in model.networks]
+        finally:
+            model.set_state(state)
+        model.set_state(replace(state, waiting=_calibrate(members, state.waiting)))
+
+
+def _calibrate(members: Sequence[Masked], waiting: Sequence[str]) -> list[str]:
     """Calibrate the waiting fields that have values here, and return the others."""
     first = members[0]
-    places = fields_at(waiting, first.by_type)
+    places = _fields_at(waiting, first.by_type)
     ready = {f: place for f, place in places.items() if _tells(first.columns[f])}
-    for visible in members:
+    for masked in members:
         # Those that go on waiting must be silent for when their turn comes.
-        modules = {field: visible.modules[field] for field in places}
+        modules = {field: masked.modules[field] for field in places}
         silent = [m for f, m in modules.items() if f not in ready or _is_silent(m)]
-        noticed = preparing.calibrate(visible, ready)
+        noticed = preparing.calibrate(masked, ready)
         # Calibration makes some parameters anew.
         for module in silent:
             _silence(module)
-    remarks.announce(noticed, first.forest.schema)
+    announce(noticed, first.forest.schema)
     rest = sorted({*waiting} - {*ready.values()})
     if ready:
         note(f"note: calibrated what is new: {listed(sorted(ready.values()))}")
@@ -92,12 +125,12 @@ def calibrate(members: Sequence[Visible], waiting: Sequence[str]) -> list[str]:
 
 
 @contextmanager
-def frozen(parts: Parts, waiting: Sequence[str]) -> Iterator[None]:
+def frozen(model: BaseModel) -> Iterator[None]:
     """Keep waiting fields silent, as training would make biases of their absence."""
-    parameters = []
-    for network in parts.networks if waiting else ():
-        by_type = modules_by_type(network, parts.schema)
-        places = fields_at(waiting, by_type)
+    parameters, waiting = [], model.training_state.waiting
+    for network in model.networks if waiting else ():
+        by_type = modules_by_type(network, model.schema)
+        places = _fields_at(waiting, by_type)
         modules = [m for own in by_type.values() for f, m in own.items() if f in places]
         parameters += [p for m in modules for p in m.parameters() if p.requires_grad]
     for each in parameters:
@@ -109,9 +142,9 @@ def frozen(parts: Parts, waiting: Sequence[str]) -> Iterator[None]:
             each.requires_grad = True
 
 
-def meet_classes(head: Head, examples: Examples) -> None:
+def _meet_classes(head: Head, examples: Examples) -> None:
     """Give an enum's new values their shares, and leave the others' biases be."""
-    if not isinstance(head, Classifier) or not (head.stats.shares <= _UNMET).any():
+    if not isinstance(head, MultiClass) or not (head.stats.shares <= _UNMET).any():
         return
     before = zip(head.stats.keys, head.stats.shares, head.bias.tolist(), strict=True)
     biases = {key: bias for key, share, bias in before if share > _UNMET}
@@ -119,7 +152,7 @@ def meet_classes(head: Head, examples: Examples) -> None:
     places = [index for index, key in enumerate(head.stats.keys) if key in biases]
     with torch.no_grad():
         trained = head.bias.new_tensor([biases[key] for key in head.stats.keys[places]])
-        if isinstance(head, MultiClass):
+        if not isinstance(head, MultiLabel):
             head.bias.add_((trained - head.bias[places]).mean())
         head.bias[places] = trained
 
@@ -131,20 +164,15 @@ def listed(places: Sequence[str]) -> str:
 
 
 def _outputs(module: FieldEncoder) -> list[Tensor]:
-    """What a field's part in its product is linear in."""
-    if isinstance(module, Keyed):
-        return _outputs(module.encoder)
-    if isinstance(module, Category):
-        return [module.table.weight]
-    if isinstance(module, Number):
-        return [module.weight, module.codes.weight]
-    if isinstance(module, Child):
-        return [module.weight, module.absent]
-    if isinstance(module, Bag):
-        return [module.weight, module.bypass]
-    if isinstance(module, Custom):
-        return [module.gain, module.absent]
-    return [module.get_parameter("weight")]
+    return list(map(module.get_parameter, module.outputs))
+
+
+def _fields_at(
+    places: Sequence[str], by_type: Mapping[Type, Modules]
+) -> dict[Field, str]:
+    """The encoded fields that a checkpoint has these names for."""
+    named = {f: type_.stored_name(f) for type_, own in by_type.items() for f in own}
+    return {field: name for field, name in named.items() if name in set(places)}
 
 
 def _silence(module: FieldEncoder) -> None:
@@ -203,7 +231,7 @@ def _rekey(module: Category, sources: dict[int, int | None]) -> None:
 
 
 def _reclassify(
-    head: Classifier, schema: Schema, sources: dict[int, int | None], named: set[int]
+    head: MultiClass, schema: Schema, sources: dict[int, int | None], named: set[int]
 ) -> None:
     """A new class starts as all but impossible."""
     old, names = head.stats, head.classes
@@ -223,7 +251,7 @@ def _reclassify(
     shares = np.append(old.shares, _UNMET)[picks]
     head.adopt(Classes(keys, np.frombuffer(text.encode(), np.uint8), shares))
     # The mean of the other logits is never above their largest.
-    share = float(isinstance(head, MultiClass))
+    share = float(not isinstance(head, MultiLabel))
     with torch.no_grad():
         head.weight.copy_(torch.cat([weight, share * weight.mean(0, True)])[picks])
         unmet = share * bias.mean(0, True) + math.log(_UNMET)

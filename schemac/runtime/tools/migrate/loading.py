@@ -1,104 +1,75 @@
-"""Saving a model, and loading one whose schema may have changed since."""
+"""Loading a model whose schema may have changed since its checkpoint."""
 
+import json
 import os
 import shlex
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from dataclasses import asdict, replace
-from typing import Any, Protocol, TypeVar
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
-from .. import remarks
-from ..arrays import Array
-from ..config import Config
-from ..errors import CheckpointError, note
-from ..examples.labels import split_key_option
-from ..schema import Schema
-from ..settled import Settled
-from . import additions, file
-from .describing import Parts, describe, owners, stored_names
-from .description import DescribedField, DescribedType, Description
-from .matching import Match, Verdict, match
-from .provenance import Provenance
+from ... import checkpoint
+from ...data.shaping import split_key_option
+from ...model import BaseModel
+from ...nn.state import TrainingState
+from ...schema.config import Config
+from ...schema.description import DescribedField, DescribedType, Description
+from ...schema.errors import CheckpointError, UsageError, note
+from ...schema.matching import Match, Verdict, match
+from ...schema.tables import Schema
+from . import additions
 
 _MOST_LISTED = 10
 
 
-class Storable(Protocol):
-    config: Config
-    _settled: Settled
-    _provenance: Provenance
-
-    def _parts(self) -> Parts: ...
-    def adopt(self, stats: Array) -> None: ...
-    def state_dict(self) -> dict[str, Any]: ...
-    def load_state_dict(self, state_dict: Mapping[str, Any]) -> object: ...
-
-
-M = TypeVar("M", bound=Storable)
-
-
-def save(
-    path: str | os.PathLike[str],
-    model: Storable,
-    more_header: Mapping[str, Any] | None = None,
-    more_tensors: Mapping[str, Tensor] | None = None,
-) -> None:
-    """Loading ignores whatever more there is."""
-    parts = model._parts()
-    prefixes = {module: "/".join(name) for module, name in owners(parts).items()}
-    names = stored_names(parts, prefixes)
-    tensors = {str(names[key]): value for key, value in model.state_dict().items()}
-    header = {
-        "config": asdict(model.config),
-        "schema": describe(parts).to_json(),
-        "provenance": model._provenance.to_json(),
-    }
-    file.write(
-        path, header | {**(more_header or {})}, tensors | {**(more_tensors or {})}
-    )
-
-
 def load(
-    path: str | os.PathLike[str], make: Callable[[Config], M], migrate: bool
-) -> tuple[M, Match]:
+    path: str | os.PathLike[str], make: Callable[[Config], BaseModel], migrate: bool
+) -> tuple[BaseModel, Match]:
     """A model from `make` with the file's weights, and how the two were matched."""
-    header, tensors = file.read(path)
-    with _reading(path):
+    header, tensors = checkpoint.read(path)
+    with checkpoint.reading(path):
         old = Description.from_json(header["schema"])
         config = Config(**header["config"])
-        settled = Settled.of(tensors["other/stats"].numpy())
+        state = TrainingState(**json.loads(tensors["other/stats"].numpy().tobytes()))
     with torch.random.fork_rng(devices=[]):
         # What is new starts from the same weights every time.
         torch.default_generator.manual_seed(0)
         model = make(replace(config, bag_pooling={}))
-        with _reading(path):
-            found = match(old, describe(model._parts()))
+        with checkpoint.reading(path):
+            found = match(old, Description.from_json(checkpoint.describe(model)))
         if not found.is_related or (found.verdict and not migrate):
-            loader = model._parts().schema.root.table.__module__
+            loader = model.schema.root.table.__module__
             raise _refusal(path, found, loader.rpartition(".")[0])
-        with _reading(path):
+        with checkpoint.reading(path):
             if config.bag_pooling:
-                poolings = _poolings(config, found, model._parts().schema)
+                poolings = _poolings(config, found, model.schema)
                 model = make(replace(config, bag_pooling=poolings))
-            model.adopt(_carried_over(settled, found).stored())
+            model.set_state(_carried_over(state, found))
             _fill(model, tensors, found)
-            stored = header.get("provenance", {})
-            model._provenance = Provenance.from_json(stored, found)
-    if waiting := model._settled.waiting:
+            model.provenance |= header.get("provenance", {})
+            if found.changes:
+                model.provenance["profile"] = _profile(
+                    model.provenance["profile"], found
+                )
+    if waiting := model.training_state.waiting:
         note(f"note: without effect until trained: {additions.listed(waiting)}")
     return model, found
 
 
-@contextmanager
-def _reading(path: str | os.PathLike[str]) -> Iterator[None]:
-    try:
-        yield
-    except (LookupError, TypeError, ValueError, RuntimeError, AttributeError) as error:
-        reason = f"it lacks {error}" if isinstance(error, KeyError) else str(error)
-        raise CheckpointError(f"{path}: the checkpoint is damaged ({reason})") from None
+def _profile(stored: Mapping[str, Any], found: Match) -> dict[str, Any]:
+    """In the names of the new schema, for the fields that the model still reads."""
+
+    def paths(old: str) -> list[str]:
+        # A group's list of events has no FIELD, and no other name in any schema.
+        with suppress(UsageError):
+            read = [e.new for e in found.follow(old) if e.old and e.old.reading]
+            return found.translate(old) if all(e and e.reading for e in read) else []
+        return [old]
+
+    return {new: own for old, own in stored.items() for new in paths(old)}
 
 
 def _refusal(
@@ -143,7 +114,7 @@ def _poolings(config: Config, found: Match, schema: Schema) -> dict[str, Sequenc
     if not found.changes:
         return dict(config.bag_pooling)
     fields = {
-        t.place_of(each): each for t in schema.types.values() for each in t.fields
+        t.stored_name(each): each for t in schema.types.values() for each in t.fields
     }
     poolings = {}
     for text, names in config.bag_pooling.items():
@@ -151,12 +122,12 @@ def _poolings(config: Config, found: Match, schema: Schema) -> dict[str, Sequenc
         for link in found.links:
             if link.keeps and link.new and link.old in old:
                 bag = fields[_place(link.owners[1], link.new)]
-                poolings[remarks.place_of(bag, schema)] = names
+                poolings[schema.path_of(bag)] = names
     return poolings
 
 
-def _carried_over(old: Settled, found: Match) -> Settled:
-    """What was settled, in the new schema's names."""
+def _carried_over(old: TrainingState, found: Match) -> TrainingState:
+    """What was state, in the new schema's names."""
     kept = _kept_fields(found)
     generations = {
         n: old.generations[o] for n, o in kept.items() if o in old.generations
@@ -199,21 +170,26 @@ def _carried_over(old: Settled, found: Match) -> Settled:
     )
 
 
-def _fill(model: Storable, tensors: Mapping[str, Tensor], found: Match) -> None:
-    parts = model._parts()
+def _fill(model: BaseModel, tensors: Mapping[str, Tensor], found: Match) -> None:
+    columns = {each: each for each in model.training_state.columns}
     sources = {
         "field": _kept_fields(found),
         "type": {new.table: old.table for new, old in found.types.items()},
-        "target": found.targets | {each: each for each in model._settled.columns},
+        "target": found.targets | columns,
     }
-    prefixes: dict[nn.Module, str | None] = {}
-    for module, (group, name) in owners(parts).items():
-        source = sources[group.rpartition("/")[2]].get(name)
-        prefixes[module] = None if source is None else f"{group}/{source}"
+    renamed = {
+        module: (group, source)
+        for module, (group, name) in checkpoint.owners(model).items()
+        if (source := sources[group.rpartition("/")[2]].get(name)) is not None
+    }
+    own, stored = checkpoint.stored_names(model), checkpoint.stored_names(
+        model, renamed
+    )
     state = model.state_dict()
-    for key, stored in stored_names(parts, prefixes).items():
+    for key, name in stored.items():
+        is_fresh = name.startswith("other/") and not own[key].startswith("other/")
         # The model's own statistics name fields, and have been carried over.
-        if stored is not None and key != "stats":
-            state[key] = tensors[stored]
+        if not is_fresh and key != "stats":
+            state[key] = tensors[name]
     model.load_state_dict(state)
-    additions.make_room(parts, found, {m for m in prefixes if prefixes[m] is None})
+    additions.make_room(model, found, checkpoint.owners(model).keys() - renamed)

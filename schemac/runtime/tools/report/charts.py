@@ -1,86 +1,88 @@
 """Plots as inline SVG, and tables with bars."""
 
-import math
+import io
+import re
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
-import numpy as np
+import matplotlib.style
+from markupsafe import Markup
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 
-from ..arrays import Array
-from ..drawing import Node, branches
-from .markup import Content, Markup, tag
+from ..display.text import Node, branches
+from .markup import Content, tag
 
 COLOURS = 5
-_HEIGHT, _LEFT, _RIGHT, _TOP, _BOTTOM = 250, 52, 14, 8, 36
-Values = Array | Sequence[float]
+# Matplotlib takes no CSS variables, which dark mode needs. It draws in these
+# stand-ins, and `drawn` puts the variables in their place.
+_STAND_INS = {
+    name: f"#{index:06x}"
+    for index, name in enumerate(["soft", "rule", "c0", "c1", "c2", "c3", "c4"], 1)
+}
+_SOFT, _RULE, *_SERIES = _STAND_INS.values()
+_SETTINGS = {
+    "axes.axisbelow": True,
+    "axes.edgecolor": _RULE,
+    "axes.grid": True,
+    "axes.labelcolor": _SOFT,
+    "axes.prop_cycle": f"cycler(color={_SERIES})",
+    "font.size": 11,
+    "grid.color": _RULE,
+    "lines.linewidth": 2,
+    "lines.markeredgewidth": 0,
+    "savefig.transparent": True,
+    "svg.fonttype": "none",
+    # Without one, the ids are random.
+    "svg.hashsalt": "report",
+    "xtick.bottom": False,
+    "xtick.color": _SOFT,
+    "ytick.color": _SOFT,
+    "ytick.left": False,
+}
+_NO_METADATA = dict.fromkeys(["Creator", "Date", "Format", "Type"])
+_HEIGHT, _POINTS_PER_INCH = 250, 72
 
 
-class Chart:
-    """Axes that span the given values, and marks on them."""
+@contextmanager
+def styled() -> Iterator[None]:
+    """Plots are made and drawn within this, which sets the user's settings aside."""
+    with matplotlib.style.context(["default", _SETTINGS]):
+        yield
 
-    def __init__(
-        self, x: Values, y: Values, x_name: str, y_name: str, width: int = 330
-    ) -> None:
-        self._x, self._y, self._width = _span(x), _span(y), width
-        self._names = x_name, y_name
-        self._marks: list[Markup] = []
-        self._legend: list[Markup] = []
-        self._is_counted = np.asarray(x).dtype.kind == "i"
 
-    def line(self, x: Values, y: Values, colour: int = 0, name: str = "") -> None:
-        self._marks.append(tag("polyline", points=self._points(x, y), **_in(colour)))
-        if name:
-            self._legend.append(tag("span", tag("i", **_in(colour)), name))
+def new_axes(x_name: str, y_name: str, width: int = 330) -> Axes:
+    figure = Figure((width / _POINTS_PER_INCH, _HEIGHT / _POINTS_PER_INCH))
+    return figure.add_subplot(xlabel=x_name, ylabel=y_name)
 
-    def guide(self, x: Values, y: Values) -> None:
-        self._marks.append(tag("polyline", points=self._points(x, y), class_="guide"))
 
-    def dots(self, x: Values, y: Values, colour: int = 0) -> None:
-        is_crowded = len(x) > 100
-        radius, opacity = (2, "0.35") if is_crowded else (3, "1")
-        spots = zip(*self._pixels(x, y), strict=True)
-        circles = (tag("circle", cx=a, cy=b, r=radius) for a, b in spots)
-        self._marks.append(tag("g", circles, fill_opacity=opacity, **_in(colour)))
+def guide(axes: Axes, x: Sequence[float], y: Sequence[float]) -> None:
+    axes.plot(x, y, color=_SOFT, linewidth=1, dashes=(4, 4))
 
-    def bars(self, edges: Array, heights: Array) -> None:
-        lefts, tops = self._pixels(edges, np.append(heights, 0))
-        boxes = (
-            tag("rect", x=left, y=top, width=right - left - 1, height=tops[-1] - top)
-            for left, right, top in zip(lefts, lefts[1:], tops, strict=False)
-        )
-        self._marks.append(tag("g", boxes, **_in(0)))
 
-    def drawn(self) -> Content:
-        box, label = f"0 0 {self._width} {_HEIGHT}", " against ".join(self._names[::-1])
-        svg = tag(
-            "svg", self._axes(), self._marks, viewBox=box, role="img", aria_label=label
-        )
-        return [svg, tag("p", self._legend, class_="legend") if self._legend else None]
+def drawn(axes: Axes) -> Markup:
+    figure, stream = axes.figure, io.StringIO()
+    assert isinstance(figure, Figure)
+    figure.tight_layout(pad=0.3)
+    figure.savefig(stream, format="svg", metadata=_NO_METADATA)
+    # Within a page, the prologue and the namespaces are not needed.
+    svg = "<defs>" + stream.getvalue().partition("<defs>")[2].rpartition("</svg>")[0]
+    # Every figure gives its groups the same ids.
+    svg = re.sub(r'<g id="[^"]*"', "<g", svg)
+    for name, stand_in in _STAND_INS.items():
+        svg = svg.replace(stand_in, f"var(--{name})")
+    box = f"0 0 {figure.get_figwidth() * _POINTS_PER_INCH:.0f} {_HEIGHT}"
+    label = f"{axes.get_ylabel()} against {axes.get_xlabel()}"
+    return tag("svg", Markup(svg), viewBox=box, role="img", aria_label=label)
 
-    def _axes(self) -> Iterator[Markup]:
-        (left, right), (bottom, top) = self._pixels(self._x, self._y)
-        for value, text in _ticks(*self._x, self._is_counted):
-            (x,), _ = self._pixels([value], [])
-            yield tag("line", x1=x, x2=x, y1=top, y2=bottom)
-            yield tag("text", text, x=x, y=bottom + 15, text_anchor="middle")
-        for value, text in _ticks(*self._y, is_whole=False):
-            _, (y,) = self._pixels([], [value])
-            yield tag("line", x1=left, x2=right, y1=y, y2=y)
-            yield tag("text", text, x=left - 6, y=y + 4, text_anchor="end")
-        across, up = (left + right) / 2, -(top + bottom) / 2
-        yield tag("text", self._names[0], x=across, y=_HEIGHT - 4, text_anchor="middle")
-        turned = {"transform": "rotate(-90)", "text_anchor": "middle"}
-        yield tag("text", self._names[1], x=up, y=10, **turned)
 
-    def _pixels(self, x: Values, y: Values) -> tuple[list[float], list[float]]:
-        across = np.interp(x, self._x, (_LEFT, self._width - _RIGHT))
-        return (
-            across.tolist(),
-            np.interp(y, self._y, (_HEIGHT - _BOTTOM, _TOP)).tolist(),
-        )
-
-    def _points(self, x: Values, y: Values) -> str:
-        points = (f"{a:.1f},{b:.1f}" for a, b in zip(*self._pixels(x, y), strict=True))
-        return " ".join(dict.fromkeys(points))
+def legend(names: Sequence[str]) -> Markup:
+    """In HTML: matplotlib would read `$` as maths, and lacks many scripts."""
+    keys = (
+        tag("span", tag("i", style=f"color:var(--c{colour})"), name)
+        for colour, name in enumerate(names)
+    )
+    return tag("p", keys, class_="legend")
 
 
 def card(title: str, note: str, *content: Content) -> Markup:
@@ -106,26 +108,3 @@ def tree_rows(nodes: Sequence[Node]) -> Iterator[Markup]:
             tag("td", node.cells[1], class_="figure tree"),
             bar(node.size / largest if largest else 0),
         )
-
-
-def _in(colour: int) -> dict[str, str]:
-    return {"style": f"color:var(--c{colour})"}
-
-
-def _span(values: Values) -> tuple[float, float]:
-    low, high = float(np.min(values)), float(np.max(values))
-    margin = 0 if high - low > 1e-12 * abs(high) else max(abs(high) / 100, 0.5)
-    return low - margin, high + margin
-
-
-def _ticks(low: float, high: float, is_whole: bool) -> Iterator[tuple[float, str]]:
-    """Up to six round values."""
-    power = 10.0 ** math.floor(math.log10((high - low) / 5))
-    step = next(e * power for e in (1, 2, 5, 10) if (high - low) / (e * power) <= 5.001)
-    step = max(step, 1) if is_whole else step
-    for index in range(
-        math.ceil(low / step - 1e-9), math.floor(high / step + 1e-9) + 1
-    ):
-        value = index * step
-        is_plain = step >= 1 and abs(value) < 1e5
-        yield value, format(value, ",.0f" if is_plain else f".{len(str(index)) + 1}g")

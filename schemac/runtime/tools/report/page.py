@@ -5,18 +5,23 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from markupsafe import Markup
 
-from ..arrays import Array
-from ..drawing import brief, number
-from ..errors import counted
-from ..examples.examples import Examples
-from ..inspecting import drift
-from ..inspecting.explaining import explain
-from ..inspecting.importance import enough_of, figure, importance, unit_of
-from ..model import BaseModel
-from ..nn.heads import Head, Regression
+from ...data.arrays import Array
+from ...data.examples import Examples
+from ...model import BaseModel
+from ...nn.heads import Head, Regression
+from ...schema.errors import counted
+from ..display.outlines import model_outline
+from ..display.text import number
+from ..display.values import brief
+from ..evaluate import tasks
+from ..explain import drift
+from ..explain.explaining import explain
+from ..explain.importance import enough_of, figure, importance, unit_of
+from ..explain.subject import Subject
 from .charts import bar, card, tree_rows
-from .markup import Content, Markup, tag
+from .markup import Content, tag
 from .plots import plots_of, training_curves
 from .style import STYLE
 
@@ -53,7 +58,7 @@ class Report:
     is_whole: bool
 
     def page(self) -> str:
-        name = self.model._schema.root.name
+        name = self.model.schema.root.name
         note = self.sources
         if not self.is_whole:
             note += f" Plots are of {counted(len(self.sample), 'example')}, at random."
@@ -62,7 +67,7 @@ class Report:
         return f"<!doctype html>\n{tag('html', head, body, lang='en')}\n"
 
     def _sections(self) -> Iterator[Content]:
-        subject, sample = self.model._subject(), self.sample
+        subject, sample = Subject(self.model), self.sample
         estimates = subject.estimates(sample)
         some = enough_of(sample, subject)
         ranked = importance(some, subject) if len(some) > 1 else {}
@@ -81,17 +86,17 @@ class Report:
             yield tag("div", columns, class_="row wide")
 
         yield tag("h2", "The model")
-        outline, provenance = self.model._outline(), self.model._provenance
+        outline, provenance = model_outline(self.model), self.model.provenance
         network = card("Network", outline.label, _table(tree_rows(outline.children)))
-        cards = [training_curves(provenance.epochs)]
-        if provenance.profile:
-            cards.append(_drift(drift.drifts(sample, subject, provenance.profile)))
+        cards = [training_curves(provenance["epochs"])]
+        if provenance["profile"]:
+            cards.append(_drift(drift.drifts(sample, subject, provenance["profile"])))
         yield tag("div", network, _column(cards), class_="row wide")
 
     def _explained(
         self, head: Head, records: Array, estimates: Array, labels: Array
     ) -> Iterator[Markup]:
-        subject = self.model._subject()
+        subject = Subject(self.model)
         for index, why in _worth_a_look(head, estimates, labels).items():
             example = self.sample.view(records[[index]])
             (found,) = explain(example, self.sample, subject, [head])
@@ -167,7 +172,7 @@ def _worth_a_look(head: Head, estimates: Array, labels: Array) -> dict[int, str]
     else:
         errors = 1 - estimates[np.arange(len(labels)), labels] * (labels >= 0)
         is_right = estimates.argmax(1) == labels
-    distances = np.abs(estimates - head.baseline()).reshape(len(labels), -1).max(1)
+    distances = np.abs(estimates - tasks.baseline(head)).reshape(len(labels), -1).max(1)
     right = np.flatnonzero(is_right)[np.argsort(-distances[is_right], kind="stable")]
     chosen = {}
     if len(right):

@@ -4,23 +4,27 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from markupsafe import Markup
+from matplotlib.axes import Axes
 
-from ..arrays import Array
-from ..drawing import brief
-from ..metrics import Curve
-from ..nn.classifiers import Classifier, MultiLabel
-from ..nn.heads import Head, Regression
-from .charts import COLOURS, Chart, card
-from .markup import Markup, tag
+from ...data.arrays import Array
+from ...nn.classifiers import MultiClass
+from ...nn.heads import Head, Regression
+from ...nn.multilabel import MultiLabel
+from ..display.values import brief
+from ..evaluate.metrics import Curve
+from .charts import COLOURS, card, drawn, guide, legend, new_axes, styled
+from .markup import tag
 
 _MOST_DOTS, _MOST_CLASSES, _BINS = 1500, 8, 10
 _UNIT = (0.0, 1.0)
 
 
+@styled()
 def plots_of(head: Head, estimates: Array, labels: Array) -> list[Markup]:
     if isinstance(head, Regression):
         return _residual_plots(estimates, labels)
-    classes = head.classes if isinstance(head, Classifier) else [False, True]
+    classes = head.classes if isinstance(head, MultiClass) else [False, True]
     names = [each if isinstance(each, str) else brief(each) for each in classes]
     if isinstance(head, MultiLabel):
         truth = labels[:, :-1]
@@ -33,6 +37,7 @@ def plots_of(head: Head, estimates: Array, labels: Array) -> list[Markup]:
     return [_roc(names, estimates, truth), confusion, _calibration(estimates, truth)]
 
 
+@styled()
 def training_curves(epochs: Sequence[tuple[float, float | None, bool]]) -> Markup:
     if not epochs:
         return card("Training", "The checkpoint has no record of a run of `fit`.")
@@ -40,16 +45,24 @@ def training_curves(epochs: Sequence[tuple[float, float | None, bool]]) -> Marku
     series: dict[str, Any] = {"training": [loss for loss, _, _ in epochs]}
     if epochs[0][1] is not None:
         series["validation"] = [valid for _, valid, _ in epochs]
-    span = 0.0, 1.05 * max(map(max, series.values()))
-    chart = Chart(numbers, span, "epoch", "loss", width=520)
+    axes = new_axes("epoch", "loss", width=520)
+    for losses in series.values():
+        axes.plot(numbers, losses, marker="o" if len(epochs) <= 30 else "")
+    axes.locator_params("x", integer=True, min_n_ticks=1)
     kept = next(number for number, epoch in enumerate(epochs, 1) if epoch[2])
-    chart.guide([kept, kept], span)
-    for colour, (name, losses) in enumerate(series.items()):
-        chart.line(numbers, losses, colour, name)
-        if len(epochs) <= 30:
-            chart.dots(numbers, losses, colour)
+    # So that the margin above is a share of the whole height.
+    axes.update_datalim([(kept, 0)])
+    axes.autoscale()
+    guide(axes, [kept, kept], axes.set_ylim(bottom=0))
     note = f"The model has the weights of epoch {kept} of {len(epochs)}."
-    return card("Training", note, chart.drawn())
+    return card("Training", note, drawn(axes), legend(list(series)))
+
+
+def _unit_square(x_name: str, y_name: str) -> Axes:
+    axes = new_axes(x_name, y_name)
+    axes.margins(0.02)
+    guide(axes, _UNIT, _UNIT)
+    return axes
 
 
 def _commonest(truth: Array, most: int) -> list[int]:
@@ -58,18 +71,20 @@ def _commonest(truth: Array, most: int) -> list[int]:
 
 
 def _roc(names: Sequence[str], chances: Array, truth: Array) -> Markup:
-    chart = Chart(_UNIT, _UNIT, "false positive rate", "true positive rate")
-    chart.guide(_UNIT, _UNIT)
+    axes = _unit_square("false positive rate", "true positive rate")
     shown = [each for each in _commonest(truth, COLOURS) if not truth[:, each].all()]
-    for colour, each in enumerate(shown):
+    keys = []
+    for each in shown:
         curve = Curve()
         curve.add(chances[:, each], truth[:, each])
-        label = f"{names[each][:30]}, AUC {curve.scores()['auc']:.3f}"
-        chart.line(*curve.rates(), colour, label)
+        axes.plot(*curve.rates())
+        keys.append(f"{names[each][:30]}, AUC {curve.scores()['auc']:.3f}")
     note = "Each class against the rest." if names[1:] else "At every threshold."
     if len(names) > COLOURS:
         note = f"The {len(shown)} commonest classes, each against the rest."
-    return card("ROC", note if shown else "The labels are all alike.", chart.drawn())
+    if not shown:
+        note = "The labels are all alike."
+    return card("ROC", note, drawn(axes), legend(keys))
 
 
 def _calibration(chances: Array, truth: Array) -> Markup:
@@ -79,13 +94,9 @@ def _calibration(chances: Array, truth: Array) -> Markup:
     # A bin with a handful of examples would show only noise.
     used = counts >= min(10, counts.max())
     said, seen = (np.bincount(bins, e)[used] / counts[used] for e in (chances, truth))
-    chart = Chart(_UNIT, _UNIT, "predicted probability", "observed share")
-    chart.guide(_UNIT, _UNIT)
-    chart.line(said, seen)
-    chart.dots(said, seen)
-    return card(
-        "Calibration", "On the diagonal, probabilities are true.", chart.drawn()
-    )
+    axes = _unit_square("predicted probability", "observed share")
+    axes.plot(said, seen, marker="o")
+    return card("Calibration", "On the diagonal, probabilities are true.", drawn(axes))
 
 
 def _confusion(names: Sequence[str], guesses: Array, labels: Array) -> Markup:
@@ -132,21 +143,26 @@ def _label_table(names: Sequence[str], guesses: Array, truth: Array) -> Markup:
 def _residual_plots(guesses: Array, labels: Array) -> list[Markup]:
     errors, some = labels - guesses, slice(None, None, len(labels) // _MOST_DOTS + 1)
     both = np.concatenate([guesses[some], labels[some]])
-    fit = Chart(both, both, "predicted", "actual")
-    fit.guide(ends := [both.min(), both.max()], ends)
-    fit.dots(guesses[some], labels[some])
+    fit = _scatter(guesses[some], labels[some], "actual")
+    guide(fit, ends := [both.min(), both.max()], ends)
 
-    spread = Chart(guesses[some], np.append(errors[some], 0), "predicted", "residual")
-    spread.guide(ends, [0, 0])
-    spread.dots(guesses[some], errors[some])
+    spread = _scatter(guesses[some], errors[some], "residual")
+    guide(spread, [guesses[some].min(), guesses[some].max()], [0, 0])
 
     # A few wild errors would squeeze all the others into one bar.
     reach = float(np.quantile(np.abs(errors), 0.99)) or 1.0
-    counts, edges = np.histogram(errors.clip(-reach, reach), 25, (-reach, reach))
-    histogram = Chart(edges, [0, counts.max()], "residual", "examples")
-    histogram.bars(edges, counts)
+    histogram = new_axes("residual", "examples")
+    histogram.hist(errors.clip(-reach, reach), 25, range=(-reach, reach), rwidth=0.9)
+    histogram.locator_params("y", integer=True)
     return [
-        card("Fit", "On the diagonal, the prediction is exact.", fit.drawn()),
-        card("Residuals", "The actual value less the predicted one.", spread.drawn()),
-        card("Errors", "The outer bars include all beyond them.", histogram.drawn()),
+        card("Fit", "On the diagonal, the prediction is exact.", drawn(fit)),
+        card("Residuals", "The actual value less the predicted one.", drawn(spread)),
+        card("Errors", "The outer bars include all beyond them.", drawn(histogram)),
     ]
+
+
+def _scatter(guesses: Array, values: Array, name: str) -> Axes:
+    axes = new_axes("predicted", name)
+    size, opacity = (4, 0.35) if len(guesses) > 100 else (6, 1)
+    axes.plot(guesses, values, "o", markersize=size, alpha=opacity)
+    return axes

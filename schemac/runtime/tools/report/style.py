@@ -1,6 +1,6 @@
 """The report's style sheet."""
 
-from .markup import Markup
+from markupsafe import Markup
 
 STYLE = Markup("""
 :root {
@@ -55,13 +55,8 @@ td:last-child, th:last-child { padding-right: 0; }
 .matrix th { white-space: nowrap; text-overflow: ellipsis; text-align: right; }
 .matrix tr:first-child th { text-align: center; max-width: 60px; }
 .matrix .strong { color: var(--card); }
-svg { display: block; width: 100%; max-height: 300px; font-size: 11px; }
-svg text { fill: var(--soft); }
-svg line { stroke: var(--rule); }
-svg polyline { fill: none; stroke: currentColor; stroke-width: 2; }
-svg polyline { stroke-linejoin: round; }
-svg .guide { stroke: var(--soft); stroke-width: 1; stroke-dasharray: 4 4; }
-svg circle, svg rect { fill: currentColor; }
+svg { display: block; width: 100%; max-height: 300px; }
+svg text { font-family: inherit !important; }
 .legend span { margin-right: 14px; display: inline-block; }
 .legend i { display: inline-block; width: 10px; height: 10px; margin-right: 5px; }
 .legend i { border-radius: 2px; background: currentColor; }

@@ -1,39 +1,20 @@
-"""What sampled records must hold for a model to be trained on them."""
+"""Sampled values that pass or fail a target's test."""
 
 import random
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from .paths import Step
-from .scalars import NANOSECONDS, Enumeration, Scalar
-from .schema import Field
-from .syntax import OPERATORS, Moment, Test, parse_number, parse_time, parse_value
+from ...schema.literals import Moment, parse_number, parse_time, parse_value
+from ...schema.scalars import NANOSECONDS, Enumeration, Scalar
+from ...schema.tests import OPERATORS, Test
 
 
-class Goal(NamedTuple):
-    """A field to set, at the end of some steps. With nothing more, to any value."""
-
-    steps: tuple[Step[Field], ...]
-    # Which of the hidden numbers decides its value, and the test that it then passes.
-    target: int | None = None
-    test: Test | None = None
-    # Or else what gives its stored value.
-    value: Callable[[], Any] | None = None
-    length: int | None = None
-    # Whether each item here is an example.
-    is_item: bool = False
-
-    def below(self) -> "Goal":
-        return self._replace(steps=self.steps[1:])
-
-
-def stored_value(text: str, scalar: Scalar) -> Any:
+def from_text(text: str, scalar: Scalar) -> Any:
     """A value that a user wrote, as the sampler would have made it."""
     value = parse_value(text, scalar)
     if isinstance(value, bytes):
-        return value.decode(errors="replace") if scalar.meaning == "text" else value
+        return value
     if isinstance(value, Moment):
         value //= NANOSECONDS[scalar.unit or "s"]
     if scalar.precision:
@@ -48,12 +29,12 @@ def value_for_test(
     test: Test, scalar: Scalar, passes: bool, usual: Any, rng: random.Random
 ) -> Any:
     """A stored value that passes a comparison, or fails it: `usual`, if that does."""
-    wanted = stored_value(test.value, scalar)
+    wanted = from_text(test.value, scalar)
     holds = OPERATORS[test.operator or "=="]
-    if isinstance(wanted, str) and test.operator not in ("==", "!="):
-        for offset, text in _neighbours(wanted):
+    if scalar.meaning == "text" and test.operator not in ("==", "!="):
+        for offset, text in _neighbours(test.value):
             if holds(offset, 0) == passes:
-                return text
+                return text.encode()
     options = [wanted]
     if isinstance(scalar, Enumeration):
         options = rng.sample(sorted(scalar.names()), len(scalar.names()))

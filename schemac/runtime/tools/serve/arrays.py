@@ -6,6 +6,7 @@ a hook, or with a part that has no stand-in, is left to torch.
 """
 
 import functools
+import re
 import weakref
 from collections.abc import Callable, Sequence, Sized
 from itertools import chain, repeat
@@ -17,24 +18,26 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from .arrays import Array
-from .jit import compiled
-from .kernels import layers
-from .nn import fused
-from .nn.bags import Bag, Child, Holder
-from .nn.field import FieldEncoder
-from .nn.heads import Head
-from .nn.inputs import NO_ROWS, Rows
-from .nn.keyed import Keyed
-from .nn.numbers import Number, Time, Vector
-from .nn.product import Encoder, Layer, Product
-from .nn.tables import Table
-from .nn.tokens import Category, Text
-from .preparing import Prepared
+from ...data.arrays import Array, owners_of
+from ...jit import compiled
+from ...kernels import layers
+from ...leaves.base import FieldEncoder
+from ...leaves.category.encoder import Category
+from ...leaves.number.encoder import Number
+from ...leaves.text.encoder import Text
+from ...leaves.time.encoder import Time
+from ...leaves.vector.encoder import Vector
+from ...leaves.vocabulary import Embedding
+from ...nn.bags import Bag, Child, Holder, ListFeatures
+from ...nn.heads import Head
+from ...nn.inputs import NO_ROWS, Rows
+from ...nn.keyed import Keyed
+from ...nn.preparing import Prepared
+from ...nn.product import LEAK, Encoder, Layer, Product
 
 # With more rows than this, torch's matrix products make up for its overhead.
 _MOST_ROWS = 2000
-_IN_ORDER, _ONES = fused.IN_ORDER, fused.ONES
+_IN_ORDER, _ONES = layers.IN_ORDER, layers.ONES
 
 # Below a cycle's last level. Having no rows, it needs no width.
 _NOTHING = np.zeros((0, 0), np.float32)
@@ -90,10 +93,14 @@ def outputs(
     prepared: Prepared, networks: Sequence[nn.Module], heads: nn.ModuleList
 ) -> dict[str, Array] | None:
     """What `inference` gets from torch; None where it must ask torch."""
-    if prepared.size > _MOST_ROWS or prepared.is_moved:
+    if _size(prepared) > _MOST_ROWS or prepared.device.type != "cpu":
         return None
-    mirrors = [_mirror_of(each, _generated) for each in networks]
-    runs, finish = [m.run for m in mirrors if m.run], _mirror_of(heads, _heads).run
+    try:
+        mirrors = [_mirror_of(each, _generated) for each in networks]
+        runs, finish = [m.run for m in mirrors if m.run], _mirror_of(heads, _heads).run
+    except (AttributeError, KeyError):
+        # torch has no public way to see a module's hooks, and may change its own.
+        return None
     if len(runs) < len(mirrors) or not finish:
         return None
     inputs = prepared.select(None, None, _NOTHING)
@@ -107,6 +114,13 @@ def outputs(
         np.mean(embeddings, 0) if runs[1:] else embeddings[0]
     )
     return found
+
+
+def _size(prepared: Prepared) -> int:
+    """The rows of all the tables, and the items of all the lists of scalars."""
+    lists = [c.lists for c in prepared.features.values() if type(c) is ListFeatures]
+    items = sum(int(each.offsets[-1]) for each in lists)
+    return items + sum(len(visit.rows) for visit in prepared.masked.visits)
 
 
 def _mirror_of(module: nn.Module, make: Callable[[Any], StandIn]) -> _Mirror:
@@ -152,9 +166,8 @@ def _require_plain(module: nn.Module) -> None:
 def _generated(module: nn.Module) -> StandIn:
     _require_plain(module)
     # Someone's own code may use a method that means something else for an array.
-    encoder = next((m for m in module.modules() if isinstance(m, Encoder)), None)
-    package = encoder._table.__module__.rpartition(".")[0] if encoder else None
-    if type(module).__module__ != f"{package}.model":
+    folder = re.escape(__package__.removesuffix("_runtime.tools.serve"))
+    if not re.fullmatch(rf"{folder}\w+\.model", type(module).__module__):
         raise _Unsupported
     parts = {name: _stand_in(each) for name, each in module.named_children()}
     return functools.partial(type(module).forward, SimpleNamespace(**parts))
@@ -167,7 +180,7 @@ def _view(parameter: Tensor) -> Array:
     return parameter.detach().numpy()
 
 
-def _table(table: Table) -> Array:
+def _table(table: Embedding) -> Array:
     _require_plain(table)
     return _view(table.weight)
 
@@ -189,7 +202,7 @@ def _product(product: Product) -> StandIn:
         total = np.zeros((rows._size, len(bias)), np.float32)
         for add in parts:
             add(total)
-        activate(total, bias)
+        activate(total, bias, LEAK)
         for each in deeper:
             total += each(total)
         return total
@@ -204,7 +217,7 @@ def _layer(layer: Layer) -> StandIn:
     def run(features: Array) -> Array:
         out = np.empty((len(features), len(bias)), np.float32)
         linear(out, features, weight)
-        activate(out, bias)
+        activate(out, bias, LEAK)
         return out
 
     return run
@@ -214,7 +227,7 @@ def _field(add: StandIn) -> StandIn:
     return lambda *inputs: lambda total: add(total, *inputs)
 
 
-def _projected(leaf: Time | Vector) -> StandIn:
+def _projected(leaf: FieldEncoder) -> StandIn:
     weight, add_product = _view(leaf.weight), compiled(layers.add_product)
     return _field(lambda total, features: add_product(total, features, weight))
 
@@ -251,7 +264,7 @@ def _text(text: Text) -> StandIn:
     def add(total: Array, texts: Any) -> None:
         if add not in texts.vectors:
             sums = np.zeros((len(texts.wholes), len(weight)), np.float32)
-            add_rows(sums, texts.owners, table, texts.tokens, texts.shares)
+            add_rows(sums, owners_of(texts.offsets), table, texts.tokens, texts.shares)
             texts.vectors[add] = _projection(sums, weight)
         add_rows(total, _IN_ORDER, texts.vectors[add], texts.text_of_row, _ONES)
 
@@ -259,7 +272,7 @@ def _text(text: Text) -> StandIn:
 
 
 def _held(holder: Holder) -> StandIn:
-    is_bounded, longest = bool(holder.stats.is_bounded), holder.longest
+    is_bounded, longest = bool(holder.stats.is_bounded), 2 * holder.config.dim**0.5
     nothing = np.zeros((0, holder.config.dim), np.float32)
 
     def held(groups: Any, children: Array) -> Array:
@@ -277,7 +290,7 @@ def _child(child: Child) -> StandIn:
     weight, absent, held = _view(child.weight), _view(child.absent), _held(child)
 
     def add(total: Array, groups: Any, children: Array) -> None:
-        total += groups.is_empty * absent
+        total += groups.sizes[:, 1:2] * absent
         if len(groups.owners):
             total[groups.owners] += _projection(held(groups, children), weight)
 
@@ -285,21 +298,21 @@ def _child(child: Child) -> StandIn:
 
 
 def _bag(bag: Bag) -> StandIn:
-    if not bag.is_default:
+    if bag.poolings != ["mean", "max", "soft_sum"] or not bag.reads_count:
         raise _Unsupported
     weight, bypass = _view(bag.weight), _view(bag.bypass)
     summarise, usual = _stand_in(bag.summarise), float(bag.stats.usual_length)
     add_product, items_of = compiled(layers.add_product), _held(bag)
-    if bag.item and bag.embed_item:
+    pool = compiled(layers.pool)
+    if bag.item:
         items_of = _scalar_items(bag.item, bag.embed_item)
 
     def add(total: Array, groups: Any, *children: Array) -> None:
         items = items_of(groups, *children)
-        pooled, around, _, _ = fused.pool(
-            items, groups.offsets, usual, groups.sizes, bypass
-        )
+        pooled = np.zeros((len(total), 3 * len(bypass) + 3), np.float32)
+        pool(pooled, items, groups.offsets, usual, groups.sizes)
         add_product(total, summarise(pooled), weight)
-        total += around
+        total += pooled[:, : len(bypass)] * bypass
 
     return _field(add)
 

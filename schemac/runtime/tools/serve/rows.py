@@ -2,16 +2,34 @@
 
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
-from . import scoring
-from .batch import BaseBatch
-from .examples.examples import Examples
-from .model import BaseModel
-from .scoring import Copied, Source
-from .values import json_value
+from torch import nn
+
+from ...data.batch import BaseBatch
+from ...data.examples import Examples
+from ...data.records import json_value
+from ...model import BaseModel
+from ...nn.inference import identifiers, values_of
+from ...schema.paths import Path
+from ...schema.tables import Field
+from ..evaluate.tasks import baseline
+from .values import path_values
 
 Row = dict[str, Any]
+
+
+class Kept(NamedTuple):
+    """A column that repeats a field of the record, whatever it holds."""
+
+    path: Path[Field]
+
+
+# What a column that is no prediction holds: a fact, a key, or a field that is kept.
+Source = str | Path[Field] | Kept
+
+
+_NO_HEADS = nn.ModuleList()
 
 
 class RowMaker:
@@ -21,11 +39,11 @@ class RowMaker:
         self, model: BaseModel, like: Examples, keep: Sequence[str], embed: bool = False
     ) -> None:
         self.model, self.like = model, like
-        self.heads = [] if embed else model._heads()
+        self.heads: Any = _NO_HEADS if embed else model.heads
         # For each predicted column, the keys or positions within its values, if any.
         self.predicted: dict[str, Sequence[str | int]] = {}
         for head in self.heads:
-            for name, (value,) in head.predictions(head.baseline()[None]).items():
+            for name, (value,) in head.predictions(baseline(head)[None]).items():
                 self.predicted[name] = () if name == head.name else list(value)
         self.predicted = self.predicted or {"embedding": range(model.config.dim)}
         self.leading = self._leading(keep)
@@ -54,19 +72,22 @@ class RowMaker:
     def columns(self, batch: BaseBatch, as_json: bool) -> dict[str, list[Any]]:
         """The values of a batch's examples, by column."""
         leading = {
-            name: scoring.values_of(source, batch._examples)
+            name: (
+                path_values(batch.examples.forest, source.path)
+                if isinstance(source, Kept)
+                else values_of(source, batch.examples)
+            )
             for name, source in self.leading.items()
         }
         if as_json:
             leading = json_value(leading)
-        outputs = self.model._infer(batch, with_heads=bool(self.heads))
-        return leading | scoring.predictions(self.heads, outputs)
+        return leading | self.model.predicted(batch, self.heads)
 
     def _leading(self, keep: Sequence[str]) -> dict[str, Source]:
-        key = self.model._settled.latest_key
+        key = self.model.training_state.latest_key
         sources = {
             f"_{name}" if name in self.predicted else name: source
-            for name, source in scoring.identity_sources(self.like, key).items()
+            for name, source in identifiers(self.like, key).items()
         }
         for path in keep:
             # A kept target goes beside its prediction, not over it.
@@ -74,5 +95,5 @@ class RowMaker:
             # A field that is called like an index takes the name, and the index yields.
             if isinstance(sources.get(name), str):
                 sources[f"_{name}"] = sources.pop(name)
-            sources.setdefault(name, Copied(self.model._schema.find(path)))
+            sources.setdefault(name, Kept(self.model.schema.find(path)))
         return sources

@@ -7,14 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Array, offsets_of
-from ..columns import Map, One
-from ..forest import Forest
-from ..paths import Path, Route, Step
-from ..records import rows_as_values
-from ..schema import Field
-from ..values import blank_absent, python_values, split
-from .gathering import follow, starts
+from ...data.arrays import Array, offsets_of
+from ...data.columns import Map, One
+from ...data.forest import Forest
+from ...data.records import blank_absent, python_values, split, to_records
+from ...data.selection import follow, starts
+from ...schema.paths import Path, Route, Step
+from ...schema.tables import Field
 
 
 def path_values(forest: Forest, path: Path[Field]) -> list[Any]:
@@ -41,7 +40,7 @@ def _from_one_start(forest: Forest, routes: Sequence[Route[Field]]) -> list[Any]
     branches = [_values(forest, route, route.steps, rows, single) for route in routes]
     values = [functools.reduce(_merge, own) for own in zip(*branches, strict=True)]
     counts = np.bincount(owners, minlength=len(forest))
-    return split(values, offsets_of(counts).tolist())
+    return split(values, offsets_of(counts))
 
 
 def stands_once(forest: Forest, route: Route[Field]) -> bool:
@@ -75,10 +74,10 @@ def _values(
     if steps[1:]:
         items = _values(forest, route, steps[1:], links.rows, single)
     else:
-        items = rows_as_values(forest, field.child, links.rows)
+        items = to_records(forest, (field.child, links.rows))
         if step.key is not None and field.column is Map:
             items = [value for _, value in items]
-    values = split(items, links.offsets.tolist())
+    values = split(items, links.offsets)
     if field.column is One or step.key is not None or step in single:
         return [each[0] if each else None for each in values]
     as_maps = field.column is Map and not steps[1:]

@@ -3,12 +3,16 @@
 A column is read as a whole, as one cell can settle how the others are meant.
 """
 
+import datetime
 import math
 import re
 import unicodedata
 from collections.abc import Sequence
+from functools import lru_cache
 
-from ..syntax import parse_number, parse_time
+import dateutil.parser
+
+from ...schema.literals import parse_number, parse_time
 
 _MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-", "\u2014", "?"}
 _TRUE = {"true", "yes", "y", "t", "1", "wahr", "ja", "vrai", "oui", "verdadero", "sí"}
@@ -19,17 +23,16 @@ _POINT = re.compile(
 _ROUNDED = re.compile(r"\d([.,]\d+)?E\+\d+")
 _ERROR = re.compile(r"#(DIV/0!|NAME\?|NULL!|NUM!|REF!|VALUE!|##+)")
 _SWAPPED = str.maketrans(".,", ",.")
-_MONTHS = (
-    *("january", "february", "march", "april", "may", "june", "july", "august"),
-    *("september", "october", "november", "december"),
-)
-_WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
-_PART = r"(\w+?)(?:(?<=\d)(?:st|nd|rd|th))?"
-_CLOCK = r"(?:[ ,T]+(\d{1,2})[:.](\d\d)(?:[:.](\d\d(?:[.,]\d+)?))? ?([ap]m)?)?"
-_ZONE = r"(?: ?(?:z|utc|gmt))? ?([-+]\d\d:?\d\d)?"
-_DATE = re.compile(
-    rf"{_WEEKDAY}{_PART}([-/., ]) ?{_PART}[-/., ] ?(\d+){_CLOCK}{_ZONE}",
-    re.IGNORECASE | re.ASCII,
+_DAY = r"\d\d?(st|nd|rd|th)?"
+_MONTH = r"(\d\d?|(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*)"
+# dateutil guesses at missing parts, short years and zone names, so it gets none.
+_TIME = re.compile(
+    rf"""((mon|tue|wed|thu|fri|sat|sun)[a-z]*,?\s)?
+    (?P<date>[1-9]\d{{3}}[-/.\s]+{_MONTH}[-/.\s]+{_DAY}
+        | ({_DAY}[-/.\s]+{_MONTH} | {_MONTH}[-/.\s]+{_DAY})[-/.,\s]+[1-9]\d{{3}})
+    ([\s,T]+(?P<clock>\d\d?[:.]\d\d([:.]\d\d([.,]\d+)?)?(\s?[ap]m)?))?
+    (\s?(z|utc|gmt))?\s?(?P<offset>[-+]\d\d:?\d\d)?""",
+    re.IGNORECASE | re.VERBOSE | re.ASCII,
 )
 
 
@@ -136,23 +139,33 @@ def read_times(cells: Sequence[str]) -> list[int]:
 
 
 def _time(cell: str, day_first: bool) -> int | None:
-    if (time := parse_time(cell)) is not None:
-        return time
-    match = _DATE.fullmatch(" ".join(cell.split()))
+    # ISO 8601 would read the time 14.30 as a fraction.
+    is_dotted = re.search(r"[ T]\d\d\.\d", cell)
+    if not is_dotted and (exact := parse_time(cell)) is not None:
+        return exact
+    match = _TIME.fullmatch(" ".join(cell.split()))
     if not match:
         return None
-    first, separator, second, third, hour, minute, seconds, half, zone = match.groups()
-    if len(first) == 4 and first.isdigit():
-        year, month, day = first, second, third
-    elif first.isalpha() or (second.isdigit() and not day_first and separator != "."):
-        year, month, day = third, first, second
-    else:
-        year, month, day = third, second, first
-    if len(month) > 2:
-        named = [name.startswith(month.lower()) for name in _MONTHS]
-        month = str(named.index(True) + 1) if True in named else ""
-    hours = int(hour or 0)
-    if half:
-        hours = hours % 12 + 12 * (half.lower() == "pm")
-    clock = f"{hours:02}:{minute or '00'}:{seconds or '00'}{zone or ''}"
-    return parse_time(f"{year}-{month:0>2}-{day:0>2}T{clock}")
+    try:
+        date, clock = _date(match["date"], day_first), _clock(match["clock"] or "0:00")
+    except ValueError:
+        return None
+    return parse_time(f"{date}T{clock}{match['offset'] or ''}") if date else None
+
+
+# dateutil is slow, and days and times of day repeat far more than whole cells do.
+@lru_cache(maxsize=2**14)
+def _date(text: str, day_first: bool) -> datetime.date | None:
+    parts = re.findall(r"\w+", text)
+    year_first = len(parts[0]) == 4 and parts[0].isdigit()
+    day_first = not year_first and (day_first or "." in text)
+    date = dateutil.parser.parse("/".join(parts), dayfirst=day_first).date()
+    # dateutil swaps a day and a month that do not fit the order asked for.
+    month = parts[1 if day_first or year_first else 0]
+    is_swapped = "".join(parts).isdigit() and int(month) != date.month
+    return None if is_swapped else date
+
+
+@lru_cache(maxsize=2**14)
+def _clock(text: str) -> datetime.time:
+    return dateutil.parser.parse(re.sub(r"[:.]", ":", text, count=2)).time()

@@ -9,15 +9,21 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 
-from ..dependencies import optional
-from ..errors import DataError, did_you_mean, shown, warn
-from ..examples.tables import KEY, LabelTable
-from ..scalars import NANOSECONDS
-from ..values import json_value
-from .encodings import encoding_of
-from .files import PARQUET, open_source
-from .options import Limits
+import chardet
 
+from ...data.records import json_value
+from ...formats.files import PARQUET, open_source
+from ...formats.options import Limits
+from ...schema.errors import DataError, did_you_mean, shown, warn
+from ...schema.scalars import NANOSECONDS
+from ..extras import optional
+from .table import KEY, LabelTable
+
+# Left to choose among all code pages, chardet misreads short Western files.
+_ENCODINGS = (
+    *("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
+    *("ascii", "cp1252"),
+)
 _SEPARATORS = ",;\t|"
 _MOST_TITLE_ROWS = 50
 # Spreadsheets keep leading zeros with ="007" or '007.
@@ -43,11 +49,16 @@ def read_table(
 
 
 def _decode(data: bytes, name: str) -> str:
+    found = chardet.detect(data, max_bytes=len(data) + 1, include_encodings=_ENCODINGS)
+    encoding = found["encoding"] or "utf-8"
     try:
-        return data.decode(encoding_of(data)).rstrip("\x1a")
+        text = data.decode(encoding)
     except UnicodeDecodeError:
-        warn(f"{name}: the text is not UTF-8; reading it as Windows-1252")
-        return data.decode("cp1252", "replace")
+        reason = "the text is not Unicode or Windows-1252; save it as UTF-8"
+        raise DataError(reason) from None
+    if not text.isascii() and not encoding.lower().startswith("utf"):
+        warn(f"{name}: the text is not UTF-8; reading it as {encoding}")
+    return text.rstrip("\x1a")
 
 
 def _read_csv(name: str, text: str, wanted: Mapping[str, Sequence[str]]) -> LabelTable:
@@ -94,6 +105,7 @@ def _find_header(
     text: str, wanted: Mapping[str, Sequence[str]]
 ) -> tuple[str, int, list[str]]:
     """The separator, the rows up to the data, and the row with most wanted headings."""
+    # Sniffers, which do not know the headings, take decimal commas for separators.
     headings = [{_plain(each) for each in names} for names in wanted.values()]
     options = [
         (separator, count, row)

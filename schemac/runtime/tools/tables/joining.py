@@ -2,29 +2,26 @@
 
 import os
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from ..arrays import Array, offsets_of, positions_in, take_ranges
-from ..columns import Numbers
-from ..errors import DataError, UsageError, counted, did_you_mean, shown, warn
-from ..features.categories import keys_of
-from ..features.times import instants
-from ..scalars import DOUBLE, EARLIEST_DATE, LONG, NANOSECONDS
-from ..syntax import parse_number, parse_time
+from ...data.arrays import Array, offsets_of, positions_in, take_ranges
+from ...data.columns import Numbers
+from ...data.conversions import instants, keys_of
+from ...data.examples import Examples
+from ...data.groups import cut_off
+from ...data.selection import gather
+from ...data.shaping import split_key_option
+from ...data.tests import EARLIEST_DATE
+from ...schema.errors import DataError, UsageError, counted, did_you_mean, shown, warn
+from ...schema.literals import parse_number, parse_time
+from ...schema.scalars import DOUBLE, INT64, NANOSECONDS
 from . import cells
-from .examples import Examples
-from .gathering import gather
+from .files import read_table
 from .keys import match_keys
-from .shaping import cut_off
-from .tables import KEY, SCALARS, LabelKind, LabelTable
-
-# Reads columns from a file, given the headings that each may have.
-TableReader = Callable[
-    [str | os.PathLike[str], Mapping[str, Sequence[str]]], LabelTable
-]
+from .table import KEY, SCALARS, LabelKind, LabelTable
 
 _KINDS: dict[str, LabelKind] = {
     **{each: each for each in SCALARS},
@@ -37,7 +34,6 @@ _LATEST = 9 * 10**18
 
 
 def open_table(
-    read_table: TableReader,
     file: str | os.PathLike[str],
     key: str | None,
     labels: Sequence[str],
@@ -61,14 +57,6 @@ def open_table(
     if not table.lines:
         raise DataError("the table has no rows", table.source)
     return replace(table, labels=kinds, key=key, cutoff=cutoff)
-
-
-def split_key_option(key: str) -> tuple[str, list[str]]:
-    """The field of FIELD or FIELD=COLUMN, and the headings that its column may have."""
-    if named := re.fullmatch(r"(.+)=([^\]]+)", key):
-        return named[1], [named[2]]
-    last = re.search(r"\[[\"']?(.*?)[\"']?\]$|([^.]*)$", key)
-    return key, [key, last[1] or last[2] or key] if last else [key]
 
 
 def _parse_label(text: str) -> tuple[str, LabelKind | None]:
@@ -113,6 +101,14 @@ def join(examples: Examples, table: LabelTable) -> Examples:
     return examples.knowing({"row": row})
 
 
+def read_cutoff(text: str, groups: Examples) -> int:
+    try:
+        return read_cutoffs([text], groups)[0]
+    except cells.CellError as error:
+        reason = f"without --labels it is a time, and '{text}' {error}"
+        raise UsageError(f"--cutoff: {reason}") from None
+
+
 def read_cutoffs(texts: list[str], groups: Examples) -> list[int]:
     """Dates, or numbers: an epoch time in any unit, or else in the events' own unit."""
     numbers = [n for n in map(parse_number, texts) if n is not None]
@@ -134,7 +130,7 @@ def read_cutoffs(texts: list[str], groups: Examples) -> list[int]:
     elif is_dated and unit != "days":
         reason = "looks like a spreadsheet's day number; format the column as a date"
         raise cells.CellError(int(values.argmin()), reason)
-    scalar = LONG if is_whole else DOUBLE
+    scalar = INT64 if is_whole else DOUBLE
     times: list[int] = instants(Numbers(values), scalar, unit).tolist()
     if max(times) > _LATEST:
         reason = "is too large for a time since 1970; write dates as 2024-05-31"

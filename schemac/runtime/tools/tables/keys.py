@@ -11,16 +11,16 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Array, positions_in
-from ..columns import Column, Numbers, Strings
-from ..errors import DataError, counted, shown, warn
-from ..features.categories import keys_of
-from ..scalars import NANOSECONDS, Scalar
-from ..syntax import Moment, parse_number, parse_value
-from ..values import json_value, python_values
+from ...data.arrays import Array, positions_in
+from ...data.columns import Column, Numbers, Strings
+from ...data.conversions import keys_of
+from ...data.records import json_value, python_values
+from ...data.selection import Found
+from ...schema.errors import DataError, counted, shown, warn
+from ...schema.literals import Moment, parse_number, parse_value
+from ...schema.scalars import NANOSECONDS, Scalar
 from .cells import is_rounded
-from .gathering import Found
-from .tables import KEY, LabelTable
+from .table import KEY, LabelTable
 
 _THOUSANDS = re.compile(r"\d{1,3}([ ,.'\u00a0\u202f]\d{3})+")
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import shlex
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
@@ -10,15 +11,30 @@ from typing import Any, Literal, TypeVar
 
 import numpy as np
 
-from ..arrays import Array
-from ..columns import Column, Numbers, Strings
-from ..errors import DataError, UsageError, shown, warn
-from ..scalars import BOOL, CELL, DOUBLE, Scalar
-from ..syntax import parse_value
+from ...data.arrays import Array
+from ...data.columns import Column, Numbers, Strings
+from ...data.examples import Examples
+from ...data.selection import Found
+from ...schema.errors import DataError, UsageError, shown, warn
+from ...schema.literals import parse_value
+from ...schema.scalars import BOOL, DOUBLE, Converter, Scalar
 from . import cells
 
 T = TypeVar("T")
 LabelKind = Literal["binary", "number", "category"]
+
+
+class _Cell(Scalar):
+    def converter(self) -> Converter:
+        return lambda cell: _as_class(cell.decode())
+
+
+def _as_class(text: str) -> int | str:
+    return int(text) if re.fullmatch(r"0|-?[1-9][0-9]{0,300}", text) else text
+
+
+CELL = _Cell("cell", None, "text")
+_TASKS = {"binary": "Binary", "number": "Regression", "category": "MultiClass"}
 SCALARS: dict[LabelKind, Scalar] = {"binary": BOOL, "number": DOUBLE, "category": CELL}
 # The name of the key's column among the others.
 KEY = ""
@@ -74,6 +90,28 @@ class LabelTable:
         numbers = set(filter(cells.looks_like_number, set(texts)))
         count = sum(each in numbers for each in texts)
         return "number" if count >= _MOSTLY * len(texts) else "category"
+
+    def task_of(self, name: str) -> str:
+        return _TASKS[self.kind_of(name)]
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """What it was opened with, which a checkpoint remembers."""
+        return {"key": self.key, "cutoff": self.cutoff, "label": [*self.labels]}
+
+    def found(
+        self, name: str, kind: LabelKind, own: Scalar | None, examples: Examples
+    ) -> Found:
+        """A column's labels, for a head of this kind whose `own` field has a type."""
+        if (given := self.labels[name]) not in (None, kind):
+            raise UsageError(f"the model reads '{name}' as {kind}, not {given}")
+        scalar = SCALARS[kind]
+        if kind == "category" and own and own.dtype and not own.paired:
+            scalar = own
+        column, places = self.values(name, scalar)
+        places = places[examples.facts["row"]]
+        owners = np.flatnonzero(places >= 0)
+        return Found(column.take(places[owners]), scalar, owners, owners)
 
     def values(self, name: str, scalar: Scalar) -> tuple[Column, Array]:
         """A column's labels, and each row's place among them or -1; also row -1's."""

@@ -5,12 +5,12 @@ from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
-from ..errors import UsageError, counted, warn
-from ..examples.examples import Examples
-from ..examples.validation import units_of
-from ..nn.heads import Head, Regression
-from ..visible import Visible
+from ...data.examples import Examples
+from ...nn.heads import Head, Regression
+from ...nn.masking import Masked
+from ...schema.errors import UsageError, counted, warn
 from .leaks import MOST_EXAMPLES, LeakFinder
+from .validation import units_of
 
 
 def require_something_to_learn(
@@ -31,9 +31,9 @@ def require_labels(heads: Sequence[Head], examples: Examples, what: str) -> None
             "this model has no target; compile it with --target, or load with labels"
         )
     for head in heads:
-        if head.has_labels(examples):
+        if head.task(examples):
             continue
-        if head.target.field is None and not examples.table:
+        if head.field is None and not examples.table:
             raise UsageError(
                 f"the labels of '{head.name}' are in a table: --labels FILE"
             )
@@ -43,7 +43,7 @@ def require_labels(heads: Sequence[Head], examples: Examples, what: str) -> None
 def _require_learnable(heads: Sequence[Head], examples: Examples, what: str) -> None:
     for head in heads:
         labels = head.labels(examples)
-        known = len(head.learnable(labels).records)
+        known = len(head.learnable(examples).records)
         if not known:
             raise UsageError(
                 f"{what} has none of the classes of '{head.name}' that the model was "
@@ -58,10 +58,10 @@ def _require_learnable(heads: Sequence[Head], examples: Examples, what: str) -> 
 
 def _refuse_constant(heads: Sequence[Head], examples: Examples) -> None:
     for head in heads:
-        values = head.learnable(head.labels(examples)).values
+        values = head.learnable(examples).values
         if (values == values[0]).all():
             cause = ""
-            if test := head.target.test:
+            if test := head.test:
                 cause = f" ({test} is {'always' if values[0] else 'never'} true)"
             raise UsageError(
                 f"'{head.name}' is constant: it has one value in "
@@ -70,9 +70,9 @@ def _refuse_constant(heads: Sequence[Head], examples: Examples) -> None:
 
 
 def warn_of_leaks(
-    heads: Sequence[Head], examples: Examples, visible: Callable[[Examples], Visible]
+    heads: Sequence[Head], examples: Examples, masked: Callable[[Examples], Masked]
 ) -> None:
-    for path, target in find_leaks(heads, examples, visible):
+    for path, target in find_leaks(heads, examples, masked):
         warn(
             f"'{path}' alone gives '{target}' away; if it is not known when "
             f"predicting, compile with --exclude {shlex.quote(path)}"
@@ -80,13 +80,13 @@ def warn_of_leaks(
 
 
 def find_leaks(
-    heads: Sequence[Head], examples: Examples, visible: Callable[[Examples], Visible]
+    heads: Sequence[Head], examples: Examples, masked: Callable[[Examples], Masked]
 ) -> Iterator[tuple[str, str]]:
     """Paths, each with the target that it gives away."""
     units = units_of(examples)
     some = np.sort(np.random.default_rng(0).permutation(len(examples))[:MOST_EXAMPLES])
     examples = examples.view(some)
-    finder = LeakFinder(visible(examples), units[some])
+    finder = LeakFinder(masked(examples), units[some])
     for head in heads:
         records, labels = head.labels(examples)
         if not len(records):

@@ -1,7 +1,9 @@
-"""Files as a `torch.utils.data` dataset, and as the lots that `fit` streams."""
+"""Files as a `torch.utils.data` dataset, and as the buffers that `fit` streams."""
 
 from __future__ import annotations
 
+import functools
+import importlib
 import os
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
@@ -13,14 +15,15 @@ import torch
 from torch import distributed
 from torch.utils.data import IterableDataset, get_worker_info
 
-from ..arrays import Array
-from ..batch import BaseBatch
-from ..errors import UsageError
-from ..examples.examples import Examples
-from ..examples.stage import Stage
-from ..reading.files import STANDARD_INPUT, find_files, size_of
-from ..reading.reader import Reader
-from ..reading.shards import WHOLE, Shard
+from ...data.arrays import Array
+from ...data.batch import BaseBatch
+from ...data.examples import Examples
+from ...data.shaping import select
+from ...formats.files import STANDARD_INPUT, find_files, size_of
+from ...formats.reader import Reader
+from ...schema.errors import UsageError
+from .samples import size_in_memory
+from .shards import WHOLE, Shard
 
 B = TypeVar("B", bound=BaseBatch)
 # The buffer is filled from this many files in turns.
@@ -43,7 +46,7 @@ class BaseDataset(IterableDataset[B]):
     files at a time, through a buffer of `buffer_megabytes`. The options are `load`'s.
     """
 
-    _reader: Reader[B]
+    reader: Reader[B]
 
     def __init__(
         self,
@@ -57,12 +60,14 @@ class BaseDataset(IterableDataset[B]):
     ) -> None:
         if batch_size < 1 or not buffer_megabytes > 0:
             raise UsageError("batch_size and buffer_megabytes must be above zero")
-        self._needs_all = self._reader._options(options)[1].needs_all
-        self._options = options
+        self.reader.options(options)
+        # Groups, and a join with labels, cannot be streamed.
+        self.needs_all = bool(self.reader.schema.grouping or options.get("labels"))
+        self.options = options
         self._files = _files_of(source)
-        self._sizes = list(map(size_of, self._files))
+        self.sizes = list(map(size_of, self._files))
         self._batch_size, self._shuffle, self._seed = batch_size, shuffle, seed % 2**64
-        self._buffer_bytes = buffer_megabytes * 2**20
+        self.buffer_bytes = buffer_megabytes * 2**20
         self._rank = _rank() or WHOLE
         self._epoch = torch.zeros((), dtype=torch.int64)
         # So that workers which outlive an epoch see the next one's number. A machine
@@ -86,36 +91,38 @@ class BaseDataset(IterableDataset[B]):
             shard = Shard(number, shard.of * worker.num_workers)
         rng = np.random.default_rng([self._seed, int(self._epoch), shard.number])
         size, rest = self._batch_size, list[Examples]()
-        for lot in self._lots(shard, rng if self._shuffle else None, before=rest):
-            order = rng.permutation(len(lot)) if self._shuffle else np.arange(len(lot))
-            whole = len(lot) - len(lot) % size
+        for buffer in self.buffers(shard, rng if self._shuffle else None, before=rest):
+            order = (
+                rng.permutation(len(buffer))
+                if self._shuffle
+                else np.arange(len(buffer))
+            )
+            whole = len(buffer) - len(buffer) % size
             for start in range(0, whole, size):
-                yield self._reader.batch(lot.take(order[start : start + size]))
-            rest[:] = [lot.take(order[whole:])] * (whole < len(lot))
-        yield from map(self._reader.batch, rest)
+                yield self.reader.batch(buffer.take(order[start : start + size]))
+            rest[:] = [buffer.take(order[whole:])] * (whole < len(buffer))
+        yield from map(self.reader.batch, rest)
 
-    def _load(self) -> B:
-        return self._reader.load(self._files, **self._options)
+    def load(self) -> B:
+        return self.reader.load(self._files, **self.options)
 
-    def _load_if_small(self) -> B | None:
+    def load_if_small(self) -> B | None:
         """What `load` gives, unless that takes more than a few buffers."""
-        room = _BUFFERS_IN_MEMORY * self._buffer_bytes
-        if self._needs_all:
-            return self._load()
+        room = _BUFFERS_IN_MEMORY * self.buffer_bytes
+        if self.needs_all:
+            return self.load()
         # Text takes more room than its columns, but seldom four times as much.
-        if sum(self._sizes) > 4 * room:
+        if sum(self.sizes) > 4 * room:
             return None
         parts = []
-        for part in self._reader._shaped(
-            self._files, *self._reader._options(self._options)
-        ):
+        for part in self.reader.parts(self._files, *self.reader.options(self.options)):
             if isinstance(part, Examples):
                 parts.append(part)
-                if (room := room - part.forest.nbytes) < 0:
+                if (room := room - size_in_memory(part)) < 0:
                     return None
-        return self._reader.batch(Examples.join(parts))
+        return self.reader.batch(Examples.join(parts))
 
-    def _lots(
+    def buffers(
         self,
         shard: Shard,
         rng: np.random.Generator | None,
@@ -125,40 +132,48 @@ class BaseDataset(IterableDataset[B]):
         """The buffer, each time it is full. It starts with whatever `before` holds."""
         held: list[Examples] = []
         size = 0
-        for part in self._parts(shard, rng):
+        for part in self.parts(shard, rng):
             examples = part.examples
             if keep and not (kept := keep(part)).all():
-                examples = examples.select(np.flatnonzero(kept))
+                examples = select(examples, np.flatnonzero(kept))
             held.append(examples)
-            size += examples.forest.nbytes
+            size += size_in_memory(examples)
             del part, examples
-            if size >= self._buffer_bytes:
+            if size >= self.buffer_bytes:
                 held, size = [Examples.join([*before, *held])], 0
                 yield held.pop()
         if held:
             yield Examples.join([*before, *held])
 
-    def _parts(
+    def parts(
         self, shard: Shard, rng: np.random.Generator | None, report: bool = False
     ) -> Iterator[Part]:
-        options, stage = self._reader._options(self._options)
-        if stage.needs_all:
-            everything = self._load()._examples
+        options, shaper = self.reader.options(self.options)
+        if self.needs_all:
+            everything = self.load().examples
             own = np.arange(shard.number, len(everything), shard.of)
-            yield Part(everything.select(own), 0)
+            yield Part(select(everything, own), 0)
             return
 
-        def read(file: int, share: Shard, stage: Stage = stage) -> Iterator[Part]:
-            for part in self._reader._parts(self._files[file], options, shard=share):
-                if isinstance(part, Examples):
-                    yield Part(stage.shape(part), file)
+        def read(file: int, share: Shard) -> Iterator[Part]:
+            for part in self.reader.parts(self._files[file], options, shard=share):
+                if isinstance(part, Examples) and len(part):
+                    yield Part(shaper.shape(part) if shaper else part, file)
 
-        files = [read(*each) for each in shard.files(self._sizes)]
+        files = [read(*each) for each in shard.files(self.sizes)]
         if rng:
             files = [files[each] for each in rng.permutation(len(files))]
         yield from _in_turns(files, _OPEN_FILES if rng else 1)
-        if report:
-            stage.report()
+        if report and shaper:
+            shaper.report()
+
+
+@functools.cache
+def dataset_class(package: str) -> Any:
+    """A generated package's `Dataset`."""
+    reader = importlib.import_module(".loader", package).reader
+    members = {"reader": reader, "__module__": package, "__doc__": BaseDataset.__doc__}
+    return type("Dataset", (BaseDataset,), members)
 
 
 def _in_turns(sources: Sequence[Iterator[Part]], count: int) -> Iterator[Part]:

@@ -11,10 +11,9 @@ from typing import Any, TypeVar
 import torch
 from torch import Tensor, distributed, nn
 
-from ..errors import UsageError
-from ..fitting.feeds import Step
-from ..fitting.ranks import Ranks, Stepping
-from ..nn.tables import Table
+from ...schema.errors import UsageError
+from .minibatches import Step
+from .processes import Ranks, Stepping
 
 T = TypeVar("T")
 
@@ -118,7 +117,7 @@ class Group(Ranks):
         def loss_of(step: Step | None, share: float) -> Tensor:
             if step is None:
                 return anything.sum() * 0
-            objective = step.lot.objective
+            objective = step.buffer.objective
             losses = [
                 objective.loss(objective.prepared.embed([network], records), records)
                 for network, records in zip(networks, step.records, strict=True)
@@ -131,11 +130,4 @@ class Group(Ranks):
             torch.autograd.backward(loss)
             return loss.detach() / (self.count * len(networks))
 
-        tables = [each for each in model.modules() if isinstance(each, Table)]
-        for table in tables:
-            table.may_be_sparse = False
-        try:
-            yield run
-        finally:
-            for table in tables:
-                del table.may_be_sparse
+        yield run

@@ -9,8 +9,8 @@ import numpy as np
 import torch
 from torch import nn
 
-from ..arrays import Array, batches
-from ..nn.prepared import on
+from ...data.arrays import Array, batches
+from ...leaves.base import on
 from .objective import Objective
 from .schedule import Schedule
 
@@ -27,7 +27,7 @@ class Epoch(NamedTuple):
     kept: bool = False
 
 
-class Judge:
+class Validator:
     """Each example is judged by the members that did not learn from it."""
 
     def __init__(self, objective: Objective, held_out: Sequence[Array]) -> None:
@@ -59,7 +59,7 @@ class Judge:
 
 
 @dataclass
-class Standing:
+class EarlyStopping:
     """The epochs so far, in plain values."""
 
     losses: list[tuple[float, float | None]] = field(default_factory=list)

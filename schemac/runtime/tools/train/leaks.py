@@ -11,16 +11,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..arrays import Array
-from ..columns import Column, Links, Lists
-from ..features.categories import FEW_VALUES, keys_of
-from ..features.numbers import as_floats
-from ..paths import is_pair, key_field
-from ..places import MOST_KEYS, commonest, key_names
-from ..scalars import Scalar
-from ..schema import Field, Type
-from ..syntax import bracketed
-from ..visible import Visible
+from ...data.arrays import Array
+from ...data.columns import Column, Links, Lists
+from ...data.conversions import as_floats, keys_of
+from ...leaves.vocabulary import FEW_VALUES
+from ...nn.masking import Masked
+from ...schema.paths import is_pair, key_field
+from ...schema.scalars import Scalar
+from ...schema.spelling import bracketed
+from ...schema.tables import Field, Type
+from ..explain.rows_by_path import MOST_KEYS, commonest, key_names
 
 MOST_EXAMPLES = 4000
 _MOST_CLUES = 3000
@@ -42,9 +42,9 @@ class _Place(NamedTuple):
 
 
 class LeakFinder:
-    def __init__(self, visible: Visible, units: Array) -> None:
+    def __init__(self, masked: Masked, units: Array) -> None:
         """Examples of one unit share fields and labels alike, which proves nothing."""
-        self._visible, self._units = visible, units
+        self._masked, self._units = masked, units
         self._size = len(units)
         self._clues = list(itertools.islice(self._find_clues(), _MOST_CLUES))
 
@@ -79,13 +79,13 @@ class LeakFinder:
 
     def _find_clues(self) -> Iterator[tuple[str, Array]]:
         """Paths, nearest the root first, each with a number for every example."""
-        forest = self._visible.forest
+        forest = self._masked.forest
         places = deque([_Place(forest.root, forest.roots, np.arange(self._size), "")])
         while places:
             place = places.popleft()
             key = key_field(place.type) if place.is_keyed else None
-            for field in self._visible.by_type[place.type]:
-                column = self._visible.columns[field].take(place.rows)
+            for field in self._masked.by_type[place.type]:
+                column = self._masked.columns[field].take(place.rows)
                 path = self._path(place, field)
                 if field.scalar and field is not key:
                     for clue in self._leaf_clues(column, field.scalar, place.owners):
@@ -111,7 +111,7 @@ class LeakFinder:
                         places += parts
 
     def _path(self, place: _Place, field: Field) -> str:
-        forest = self._visible.forest
+        forest = self._masked.forest
         if place.is_keyed or (forest.is_grouped and place.type is forest.root):
             return place.path
         return f"{place.path}.{field.label}".lstrip(".")
@@ -120,7 +120,7 @@ class LeakFinder:
         field = key_field(place.type) if is_pair(place.type) else None
         if place.is_keyed or not field or not field.scalar or not place.path:
             return [place]
-        column = self._visible.forest.columns[field.index].take(place.rows)
+        column = self._masked.forest.columns[field.index].take(place.rows)
         keys, places = keys_of(column, field.scalar), []
         firsts, _ = commonest(keys, MOST_KEYS)
         names = key_names(column.take(firsts), field.scalar)

@@ -7,25 +7,26 @@ import math
 import signal
 import sys
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, astuple
-from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from tqdm.auto import tqdm
 
-from ..errors import UsageError, note
-from ..nn.calibrated import Calibrated
-from .feeds import steps_of
-from .judging import Epoch, Standing
-from .optimising import Optimiser
+from ...leaves.base import Calibrated
+from ...model import BaseModel
+from ...schema.errors import UsageError, note
+from .early_stopping import EarlyStopping, Epoch
+from .minibatches import steps_of
+from .objective import temper
+from .optimiser import Optimiser
 from .options import FitOptions
 from .plans import Plan
+from .processes import Ranks, Stepping
 from .randomness import generators, seed_all
-from .ranks import Ranks, Stepping
 from .schedule import Schedule
 
 # Looking at the loss waits for the device, so it is done once in this many steps.
@@ -39,20 +40,30 @@ class Interrupted(KeyboardInterrupt):
 class Loop:
     def __init__(
         self,
-        model: Any,
-        networks: Sequence[nn.Module],
+        model: BaseModel,
         plan: Plan,
         options: FitOptions,
         rng: np.random.Generator,
         ranks: Ranks,
     ) -> None:
-        self.model, self.networks, self.rng, self.ranks = model, networks, rng, ranks
-        (self.feed, self.judge), self.options = plan, options
+        self.model, self.networks, self.rng, self.ranks = (
+            model,
+            model.networks,
+            rng,
+            ranks,
+        )
+        (self.minibatches, self.validator), self.options = plan, options
         self.schedule = Schedule.choose(
-            self.feed.size, options.epochs, options.batch_size, options.learning_rate
+            self.minibatches.size,
+            options.epochs,
+            options.batch_size,
+            options.learning_rate,
         )
         self._device = next(model.parameters()).device
-        self._optimiser, self._standing = Optimiser(model, self.schedule), Standing()
+        self._optimiser, self._stopping = (
+            Optimiser(model, self.schedule),
+            EarlyStopping(),
+        )
         self._best: list[Tensor] = []
         # Within the epoch: the steps taken, and the sum of their losses.
         self._steps, self._total = 0, 0.0
@@ -77,29 +88,29 @@ class Loop:
             _deferring_ctrl_c() as ctrl_c,
             self.ranks.stepping(self.model, self.networks) as stepping,
         ):
-            while not (is_stopped or self._standing.is_over(self.schedule)):
+            while not (is_stopped or self._stopping.is_over(self.schedule)):
                 is_stopped = self._train(stepping, ctrl_c)
                 self._validate()
                 if shows:
                     self._report()
 
         self._optimiser.restore(self._best)
-        for head in self.judge.objective.heads:
-            if head.name in self._standing.factors:
-                head.temper(self._standing.factors[head.name])
+        for head in self.validator.objective.heads:
+            if head.name in self._stopping.factors:
+                temper(head, self._stopping.factors[head.name])
         if is_stopped:
             raise Interrupted
         return self.history()
 
     def history(self) -> list[Epoch]:
-        return self._standing.history()
+        return self._stopping.history()
 
     def _train(self, stepping: Stepping, ctrl_c: threading.Event) -> bool:
         """What is left of an epoch. Says whether Ctrl-C cut it short."""
         self.model.train()
         self._order = self.rng.bit_generator.state
-        lots = self.feed.lots(self.schedule.steps, self.rng)
-        steps = itertools.islice(steps_of(lots), self._steps, None)
+        buffers = self.minibatches.buffers(self.schedule.steps, self.rng)
+        steps = itertools.islice(steps_of(buffers), self._steps, None)
         losses: list[Tensor] = []
         file = self.options.state_file
         # A rank whose examples have run out takes empty steps, until all have.
@@ -132,7 +143,7 @@ class Loop:
     def _require_finite(self, value: float, name: str) -> None:
         if not math.isfinite(value):
             raise UsageError(
-                f"the {name} became {value} in epoch {len(self._standing.losses) + 1}; "
+                f"the {name} became {value} in epoch {len(self._stopping.losses) + 1}; "
                 "try a lower learning rate"
             )
 
@@ -140,10 +151,10 @@ class Loop:
         self.model.eval()
         weights = self._optimiser.average()
         with self._optimiser.trying(weights):
-            valid, factors = self.ranks.by_first(lambda: self.judge(self.networks))
+            valid, factors = self.ranks.by_first(lambda: self.validator(self.networks))
         self._require_finite(valid or 0.0, "validation loss")
         loss = self._total / max(self._steps, 1)
-        if self._standing.add(loss, valid, factors, self.judge.margin):
+        if self._stopping.add(loss, valid, factors, self.validator.margin):
             self._best = weights
         self._steps, self._total = 0, 0.0
 
@@ -158,7 +169,7 @@ class Loop:
         for rank, own in enumerate(states):
             tensors |= {f"random/{rank}/{i}": each for i, each in enumerate(own)}
         state = {
-            "standing": asdict(self._standing),
+            "standing": asdict(self._stopping),
             "order": self._order,
             "steps": self._steps,
             "total": self._total,
@@ -171,9 +182,9 @@ class Loop:
             return
         settings = [
             *astuple(self.schedule),
-            *(self.feed.size, self.ranks.count, self._device.type),
+            *(self.minibatches.size, self.ranks.count, self._device.type),
             self.rng.bit_generator.state,
-            *(self.feed.digest(), self.judge.objective.digest()),
+            *(self.minibatches.digest(), self.validator.objective.digest()),
         ]
         # Only the first rank need be able to see the file.
         saved = self.ranks.by_first(lambda: file.open(self.model, settings))
@@ -185,15 +196,15 @@ class Loop:
         self._best = [each.to(self._device) for each in best if each is not None]
         for index, each in enumerate(generators(self._device)):
             each.set_state(tensors[f"random/{self.ranks.number}/{index}"])
-        self._standing = Standing(**state["standing"])
+        self._stopping = EarlyStopping(**state["standing"])
         self.rng.bit_generator.state = state["order"]
         self._steps, self._total = state["steps"], state["total"]
-        epoch = len(self._standing.losses) + 1
+        epoch = len(self._stopping.losses) + 1
         note(f"Resuming in epoch {epoch}, after its step {self._steps:,}.")
 
     def _report(self) -> None:
-        count, epochs = len(self._standing.losses), self.schedule.epochs
-        loss, valid = self._standing.losses[-1]
+        count, epochs = len(self._stopping.losses), self.schedule.epochs
+        loss, valid = self._stopping.losses[-1]
         text = f"epoch {count}/{epochs}, loss {loss:.4f}"
         if valid is not None:
             text += f", validation loss {valid:.4f}"

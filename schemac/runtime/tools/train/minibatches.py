@@ -8,11 +8,11 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from ..arrays import Array
+from ...data.arrays import Array
 from .objective import Objective
 
 
-class Lot(NamedTuple):
+class Buffer(NamedTuple):
     """Examples that are in memory together."""
 
     objective: Objective
@@ -28,17 +28,17 @@ class Lot(NamedTuple):
         training: Sequence[Array],
         steps: int,
         rng: np.random.Generator,
-    ) -> Lot:
+    ) -> Buffer:
         parts = [np.array_split(rng.permutation(each), steps) for each in training]
         return cls(objective, training, list(zip(*parts, strict=True)))
 
 
 class Step(NamedTuple):
-    lot: Lot
+    buffer: Buffer
     records: Sequence[Array]
 
 
-class Feed(Protocol):
+class Minibatches(Protocol):
     @property
     def size(self) -> int:
         """The examples that a member learns from in an epoch."""
@@ -46,7 +46,7 @@ class Feed(Protocol):
     def digest(self) -> int:
         """It differs for other data, as far as that shows without reading it."""
 
-    def lots(self, steps: int, rng: np.random.Generator) -> Iterator[Lot]:
+    def buffers(self, steps: int, rng: np.random.Generator) -> Iterator[Buffer]:
         """This rank's part of one epoch, which has about `steps` minibatches."""
 
 
@@ -65,12 +65,12 @@ class InMemory:
     def digest(self) -> int:
         return self.objective.digest()
 
-    def lots(self, steps: int, rng: np.random.Generator) -> Iterator[Lot]:
-        lot = Lot.shuffled(self.objective, self.training, steps, rng)
-        parts = [[each[self.own] for each in step] for step in lot.minibatches]
-        yield lot._replace(minibatches=parts)
+    def buffers(self, steps: int, rng: np.random.Generator) -> Iterator[Buffer]:
+        buffer = Buffer.shuffled(self.objective, self.training, steps, rng)
+        parts = [[each[self.own] for each in step] for step in buffer.minibatches]
+        yield buffer._replace(minibatches=parts)
 
 
-def steps_of(lots: Iterator[Lot]) -> Iterator[Step]:
-    for lot in lots:
-        yield from (Step(lot, records) for records in lot.minibatches)
+def steps_of(buffers: Iterator[Buffer]) -> Iterator[Step]:
+    for buffer in buffers:
+        yield from (Step(buffer, records) for records in buffer.minibatches)

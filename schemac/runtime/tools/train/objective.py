@@ -12,11 +12,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..arrays import Array
-from ..examples.examples import Examples
-from ..nn.heads import Head
-from ..nn.prepared import on
-from ..preparing import Prepared
+from ...data.arrays import Array
+from ...data.batch import BaseBatch
+from ...leaves.base import on
+from ...model import BaseModel
+from ...nn.heads import Head
+from ...nn.preparing import Prepared
 
 # The range of the factor by which validation may scale a head's logits.
 _FLATTEST, _SHARPEST = 0.02, 4.0
@@ -35,16 +36,14 @@ class Objective:
     targets: Sequence[_Target]
 
     @classmethod
-    def of(
-        cls, prepared: Prepared, heads: Sequence[Head], examples: Examples
-    ) -> Objective:
-        targets = []
-        for head in heads:
-            records, labels = head.learnable(head.labels(examples))
+    def of(cls, model: BaseModel, data: BaseBatch) -> Objective:
+        examples, targets = model.examples_of(data), []
+        for head in model.heads:
+            records, labels = head.learnable(examples)
             places = np.full(len(examples), -1)
             places[records] = np.arange(len(records))
             targets.append(_Target(head, places, labels))
-        return cls(prepared, targets)
+        return cls(model.featurise(examples, data.device), targets)
 
     @property
     def heads(self) -> list[Head]:
@@ -75,24 +74,6 @@ class Objective:
             total = total + head.losses(output, labels).sum() / max(len(labels), 1)
         return total
 
-    def padded_loss(self, device: torch.device) -> Callable[[Tensor, Tensor], Tensor]:
-        """`loss`, for records on the device, among which -1 is padding."""
-        targets = [
-            (head, on(device, np.append(places, -1)), on(device, labels))
-            for head, places, labels in self.targets
-            if len(labels)
-        ]
-
-        def loss(embedding: Tensor, records: Tensor) -> Tensor:
-            total = embedding[:0].sum()
-            for head, places, labels in targets:
-                own = places[records]
-                losses, counts = head.losses(head(embedding), labels[own]), own >= 0
-                total = total + (losses * counts).sum() / counts.sum().clamp(min=1)
-            return total
-
-        return loss
-
     def tempered_loss(
         self, embedding: Tensor, records: Array
     ) -> tuple[float, dict[str, float]]:
@@ -116,6 +97,14 @@ class Objective:
             if (places < 0).any():
                 output = output[on(output.device, np.flatnonzero(places >= 0))]
             yield head, output, on(output.device, labels[places[places >= 0]])
+
+
+@torch.no_grad()
+def temper(head: Head, factor: float) -> None:
+    """Scale the distance of the logits from the prior's."""
+    if (prior := head.prior()) is not None:
+        head.weight.mul_(factor)
+        head.bias.copy_(torch.from_numpy(prior).to(head.bias).lerp(head.bias, factor))
 
 
 def _best_tempering(head: Head, output: Tensor, labels: Tensor) -> tuple[float, float]:

@@ -7,12 +7,15 @@ from contextlib import contextmanager
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.optim.adamw import adamw
 
-from ..jit import compiled
-from ..kernels import layers
-from ..nn.numbers import Number
-from ..nn.product import Encoder
-from ..nn.tables import Table
+from ...data.arrays import Array, renumber
+from ...jit import compiled
+from ...kernels import layers
+from ...leaves.number.encoder import Number
+from ...leaves.text.encoder import Text
+from ...leaves.vocabulary import Embedding
+from ...nn.product import Encoder
 from .schedule import LEARNING_RATE, Schedule
 
 # Weight decay makes a step's effect fade over about this many epochs, so it is stronger
@@ -28,6 +31,46 @@ _EVERY = 4
 # A type with more numbers than this probably has some that are only noise.
 _FEW_NUMBERS = 8
 _PRUNING = 0.8
+# On a CPU, updating all of a table with more rows than this would dominate a step.
+_LARGE = 4096
+
+
+@contextmanager
+def sparse_gradients(model: nn.Module) -> Iterator[None]:
+    """On a CPU, have the gradients of text and of large tables list only their rows."""
+    of_text = [each.table for each in model.modules() if isinstance(each, Text)]
+    tables = [
+        each
+        for each in model.modules()
+        if isinstance(each, Embedding) and (each in of_text or _is_large(each))
+    ]
+    for each in tables:
+        each.is_sparse = each.weight.is_cpu and each.weight.dtype is torch.float32
+    try:
+        yield
+    finally:
+        for each in tables:
+            del each.is_sparse
+
+
+def _is_large(table: Embedding) -> bool:
+    return table.keep_rates is not None and len(table.weight) > _LARGE
+
+
+def _entries(grad: Tensor) -> tuple[Array, Array]:
+    """A sparse gradient's rows, which may repeat, and their values."""
+    try:
+        # The public way sorts them first, which takes longer than the whole update.
+        rows, values = grad._indices(), grad._values()
+    except AttributeError:
+        rows, values = grad.coalesce().indices(), grad.coalesce().values()
+    return rows[0].contiguous().numpy(), values.contiguous().numpy()
+
+
+def _summed(rows: Array, values: Array, count: int) -> Array:
+    sums = np.zeros((count, values.shape[1]), np.float32)
+    compiled(layers.add_rows)(sums, rows, values, layers.IN_ORDER, layers.ONES)
+    return sums
 
 
 class _Adam:
@@ -45,26 +88,25 @@ class _Adam:
             grad, each.grad = each.grad, None
             if grad is None:
                 continue
+            if grad.is_sparse:
+                grad = torch.from_numpy(_summed(*_entries(grad), len(each)))
             if index not in self.moments:
                 self.moments[index] = torch.zeros_like(each), torch.zeros_like(each)
-            rows.append((each, grad.to_dense(), *self.moments[index]))
+            rows.append((each, grad, *self.moments[index]))
         if not rows:
             return
         weights, grads, means, squares = map(list, zip(*rows, strict=True))
-        count = torch.full((), number, dtype=torch.float32, device=weights[0].device)
-        torch._fused_adamw_(
-            weights,
-            grads,
-            means,
-            squares,
-            [],
-            [count] * len(rows),
-            lr=rate * self.share,
+        # Each is counted up before it is used.
+        counts = torch.full((len(rows),), number - 1.0, device=weights[0].device)
+        adamw(
+            *(weights, grads, means, squares, [], list(counts.unbind())),
+            fused=True,
+            amsgrad=False,
             beta1=0.9,
             beta2=math.exp(layers.LOG_DECAY),
+            lr=rate * self.share,
             weight_decay=self.decay,
             eps=1e-8,
-            amsgrad=False,
             maximize=False,
         )
 
@@ -79,25 +121,24 @@ class _SparseState:
 
     def step(self, rate: float, number: int) -> None:
         assert self.table.grad is not None
-        grad, self.table.grad = self.table.grad, None
-        rows, values = grad._indices()[0].numpy(), grad._values().contiguous().numpy()
-        if (rows[1:] <= rows[:-1]).any():
-            grad = grad.coalesce()
-            rows, values = grad.indices()[0].numpy(), grad.values().numpy()
+        (rows, values), self.table.grad = _entries(self.table.grad), None
+        firsts, places = renumber(rows)
+        sums = _summed(places, values, len(firsts))
         state = self.table.detach().numpy(), self.squares, self.last_steps
-        compiled(layers.update_rows)(*state, rows, values, rate, number)
+        compiled(layers.update_rows)(*state, rows[firsts], sums, rate, number)
 
 
 class Optimiser:
     def __init__(self, model: nn.Module, schedule: Schedule) -> None:
         self.schedule = schedule
         self.steps = self._averaged_at = 0
-        tables = [each for each in model.modules() if isinstance(each, Table)]
+        tables = [each for each in model.modules() if isinstance(each, Embedding)]
         self._tables = [
             each.weight
             for each in tables
-            if each.has_rare_rows or not schedule.is_small
+            if each.keep_rates is not None or not schedule.is_small
         ]
+        self._large = [each.weight for each in tables if _is_large(each)]
         self._sparse: dict[nn.Parameter, _SparseState] = {}
         steps = _MEMORY * max(schedule.steps, 4)
         decay = 1 / (LEARNING_RATE * steps)
@@ -111,7 +152,7 @@ class Optimiser:
         """Apply the gradients, and clear them."""
         rate = self.schedule.rate_at(self.steps)
         self.steps += 1
-        for table in self._tables:
+        for table in self._large:
             if table.grad is not None and table.grad.is_sparse:
                 if table not in self._sparse:
                     self._sparse[table] = _SparseState(table)
@@ -141,9 +182,8 @@ class Optimiser:
     def adopt(self, state: Mapping[str, Tensor]) -> None:
         self.steps, self._averaged_at = state["steps"].tolist()
         for index, weight in enumerate(self._weights):
-            torch._foreach_copy_(
-                [weight, self.means[index]], [*state[f"weights/{index}"].to(weight)]
-            )
+            weight.copy_(state[f"weights/{index}"][0])
+            self.means[index].copy_(state[f"weights/{index}"][1])
         for number, group in enumerate(self._groups):
             for index, each in enumerate(group.parameters):
                 if (moments := state.get(f"moments/{number}/{index}")) is not None:
@@ -161,7 +201,8 @@ class Optimiser:
         return [each.clone() for each in self.means]
 
     def restore(self, weights: list[Tensor]) -> None:
-        torch._foreach_copy_(self._weights, weights)
+        for own, given in zip(self._weights, weights, strict=True):
+            own.copy_(given)
 
     @contextmanager
     def trying(self, weights: list[Tensor]) -> Iterator[None]:
@@ -174,7 +215,8 @@ class Optimiser:
 
     def _update_means(self) -> None:
         share = _AVERAGING_POWER * (self.steps - self._averaged_at) / self.steps
-        torch._foreach_lerp_(self.means, self._weights, min(share, 1))
+        for mean, weight in zip(self.means, self._weights, strict=True):
+            mean.lerp_(weight, min(share, 1))
         self._averaged_at = self.steps
 
     def _prune(self, rate: float) -> None:
@@ -185,9 +227,10 @@ class Optimiser:
         """
         drift = rate / math.sqrt(self.schedule.steps)
         for strength, weights, sizes in self._prunable:
-            norms = torch.stack(torch._foreach_norm(weights)).clamp(min=1e-12)
+            norms = torch.stack([each.norm() for each in weights]).clamp(min=1e-12)
             factors = (1 - strength * drift * sizes / norms).clamp(min=0)
-            torch._foreach_mul_(weights, factors.unbind())
+            for weight, factor in zip(weights, factors.unbind(), strict=True):
+                weight.mul_(factor)
 
 
 def _prunable(model: nn.Module) -> Iterator[tuple[float, list[Tensor], Tensor]]:

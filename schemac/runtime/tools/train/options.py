@@ -3,18 +3,20 @@
 import math
 from dataclasses import dataclass
 
-from ..errors import UsageError
+from ...schema.errors import UsageError
 from .resuming import StateFile
 
 
 @dataclass(frozen=True)
 class FitOptions:
-    epochs: int | None
-    batch_size: int | None
-    learning_rate: float | None
-    seed: int
-    split_by_time: str | None
-    progress: bool
+    # Those that are not given follow the size of the data.
+    epochs: int | None = None
+    batch_size: int | None = None
+    learning_rate: float | None = None
+    seed: int = 0
+    # The FIELD by which the latest examples are held out, and not a random tenth.
+    split_by_time: str | None = None
+    progress: bool = True
     state_file: StateFile | None = None
 
     def __post_init__(self) -> None:

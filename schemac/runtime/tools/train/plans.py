@@ -4,17 +4,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..examples import validation
-from ..examples.examples import Examples
-from .feeds import Feed, InMemory
-from .judging import Judge
+from ...data.examples import Examples
+from . import validation
+from .early_stopping import Validator
+from .minibatches import InMemory, Minibatches
 from .objective import Objective
-from .ranks import Ranks
+from .processes import Ranks
 
 
 class Plan(NamedTuple):
-    feed: Feed
-    judge: Judge
+    minibatches: Minibatches
+    validator: Validator
 
 
 class Planning(NamedTuple):
@@ -25,13 +25,15 @@ class Planning(NamedTuple):
     rng: np.random.Generator
     ranks: Ranks
 
-    def judge_by(self, valid: Objective) -> Judge:
-        return Judge(valid, [valid.labelled()] * self.members)
+    def validator_for(self, valid: Objective) -> Validator:
+        return Validator(valid, [valid.labelled()] * self.members)
 
     def in_memory(self, examples: Examples, objective: Objective) -> Plan:
         labelled = objective.labelled()
         if self.valid:
-            training, judge = [labelled] * self.members, self.judge_by(self.valid)
+            training, validator = [labelled] * self.members, self.validator_for(
+                self.valid
+            )
         else:
             splits = validation.split(
                 examples,
@@ -42,6 +44,6 @@ class Planning(NamedTuple):
                 self.split_by_time,
             )
             training = [each for each, _ in splits]
-            judge = Judge(objective, [each for _, each in splits])
+            validator = Validator(objective, [each for _, each in splits])
         own = slice(self.ranks.number, None, self.ranks.count)
-        return Plan(InMemory(objective, training, own), judge)
+        return Plan(InMemory(objective, training, own), validator)

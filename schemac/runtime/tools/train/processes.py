@@ -7,8 +7,8 @@ from typing import TypeVar
 import torch
 from torch import Tensor, nn
 
-from .feeds import Lot, Step
-from .stepping import Stepper
+from .minibatches import Step
+from .optimiser import sparse_gradients
 
 T = TypeVar("T")
 # Sets the gradients, given this rank's step and its share of all the ranks' examples.
@@ -40,22 +40,16 @@ class Ranks:
     def stepping(
         self, model: nn.Module, networks: Sequence[nn.Module]
     ) -> Iterator[Stepping]:
-        steppers: list[Stepper] = []
-        may_record = True
-
-        def get_ready(lot: Lot) -> None:
-            nonlocal may_record
-            steppers[:] = [Stepper(each, lot.objective) for each in networks]
-            for stepper, training in zip(steppers, lot.training, strict=True):
-                if may_record:
-                    stepper.record(training, len(lot.minibatches))
-                    may_record = not stepper.has_failed
-
         def run(step: Step | None, share: float) -> Tensor:
             assert step is not None
-            if not steppers or steppers[0].objective is not step.lot.objective:
-                get_ready(step.lot)
-            losses = [s(own) for s, own in zip(steppers, step.records, strict=True)]
+            objective, losses = step.buffer.objective, []
+            for network, records in zip(networks, step.records, strict=True):
+                loss = objective.loss(
+                    objective.prepared.embed([network], records), records
+                )
+                torch.autograd.backward(loss)
+                losses.append(loss.detach())
             return torch.stack(losses).mean() if losses[1:] else losses[0]
 
-        yield run
+        with sparse_gradients(model):
+            yield run

@@ -12,9 +12,10 @@ from typing import Any
 
 from torch import Tensor
 
-from .. import remote
-from ..checkpoints import file, storing
-from ..errors import CheckpointError, warn
+from ... import checkpoint
+from ...model import BaseModel
+from ...schema.errors import CheckpointError, warn
+from ..connect import remote
 
 _KEY = "training"
 # Saving takes at most about this share of the time, however large the model is.
@@ -32,7 +33,7 @@ class StateFile:
     _due: float = 0.0
 
     def open(
-        self, model: storing.Storable, settings: object
+        self, model: BaseModel, settings: object
     ) -> tuple[dict[str, Any], dict[str, Tensor]] | None:
         """The saved state, if there is one to resume from."""
         digest = hashlib.sha256(json.dumps([repr(model.config), settings]).encode())
@@ -43,7 +44,7 @@ class StateFile:
         self._identity, self._due = digest.hexdigest(), time.monotonic() + self.interval
         if not (self.resumes and self.exists()):
             return None
-        header, tensors = file.read(self.path)
+        header, tensors = checkpoint.read(self.path)
         state = header.get(_KEY)
         if not isinstance(state, dict) or state.get("identity") != self._identity:
             raise CheckpointError(
@@ -66,7 +67,7 @@ class StateFile:
 
     def save(
         self,
-        model: storing.Storable,
+        model: BaseModel,
         state: Mapping[str, Any],
         tensors: Mapping[str, Tensor],
     ) -> None:
@@ -74,7 +75,7 @@ class StateFile:
         header = {_KEY: {**state, "identity": self._identity}}
         named = {f"{_KEY}/{name}": each for name, each in tensors.items()}
         try:
-            storing.save(self.path, model, header, named)
+            checkpoint.save(self.path, model, named, **header)
         except OSError as error:
             # The run itself is sound, and there may be room again by its end.
             reason = str(error.strerror or error).lower()

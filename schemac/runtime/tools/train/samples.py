@@ -1,9 +1,22 @@
 """A random sample of any number of examples, in bounded memory."""
 
+from typing import Any
+
 import numpy as np
 
-from ..arrays import Array
-from ..examples.examples import Examples
+from ...data.arrays import Array
+from ...data.columns import Column
+from ...data.examples import Examples
+
+
+def size_in_memory(examples: Examples) -> int:
+    forest = examples.forest
+    return forest.roots.nbytes + sum(map(_bytes_in, forest.columns))
+
+
+def _bytes_in(column: Any) -> int:
+    parts = [each for each in vars(column).values() if each is not None]
+    return sum(_bytes_in(p) if isinstance(p, Column) else p.nbytes for p in parts)
 
 
 class Sample:
@@ -41,5 +54,5 @@ class Sample:
         kept = np.flatnonzero(places < self.limit)
         if len(kept):
             self.parts.append((taken := examples.take(kept), places[kept]))
-            self._bytes += taken.forest.nbytes
+            self._bytes += size_in_memory(taken)
             self._count += len(kept)

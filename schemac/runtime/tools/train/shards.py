@@ -1,26 +1,14 @@
 """Dividing input among several readers, so that each record goes to exactly one."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple, Protocol, TypeVar
+from collections.abc import Sequence
+from typing import NamedTuple
 
-from .decoder import Chunk
+from ...formats.decoder import Chunk, Decoded
+from ...formats.options import ReadOptions
+from ...formats.reader import Pieces
 
 # Whole files are dealt out if no reader then has more than this times the mean.
 _MOST_IMBALANCE = 1.2
-
-
-class Piece(Protocol):
-    @property
-    def records(self) -> int: ...
-
-
-P = TypeVar("P", bound=Piece)
-
-
-class Passed(NamedTuple):
-    """Records that are another reader's."""
-
-    records: int
 
 
 class Shard(NamedTuple):
@@ -46,21 +34,29 @@ class Shard(NamedTuple):
         """Where its own stretch of so many things starts and ends."""
         return count * self.number // self.of, count * (self.number + 1) // self.of
 
-    def pieces(self, pieces: Iterable[P], whole: bool) -> Iterator[P | Chunk | Passed]:
+    def pieces(self, pieces: Pieces, options: ReadOptions) -> Pieces:
         """Every reader frames the whole file, and decodes its own part of each chunk.
 
-        With `whole`, chunks are taken in turns instead, like all other pieces.
+        Skipping weighs a chunk's records together, so then chunks are taken in turns.
         """
         for index, piece in enumerate(pieces):
             turn = self.turned(index)
-            if whole or not isinstance(piece, Chunk):
-                yield Passed(piece.records) if turn.number else piece
+            if not isinstance(piece, Chunk):
+                yield Decoded(piece.records) if turn.number else piece
                 continue
-            first, last = turn.span(len(piece.starts))
-            yield Passed(int(piece.firsts[first]))
+            count, firsts = len(piece.starts), piece.firsts
+            first, last = turn.span(count)
+            if options.on_error == "skip":
+                first, last = 0, 0 if turn.number else count
+            yield Decoded(int(firsts[first]))
             if first < last:
-                yield piece.between(first, last)
-            yield Passed(piece.records - int(piece.firsts[last]))
+                yield piece._replace(
+                    starts=piece.starts[first:last],
+                    ends=piece.ends[first:last],
+                    firsts=firsts[first : last + 1] - firsts[first],
+                    segments=piece.segments[first:last],
+                )
+            yield Decoded(int(firsts[-1] - firsts[last]))
 
 
 WHOLE = Shard()

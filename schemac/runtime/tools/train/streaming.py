@@ -1,22 +1,23 @@
 """Feeding the training loop from a dataset, a buffer at a time."""
 
+import itertools
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from ..arrays import Array
-from ..errors import UsageError, counted, note
-from ..examples.examples import Examples
-from ..fitting.feeds import Lot
-from ..fitting.objective import Objective
-from ..fitting.plans import Plan, Planning
-from ..fitting.ranks import Ranks
-from ..nn.heads import Head
-from ..reading.shards import Shard
-from ..threads import ahead
+from ...data.arrays import Array
+from ...data.examples import Examples
+from ...nn.heads import Head
+from ...schema.errors import UsageError, counted, note
 from .dataset import BaseDataset, Part
+from .minibatches import Buffer
+from .objective import Objective
+from .plans import Plan, Planning
+from .processes import Ranks
+from .shards import Shard
 from .survey import Survey, holding_places
 
 
@@ -33,14 +34,14 @@ class Streamed:
     size: int
 
     def digest(self) -> int:
-        return sum(self.dataset._sizes)
+        return sum(self.dataset.sizes)
 
-    def lots(self, steps: int, rng: np.random.Generator) -> Iterator[Lot]:
-        # The next lot is read and featurised while this one trains.
+    def buffers(self, steps: int, rng: np.random.Generator) -> Iterator[Buffer]:
+        # The next buffer is read and featurised while this one trains.
         own = np.random.default_rng([int(rng.integers(2**63)), self.ranks.number])
-        return ahead(self._lots(self.size / steps / self.ranks.count, own))
+        return _ahead(self._read(self.size / steps / self.ranks.count, own))
 
-    def _lots(self, batch_size: float, rng: np.random.Generator) -> Iterator[Lot]:
+    def _read(self, batch_size: float, rng: np.random.Generator) -> Iterator[Buffer]:
         shard = Shard(self.ranks.number, self.ranks.count)
 
         def is_wanted(part: Part) -> Array:
@@ -49,11 +50,11 @@ class Streamed:
                 has_label[head.labels(part.examples).records] = True
             return has_label & (holding_places(part) >= self.held_below)
 
-        for examples in self.dataset._lots(shard, rng, is_wanted):
+        for examples in self.dataset.buffers(shard, rng, is_wanted):
             objective = self.objective_of(examples)
             if len(labelled := objective.labelled()):
                 steps = min(max(round(len(labelled) / batch_size), 1), len(labelled))
-                yield Lot.shuffled(objective, [labelled] * self.members, steps, rng)
+                yield Buffer.shuffled(objective, [labelled] * self.members, steps, rng)
             del examples, objective
 
 
@@ -73,7 +74,16 @@ def plan(
         if not len(survey.held):
             note("Nothing is held out for validation, as that would split a key.")
     members, ranks = planning.members, planning.ranks
-    feed = Streamed(
+    minibatches = Streamed(
         survey.dataset, objective_of, valid.heads, ranks, members, held, size
     )
-    return Plan(feed, planning.judge_by(valid))
+    return Plan(minibatches, planning.validator_for(valid))
+
+
+def _ahead(items: Iterator[Buffer]) -> Iterator[Buffer]:
+    """The same items, each made in another thread while the one before is in use."""
+    with ThreadPoolExecutor(1) as pool:
+        future = pool.submit(list, itertools.islice(items, 1))
+        while box := future.result():
+            future = pool.submit(list, itertools.islice(items, 1))
+            yield box.pop()

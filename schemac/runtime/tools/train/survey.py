@@ -10,18 +10,20 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..arrays import Array, join
-from ..batch import BaseBatch
-from ..examples import validation
-from ..examples.examples import Examples
-from ..features.categories import keys_of
-from ..fitting.ranks import Ranks
-from ..nn.classifiers import MOST_CLASSES, Classifier, MultiLabel
-from ..nn.heads import Head
-from ..nn.tasks import Inferred
-from ..reading.shards import Shard
+from ...data.arrays import Array, join
+from ...data.batch import BaseBatch
+from ...data.conversions import keys_of
+from ...data.examples import Examples
+from ...model import BaseModel
+from ...nn.classifiers import MOST_CLASSES, MultiClass
+from ...nn.heads import Head
+from ...nn.inferred import Inferred
+from ...nn.multilabel import MultiLabel
+from . import validation
 from .dataset import BaseDataset, Part
+from .processes import Ranks
 from .samples import Sample
+from .shards import Shard
 
 # However large the examples are, a sample is not thinned below about this many.
 _FEWEST = 200
@@ -64,36 +66,38 @@ def _hashed(bits: Array) -> Array:
 
 
 def in_memory(
-    data: BaseBatch | BaseDataset[Any], heads: Sequence[Head], ranks: Ranks
+    model: BaseModel, data: Any, ranks: Ranks | None = None
 ) -> tuple[BaseBatch, Survey | None]:
     """All the examples that matter; or if they do not fit, a sample and its survey."""
     if not isinstance(data, BaseDataset):
         return data, None
-    if data._needs_all:
-        return data._load(), None
-    sample, survey = _survey(data, heads, ranks)
-    return data._reader.batch(sample), survey
+    if data.reader.batch is not model.batch_class:
+        raise TypeError("expected a dataset from this package")
+    if data.needs_all:
+        return data.load(), None
+    sample, survey = _survey(data, model.heads, ranks or Ranks())
+    return data.reader.batch(sample), survey
 
 
 def _survey(
     dataset: BaseDataset[Any], heads: Sequence[Head], ranks: Ranks
 ) -> tuple[Examples, Survey | None]:
     """Each rank reads its share, and all get the same result."""
-    room, fewest = dataset._buffer_bytes / ranks.count, _FEWEST / ranks.count
+    room, fewest = dataset.buffer_bytes / ranks.count, _FEWEST / ranks.count
     labelled, unlabelled = Sample(room, fewest), Sample(room / 2, fewest)
     held, shard = Sample(room, fewest, validation.SHARE), Shard(
         ranks.number, ranks.count
     )
     counts, firsts = np.zeros(2), list[tuple[BaseBatch, Array]]()
     seen: list[set[int]] = [set() for _ in heads]
-    for part in dataset._parts(shard, None, report=ranks.count == 1):
+    for part in dataset.parts(shard, None, report=ranks.count == 1):
         examples, places = part.examples, _sampling_places(part)
         has_label = np.zeros(len(examples), bool)
         for head, own in zip(heads, seen, strict=True):
             owners, new = _meet_labels(head, own, examples)
             has_label[owners] = True
             if len(new):
-                firsts.append((dataset._reader.batch(examples.take(new)), places[new]))
+                firsts.append((dataset.reader.batch(examples.take(new)), places[new]))
         counts += len(examples), has_label.sum()
         labelled.add(examples, np.where(has_label, places, np.inf))
         unlabelled.add(examples, np.where(has_label, np.inf, places))
@@ -106,7 +110,7 @@ def _survey(
         return labelled.joined(*_merged(unlabelled, dataset, ranks).parts)[0], None
     del unlabelled
     missed = [
-        (each._examples.take(rows), places[rows])
+        (each.examples.take(rows), places[rows])
         for own in ranks.gather(firsts)
         for each, places in own
         if len(rows := np.flatnonzero(places >= labelled.limit))
@@ -118,13 +122,13 @@ def _survey(
 def _merged(own: Sample, dataset: BaseDataset[Any], ranks: Ranks) -> Sample:
     """The samples of all the ranks, in the room of them all."""
     # As batches, since those travel without their schema.
-    parts = [(dataset._reader.batch(each), places) for each, places in own.parts]
+    parts = [(dataset.reader.batch(each), places) for each, places in own.parts]
     limits, samples = zip(*ranks.gather((own.limit, parts)), strict=True)
     merged = Sample(own.room * ranks.count, own.fewest * ranks.count, min(limits))
     for each, places in (pair for parts in samples for pair in parts):
-        merged.add(each._examples, places)
+        merged.add(each.examples, places)
     if not merged.parts:
-        nothing = dataset._reader.load([], **dataset._options)._examples
+        nothing = dataset.reader.load([], **dataset.options).examples
         merged.parts.append((nothing, np.zeros(0)))
     return merged
 
@@ -143,7 +147,7 @@ def _meet_labels(head: Head, seen: set[int], examples: Examples) -> tuple[Array,
 
     A sample gets those too, so that it lacks no class and no target.
     """
-    has_classes = isinstance(head, Classifier) or (
+    has_classes = isinstance(head, MultiClass) or (
         isinstance(head, Inferred) and head.task(examples) not in (None, "Regression")
     )
     if has_classes:

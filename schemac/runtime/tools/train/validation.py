@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from ..arrays import Array
-from ..errors import UsageError, note
-from ..features.scope import NO_TIME
-from .examples import Examples
-from .gathering import gather_times
+from ...data.arrays import Array
+from ...data.conversions import NO_TIME
+from ...data.examples import Examples
+from ...data.tests import gather_times
+from ...schema.errors import UsageError, note
 
 SHARE = 0.1
 MOST = 10_000

@@ -4,31 +4,25 @@ import itertools
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from ...errors import DataError, UsageError
-from ..decoder import Converted, Fault
-from ..defaults import Defaults
-from ..notes import Notes
-from ..shards import Passed, Shard
+from ....formats.decoder import Decoded
+from ....formats.notes import Notes
+from ....formats.reader import Reader
+from ....schema.errors import DataError, UsageError
 from .cells import Findings, pa
 from .converting import convert
+from .defaults import Defaults, defaults_of
 
 # Large enough to hide the Python that each column costs.
 BATCH_BYTES = 8 << 20
 _SMALL_BYTES = BATCH_BYTES // 16
-Piece = Converted | Fault | Passed
 
 
 def read_tables(
-    tables: Iterable[Any], defaults: Defaults, notes: Notes, shard: Shard
-) -> Iterator[Piece]:
-    def shares() -> Iterator[Any]:
-        batches = joined(itertools.chain.from_iterable(map(_structs_in, tables)))
-        for index, batch in enumerate(batches):
-            first, last = shard.turned(index).span(len(batch))
-            yield from (Passed(first), batch[first:last], Passed(len(batch) - last))
-
+    tables: Iterable[Any], reader: Reader[Any], notes: Notes
+) -> Iterator[Decoded]:
+    batches = joined(itertools.chain.from_iterable(map(_structs_in, tables)))
     try:
-        yield from converted(shares(), defaults, notes)
+        yield from converted(batches, defaults_of(reader), notes)
     except pa.ArrowException as error:
         raise DataError(f"the table is unreadable ({error})", notes.source) from None
 
@@ -99,7 +93,7 @@ def converted(
     defaults: Defaults,
     notes: Notes,
     has_spark_intervals: bool = False,
-) -> Iterator[Piece]:
+) -> Iterator[Decoded]:
     """Convert the struct arrays among all of a source's pieces."""
     position = 0
     for piece in pieces:

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from ...arrays import Array, offsets_of
-from ...columns import Strings
-from ...dependencies import optional
-from ...errors import DataError
-from ..notes import Notes
+from ....data.arrays import Array, offsets_of
+from ....data.columns import Strings
+from ....formats.notes import Notes
+from ....schema.errors import DataError
+from ...extras import optional
 
 pa = optional("pyarrow", "reading Arrow or Parquet")
 
@@ -137,8 +137,7 @@ class Cells:
         data = np.frombuffer(array.buffers()[2] or b"", np.uint8)
         if self.rows is None:
             return Strings(offsets - offsets[0], data[offsets[0] : offsets[-1]].copy())
-        starts = offsets[self.rows]
-        return Strings.gather(data, starts, offsets[self.rows + 1] - starts)
+        return Strings(offsets, data).take(self.rows)
 
     def items(self) -> tuple[Array, Cells]:
         """The offsets and the items of lists or maps."""

@@ -6,36 +6,38 @@ from typing import Any
 
 import numpy as np
 
-from ...arrays import Array, join, offsets_of
-from ...columns import Column, Links, Lists, Many, Map, One
-from ...errors import did_you_mean, shown
-from ...forest import Forest
-from ...records import JSON_TYPES
-from ...schema import Field, Type
-from ..dealer import without_repeated_keys
-from ..decoder import Converted, Fault
-from ..defaults import Defaults
-from ..tombstone import Tombstone
+from ....data.arrays import Array, join, offsets_of, owners_of
+from ....data.batch import Skipped
+from ....data.columns import Column, Links, Lists, Many, Map, Numbers, One, Strings
+from ....data.forest import Forest
+from ....data.records import JSON_TYPES
+from ....formats.decoder import Decoded, Tombstone
+from ....schema.errors import did_you_mean, shown
+from ....schema.tables import Field, Type
 from . import matching, times
 from .cells import Cells, Findings, pa, within
+from .defaults import Defaults
 from .leaves import read_leaves, spread
 
 Columns = Iterable[tuple[Field, Column]]
 
 
-def convert(structs: Any, defaults: Defaults, findings: Findings) -> Converted:
+def convert(structs: Any, defaults: Defaults, findings: Findings) -> Decoded:
     cells, valid = Cells(structs, None, "", lambda at: at, findings).values()
     forest = _Builder(defaults, findings).forest(cells)
     is_good = np.ones(len(structs), bool) if valid is None else valid.copy()
-    faults = [Fault(Tombstone(), 1, at) for at in np.flatnonzero(~is_good).tolist()]
+    faults = [
+        Skipped(at, 1, Tombstone("tombstone"))
+        for at in np.flatnonzero(~is_good).tolist()
+    ]
     if findings.errors:
         is_good[list(findings.errors)] = False
         forest = forest.take(
             np.flatnonzero(is_good if valid is None else is_good[valid])
         )
-        faults += [Fault(error, 1, at) for at, error in findings.errors.items()]
-    faults.sort(key=lambda fault: fault.index_in_chunk)
-    return Converted(forest, is_good, faults)
+        faults += [Skipped(at, 1, error) for at, error in findings.errors.items()]
+    faults.sort(key=lambda fault: fault.index)
+    return Decoded(len(is_good), forest, faults)
 
 
 class _Builder:
@@ -43,22 +45,20 @@ class _Builder:
 
     def __init__(self, defaults: Defaults, findings: Findings) -> None:
         self._defaults, self._notes = defaults, findings.notes
-        self._schema = defaults.empty.schema
-        self._sizes = np.zeros(len(self._schema.types), np.int64)
+        self.schema = defaults.empty.schema
+        self._sizes = np.zeros(len(self.schema.types), np.int64)
         self._runs: dict[Type, list[dict[Field, Column]]] = {}
         # The fields that had no column, and the required ones that had nulls.
         self._lacking: dict[str, None] = {}
         self._null: dict[str, None] = {}
 
     def forest(self, cells: Cells) -> Forest:
-        schema, columns = self._schema, list(self._defaults.empty.columns)
+        schema, columns = self.schema, list(self._defaults.empty.columns)
         roots = self._add(schema.root, len(cells), self._record(schema.root, cells))
         for type_, runs in self._runs.items():
             for field in type_.fields:
                 parts: list[Any] = [run[field] for run in runs]
-                columns[field.index] = (
-                    field.column.join(parts) if runs[1:] else parts[0]
-                )
+                columns[field.index] = Column.join(parts) if runs[1:] else parts[0]
         has_repeats = False
         for field in schema.fields:
             entries = columns[field.index]
@@ -140,7 +140,7 @@ class _Builder:
             counts += 1 if mask is None else mask
         if first.union:
             cells.refuse(counts > 1, "several branches of the union have a value")
-        if self._defaults.is_avro and not first.nullable and not counts.all():
+        if self._defaults.is_avro and not first.optional and not counts.all():
             self._null[_name_of(first)] = None
 
     def _branches(
@@ -171,7 +171,7 @@ class _Builder:
         if self._defaults.is_avro:
             is_notable = not (first.scalar and first.scalar.meaning == "null")
         else:
-            is_notable = not (first.optional or first.repeated)
+            is_notable = not (first.has_presence or first.repeated)
         if is_notable:
             self._lacking[_name_of(first)] = None
         return self._unset(fields, count)
@@ -181,7 +181,7 @@ class _Builder:
             yield field, self._placed(field, None, np.zeros(count, bool), count)
 
     def _copied(self, source: Forest, field: Field, rows: Array) -> Column:
-        column = source.columns[field.index].take(rows)
+        column: Column = source.columns[field.index].take(rows)
         if not (isinstance(column, Links) and field.child):
             return column
         held = ((f, self._copied(source, f, column.rows)) for f in field.child.fields)
@@ -191,12 +191,12 @@ class _Builder:
         self, field: Field, values: Cells | None, mask: Array | None, count: int
     ) -> Column:
         """A column of `count` rows, of which those in `mask` have the values."""
-        column = self._defaults.empty.columns[field.index]
+        column: Column = self._defaults.empty.columns[field.index]
         if values is not None and len(values):
             column = self._values(field, values)
         is_full = mask is None or mask.all()
         column = spread(column, None if is_full else mask)
-        if field.optional or (self._defaults.is_avro and not is_full):
+        if field.has_presence or (self._defaults.is_avro and not is_full):
             return replace(
                 column, present=np.ones(count, bool) if mask is None else mask
             )
@@ -282,3 +282,22 @@ class _Builder:
 
 def _name_of(field: Field) -> str:
     return f"{field.owner.rpartition('.')[2]}.{field.union or field.name}"
+
+
+def without_repeated_keys(entries: Links[Any], keys: Column) -> Links[Any]:
+    """Of a map's entries with the same key, keep the last."""
+    if entries.lengths.max(initial=0) < 2:
+        return entries
+    if isinstance(keys, Strings):
+        codes = keys.distinct()[1]
+    else:
+        assert isinstance(keys, Numbers)
+        codes = np.unique(keys.values, return_inverse=True)[1]
+    owners = owners_of(entries.offsets)
+    pairs = owners * len(codes) + codes[entries.rows]
+    ordered = np.sort(pairs)
+    if (ordered[1:] != ordered[:-1]).all():
+        return entries
+    kept = np.sort(len(pairs) - 1 - np.unique(pairs[::-1], return_index=True)[1])
+    offsets = offsets_of(np.bincount(owners[kept], minlength=len(entries)))
+    return replace(entries, offsets=offsets, rows=entries.rows[kept])

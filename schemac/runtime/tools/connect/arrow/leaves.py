@@ -7,10 +7,10 @@ from typing import TypeVar
 
 import numpy as np
 
-from ...arrays import Array, offsets_of
-from ...columns import Column, Leaves, Numbers, Ragged, Strings
-from ...errors import did_you_mean, shown
-from ...scalars import INT32, INT64, Enumeration, Scalar
+from ....data.arrays import Array, offsets_of
+from ....data.columns import Column, Numbers, Ragged, Strings
+from ....schema.errors import did_you_mean, shown
+from ....schema.scalars import INT32, INT64, Enumeration, Scalar
 from . import numbers, times
 from .cells import Cells, pa
 
@@ -21,7 +21,9 @@ _UNLISTED = re.compile(r"UNKNOWN_ENUM_VALUE_\w*_(-?\d{1,10})")
 _UUID_BYTES = 16
 
 
-def read_leaves(cells: Cells, scalar: Scalar, fallbacks: Mapping[str, int]) -> Leaves:
+def read_leaves(
+    cells: Cells, scalar: Scalar, fallbacks: Mapping[str, int]
+) -> Numbers | Strings:
     """`fallbacks` has the value that stands for an unknown symbol, by enum."""
     family = cells.family
     if family == "struct" and (scalar.wrapped or scalar.paired):
@@ -115,7 +117,7 @@ def _enum(cells: Cells, enum: Enumeration, fallback: int | None) -> Array:
     return numbered
 
 
-def _from_message(cells: Cells, scalar: Scalar) -> Leaves:
+def _from_message(cells: Cells, scalar: Scalar) -> Numbers | Strings:
     """A wrapper, a Timestamp or a Duration that was written as the message it is."""
     parts = {"seconds": INT64, "nanos": INT32}
     if scalar.wrapped:
@@ -125,7 +127,7 @@ def _from_message(cells: Cells, scalar: Scalar) -> Leaves:
         raise cells.mismatch(scalar.name)
     columns = []
     for name, part in parts.items():
-        column: Leaves = (
+        column: Numbers | Strings = (
             Numbers(np.zeros(0, part.dtype)) if part.dtype else Strings.of([])
         )
         valid: Array | None = np.zeros(len(cells), bool)

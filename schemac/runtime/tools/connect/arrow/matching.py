@@ -3,9 +3,9 @@
 import functools
 from collections.abc import Mapping, Sequence
 
-from ...columns import Map, One
-from ...scalars import Enumeration
-from ...schema import Field, Type
+from ....data.columns import Map, One
+from ....schema.scalars import Enumeration
+from ....schema.tables import Field, Type
 from .cells import Cells, pa
 
 # Spark adds this to a message without fields, which Parquet could not store.

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from ...arrays import Array, offsets_of
-from ...columns import Strings
-from ...scalars import Scalar
+from ....data.arrays import Array, offsets_of
+from ....data.columns import Strings
+from ....schema.scalars import Scalar
 from .cells import Cells
 
 

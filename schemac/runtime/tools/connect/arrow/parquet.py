@@ -1,23 +1,26 @@
 """Parquet files, a batch at a time."""
 
 import re
+import tempfile
 from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 from urllib.parse import unquote
 
 import torch
 
-from ...dependencies import optional
-from ...errors import DataError, shown
-from ...scalars import Enumeration, Scalar
-from ...schema import Type
-from ..decoder import Fault
-from ..defaults import Defaults
-from ..files import Source
-from ..notes import Notes
-from ..shards import Passed, Shard
-from .batches import BATCH_BYTES, Piece, converted, joined
+from ....formats.decoder import Decoded, failed
+from ....formats.files import Source
+from ....formats.notes import Notes
+from ....formats.reader import Reader
+from ....schema.errors import DataError, shown
+from ....schema.scalars import Enumeration, Scalar
+from ....schema.tables import Type
+from ...extras import optional
+from ...train.shards import Shard
+from .batches import BATCH_BYTES, converted, joined
 from .cells import pa
+from .defaults import defaults_of
 from .matching import columns_of, match_columns
 
 pq = optional("pyarrow.parquet", "reading Parquet")
@@ -31,12 +34,31 @@ _NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
 
 def read_parquet(
-    source: Source, defaults: Defaults, notes: Notes, shard: Shard
-) -> Iterator[Piece]:
-    with source.seekable() as whole:
-        file = _File(whole, defaults.empty.schema.root, notes)
-        pieces = joined(file.pieces(shard))
-        yield from converted(pieces, defaults, notes, file.has_spark_intervals)
+    source: Source, reader: Reader[Any], notes: Notes, shard: Shard | None
+) -> Iterator[Decoded]:
+    with _seekable(source) as whole:
+        file = _File(whole, reader.schema.root, notes)
+        pieces = joined(file.pieces(shard or Shard()))
+        yield from converted(
+            pieces, defaults_of(reader), notes, file.has_spark_intervals
+        )
+
+
+@contextmanager
+def _seekable(source: Source) -> Iterator[Any]:
+    """All of an unconsumed source, for reading in any order: a path, or a file."""
+    stream = source.stream
+    if source.is_plain_file:
+        yield source.name
+    elif getattr(stream, "seekable", bool)() and stream.tell() == len(source.held):
+        yield stream
+    else:
+        with tempfile.TemporaryFile() as copy:
+            copy.writelines(iter(source.read, b""))
+            if source.failure:
+                source.failure.source = source.name
+            source.check()
+            yield copy
 
 
 class _File:
@@ -83,14 +105,14 @@ class _File:
         first, last = shard.span(total)
         for name in self._unknown if first < last else ():
             self._notes.unknown_name(name, self._known, last - first)
-        yield Passed(first)
+        yield Decoded(first)
         start = 0
         for index, group in enumerate(groups):
             own = range(max(first - start, 0), min(last - start, group.num_rows))
             if own:
                 yield from self._rows(index, group, own)
             start += group.num_rows
-        yield Passed(total - last)
+        yield Decoded(total - last)
 
     def _rows(self, index: int, group: Any, own: range) -> Iterator[Any]:
         most = max(group.num_rows * BATCH_BYTES // max(group.total_byte_size, 1), 1)
@@ -115,7 +137,7 @@ class _File:
             failure = DataError(f"{damage} (it has too few rows)")
         except (pa.ArrowException, OSError) as error:
             failure = self._failure(error, damage)
-        yield Fault(failure, own.stop - max(position, own.start))
+        yield failed(failure, own.stop - max(position, own.start))
 
     def _failure(self, error: Exception, damage: str) -> DataError:
         """Damage is returned, as it may be skipped. A failure to read is raised."""

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from ...arrays import Array
-from ...avro_schema import time_unit
-from ...columns import Strings
-from ...scalars import NANOSECONDS, Scalar
+from ....data.arrays import Array
+from ....data.columns import Strings
+from ....schema.avro import time_unit
+from ....schema.scalars import NANOSECONDS, Scalar
 from .cells import Cells, pa
 from .numbers import narrowed
 

@@ -1,0 +1,1 @@
+"""Data in other systems: URLs, Arrow and Parquet, and Spark."""

@@ -1,0 +1,1 @@
+"""Opening a checkpoint whose schema has changed since."""

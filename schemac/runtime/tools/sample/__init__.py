@@ -1,0 +1,1 @@
+"""Random records in which the targets can be learned."""

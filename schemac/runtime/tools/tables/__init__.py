@@ -1,0 +1,1 @@
+"""Tables of labels and cutoffs, joined to the examples by key."""

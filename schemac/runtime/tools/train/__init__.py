@@ -1,0 +1,1 @@
+"""`fit`: in memory or streamed, in one process or in several."""
