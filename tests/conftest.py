@@ -16,6 +16,7 @@ import black
 import fastavro
 import pytest
 import torch
+from google.protobuf import proto
 from google.protobuf.internal.encoder import _VarintBytes
 
 from benchmarks.packages import compile_and_import, reference_class, run_protoc
@@ -274,3 +275,10 @@ def delimited(payloads):
 
 def varint(value):
     return _VarintBytes(value % 2**64)
+
+
+def message_of(record):
+    """A record of generated.user, as a message object."""
+    reader = user.loader.reader
+    file = runtime(user, "testing").written(reader, [record])
+    return proto.parse_length_prefixed(reader.message, io.BytesIO(file))

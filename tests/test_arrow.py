@@ -187,7 +187,7 @@ def test_every_kind_of_source(users, tmp_path):
 )
 def test_protobuf_times_in_any_unit(proto, unit, step):
     counts = [0, 1, -1, 1_500_000_001, -1_500_000_001]
-    messages = [proto.loader.reader.messages.root() for _ in counts]
+    messages = [proto.loader.reader.message() for _ in counts]
     for message, count in zip(messages, counts, strict=True):
         message.at.FromNanoseconds(count * step)
         message.span.FromNanoseconds(count * step)

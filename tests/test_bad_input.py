@@ -1,10 +1,7 @@
 """Damaged and hostile input: a located error, or with "skip", an exact account."""
 
-import copy
 import gzip
-import io
 import json
-import sys
 import tracemalloc
 import warnings
 
@@ -423,22 +420,10 @@ def test_items_that_take_no_bytes_have_their_own_limit(build):
 
 def test_tombstones_are_told_from_damage(proto, avro):
     def tombstones(package, source, **options):
-        reader, found, index = package.load.__self__, [], 0
-        module = sys.modules[f"{package.__name__.split('.')[0]}._runtime.reading.notes"]
-        notes = module.Notes("input", "R", module.ReadOptions(**options), set())
-        if isinstance(source, bytes):
-            files = sys.modules[module.__name__.replace("notes", "files")]
-            pieces = reader.read_file(files.Source("input", io.BytesIO(source)), notes)
-        else:
-            pieces = reader.read_records(iter(source), notes)
-        for piece in pieces:
-            is_fault = hasattr(piece, "error")
-            run = None if is_fault else piece.decoder.run(piece, package.Limits())
-            for fault in [piece] if is_fault else run.faults:
-                assert type(copy.copy(fault.error)).__name__ == "Tombstone"
-                found.append((index + fault.index_in_chunk, fault.records))
-            index += piece.records if is_fault else len(run.roots)
-        return found
+        with pytest.warns(package.DataWarning, match="tombstone"):
+            skipped = package.load(source, **options).skipped
+        assert {each.error.reason for each in skipped} == {"tombstone"}
+        return [(each.index, each.count) for each in skipped]
 
     nullable = container(["null", PAIR], [None, ROWS[0], None, None, ROWS[1]])
 

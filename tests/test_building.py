@@ -50,7 +50,7 @@ def test_protobuf_records_do_not_depend_on_their_neighbours(
     rng, path = random.Random(seed), tmp_path / "m.proto"
     path.write_text(random_protobuf.random_schema(rng, ["proto2", "proto3"][seed % 2]))
     package = build.files(path, "--root", "p.M")
-    descriptor = package.load.__self__.messages.descriptor
+    descriptor = package.load.__self__.message.DESCRIPTOR
     payloads = [random_protobuf.random_wire(rng, descriptor) for _ in range(300)]
     options = {"on_error": "skip", "allow_unknown_fields": True}
     alone = [package.load([each], format="single", **options) for each in payloads]

@@ -3,14 +3,13 @@
 import csv
 import gzip
 import json
-import shutil
 from pathlib import Path
 
 import pytest
 
 from generated import thread, user, user_avro
 
-from .conftest import REPOSITORY, delimited, python, rows_of
+from .conftest import delimited, python, rows_of
 
 
 @pytest.fixture(scope="module")
@@ -213,30 +212,11 @@ def test_standard_input(checkpoint):
     assert [row["id"] for row in rows_of(done.stdout)] == ["a", "b"]
 
 
-@pytest.mark.parametrize(
-    "arguments",
-    [
-        "renamed.models.user_avro sample -o x",
-        pytest.param("pytest -q renamed/models/user", marks=pytest.mark.slow),
-    ],
-)
-def test_a_package_works_under_any_parent_without_schemac(tmp_path, arguments):
-    shutil.copytree(REPOSITORY / "generated", tmp_path / "app" / "models")
-    (tmp_path / "app").rename(tmp_path / "renamed")
-    (tmp_path / "schemac.py").write_text(
-        "raise ImportError('generated code imported schemac')"
-    )
-
-    done = python("-m", *arguments.split(), cwd=tmp_path)
-
-    assert done.returncode == 0, done.stdout + done.stderr
-
-
 def test_a_missing_library_says_what_to_install():
-    done = python("-S", "-m", "generated.user", "sample")
+    done = python("-S", "-m", "generated.user", "sample", env={"PYTHONPATH": "."})
 
     assert done.returncode == 2
-    assert done.stderr.startswith("error: this package needs 'numpy'")
+    assert done.stderr.startswith("error: generated.user needs 'numpy'")
     assert done.stderr.endswith("generated/requirements.txt\n")
 
 

@@ -45,7 +45,7 @@ def test_it_reports_the_root_and_the_next_command(schemac, shop):
     assert sorted(snapshot("generated/user")) == [
         "__init__.py",
         "__main__.py",
-        "dataset.py",
+        "description.json",
         "loader.py",
         "model.py",
         "schema.json",

@@ -134,7 +134,7 @@ def test_the_command_streams(command, monkeypatch):
     command(user, "sample", "-n", 50, "-o", "in.pb")
     (model := user.Model()).save("m")
     expected = flat(model.evaluate(user.load("in.pb")))
-    monkeypatch.setattr(user.loader.reader, "_load", None)
+    monkeypatch.setattr(user.loader.reader, "load", None)
 
     out = command(user, "evaluate", "in.pb", "-m", "m", "--json")[1]
 

@@ -412,7 +412,9 @@ def test_shaped_packages_pass_their_own_tests(build, options):
 
 
 def validation_of(package):
-    return importlib.import_module(".._runtime.examples.validation", package.__name__)
+    return importlib.import_module(
+        ".._runtime.tools.train.validation", package.__name__
+    )
 
 
 def test_validation_splits_no_record_or_key(items):

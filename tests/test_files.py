@@ -206,7 +206,7 @@ def test_json_as_people_save_it(request, kind, encoding):
 
 
 def test_json_in_a_legacy_encoding_says_so(proto):
-    with pytest.raises(proto.DataError, match="line 1: the text is not valid UTF-8"):
+    with pytest.raises(proto.DataError, match="line 1: the text is not valid .* UTF-8"):
         proto.load('{"name": "café"}'.encode("cp1252"))
 
 

@@ -9,7 +9,6 @@ import pytest
 import torch
 
 from schemac.runtime.data.columns import Strings
-from schemac.runtime.kernels import strings
 from schemac.runtime.leaves.scale import Scale
 from schemac.runtime.leaves.text import tokens as text
 
@@ -148,11 +147,14 @@ def test_any_bytes_are_cut_within_their_room_and_apart_from_their_neighbours():
     values = [b"".join(rng.choices(parts, k=rng.randrange(6))) for _ in range(2000)]
     values += [each * 3000 for each in parts]
 
-    alone = [text.pieces(Strings.of([each]))[1] for each in values]
+    # The last piece stands for an absent value.
+    alone = [text.pieces(Strings.of([each]))[1][:-1] for each in values]
 
-    assert np.array_equal(text.pieces(Strings.of(values))[1], np.concatenate(alone))
+    assert np.array_equal(
+        text.pieces(Strings.of(values))[1][:-1], np.concatenate(alone)
+    )
     for value, own in zip(values, alone, strict=True):
-        assert len(own) <= strings.most_pieces(np.array([0, len(value)]))
+        assert len(own) <= min(2 * len(value), 4096 + 256) + 2
 
 
 @pytest.fixture(scope="module")

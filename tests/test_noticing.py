@@ -10,7 +10,8 @@ import uuid
 import numpy as np
 import pytest
 
-from schemac.runtime.data.columns import Numbers, Strings
+from schemac.runtime.data.columns import Strings
+from schemac.runtime.leaves.number.recognising import epoch_unit, is_serial
 from schemac.runtime.leaves.text import recognising
 
 from .conftest import array, differ, embed, record, same
@@ -89,9 +90,9 @@ def test_values_whose_parts_mean_something_are_not_opaque(case):
 def test_plain_numbers_are_identifiers_only_by_name(name, expected):
     rows = np.arange(100)
 
-    assert recognising.is_serial(Numbers(rows + 1), rows, name) == expected
+    assert is_serial(rows + 1, rows, name) == expected
     assert bool(kind_of(name, lambda rng: str(digits(rng)))) == expected
-    assert not recognising.is_serial(Numbers(rows % 20 + 1), rows, name)
+    assert not is_serial(rows % 20 + 1, rows, name)
 
 
 @pytest.mark.parametrize(
@@ -115,7 +116,7 @@ def test_plain_numbers_are_identifiers_only_by_name(name, expected):
 def test_epoch_times_are_told_by_name_and_size(name, scale, unit):
     values = (NOW + 9999 * np.arange(100)) * scale * (np.arange(100) % 2)
 
-    assert recognising.epoch_unit(Numbers(values), name) == unit
+    assert epoch_unit(values, name) == unit
 
 
 @pytest.fixture

@@ -16,7 +16,7 @@ from confluent_kafka.serialization import MessageField, SerializationContext
 from examples import score_kafka
 from generated import user, user_avro
 
-from .conftest import REPOSITORY, python, rows_of, sample, slow_but
+from .conftest import REPOSITORY, message_of, python, rows_of, sample, slow_but
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(skipped|lacks)")
 CONTEXT = SerializationContext("users", MessageField.VALUE)
@@ -30,10 +30,9 @@ def topics(tmp_path_factory):
     # An earlier writer, whose fields come in another order and without the label.
     earlier = AVRO | {"fields": [*AVRO["fields"][1:-1], AVRO["fields"][0]]}
     avro = [AvroSerializer(registry, json.dumps(each)) for each in (AVRO, earlier)]
-    messages = user.loader.reader.messages
-    protobuf = ProtobufSerializer(messages.root, registry)
+    protobuf = ProtobufSerializer(user.loader.reader.message, registry)
     writers = {
-        user: lambda n, record: protobuf(messages.build(record), CONTEXT),
+        user: lambda n, record: protobuf(message_of(record), CONTEXT),
         user_avro: lambda n, record: avro[n % 2](record, CONTEXT),
     }
     found = {}

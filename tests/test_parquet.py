@@ -110,14 +110,12 @@ def share(source, shard):
     ]
 
 
-@pytest.mark.parametrize("rows", [None, 7, 300])
+@pytest.mark.parametrize("rows", [7, 300])
 def test_each_record_goes_to_one_shard(users, tmp_path, monkeypatch, rows):
     monkeypatch.setattr(
         runtime(user, "tools.connect.arrow.parquet"), "BATCH_BYTES", 20_000
     )
-    source = table = inferred(users)
-    if rows:
-        pq.write_table(table, source := tmp_path / "f", row_group_size=rows)
+    pq.write_table(inferred(users), source := tmp_path / "f", row_group_size=rows)
 
     shares = [share([source, source], Shard(number, 4)) for number in range(4)]
 

@@ -46,7 +46,12 @@ def test_a_new_field_changes_a_few_lines_and_touches_no_other_file(schemac, comp
     schemac("compile", "user.avsc")
 
     touched = [n for n in times if os.stat(f"generated/{n}").st_mtime_ns != times[n]]
-    assert sorted(touched) == ["user/loader.py", "user/model.py", "user/schema.avsc"]
+    assert sorted(touched) == [
+        "user/description.json",
+        "user/loader.py",
+        "user/model.py",
+        "user/schema.avsc",
+    ]
     for name in touched:
         old, new = compiled[name].decode(), Path("generated", name).read_text()
         lines = difflib.ndiff(old.splitlines(), new.splitlines())
@@ -77,7 +82,7 @@ def test_windows_line_endings_are_no_edit(schemac, compiled):
         Path("generated", name).write_bytes(content.replace(b"\n", b"\r\n"))
     write_schema(age="int")
 
-    assert "3 files changed" in schemac("compile", "user.avsc")[1]
+    assert "4 files changed" in schemac("compile", "user.avsc")[1]
 
 
 @pytest.mark.parametrize(

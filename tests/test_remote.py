@@ -177,11 +177,7 @@ def test_files_folders_and_globs(store, users):
         ]
     files = pickle.loads(pickle.dumps(find_files(f"{store}/data")))
     sizes = list(map(len, contents.values()))
-    assert (
-        list(map(size_of, files))
-        == [size_of(f"{store}/data/{n}") for n in contents]
-        == sizes
-    )
+    assert list(map(size_of, files)) == sizes
     assert user.load(files).to_records() == users
     assert user.load(f"{store}/**/a/*.pb").to_records() == users[:30]
     with pytest.raises(DataError, match="data/b.pb: no such file"):

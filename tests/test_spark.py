@@ -13,7 +13,7 @@ import pytest
 from benchmarks.packages import compile_and_import
 from generated import event, user, user_avro
 
-from .conftest import REPOSITORY, sample
+from .conftest import REPOSITORY, message_of, sample
 
 services = pytest.mark.services
 BAD = b"\x0a\x01\xff"
@@ -54,7 +54,7 @@ def spark(tmp_path_factory):
 @pytest.fixture(scope="module")
 def users():
     data = sample(user, 40)
-    model, build = user.Model().calibrate(data), user.loader.reader.messages.build
+    model, build = user.Model().calibrate(data), message_of
     values = [build(each).SerializeToString() for each in data.to_records()]
     return SimpleNamespace(
         data=data, model=model, values=values, expected=model.predict(data)

@@ -6,6 +6,7 @@ import runpy
 import shlex
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -27,10 +28,11 @@ class MissingLibrary(UsageError, ModuleNotFoundError):
 @functools.cache
 def _installed() -> tuple[Path, str] | None:
     """The runtime of the installed schemac, and its version."""
-    spec = find_spec("schemac")
-    file = Path(spec and spec.origin or "").parent / "runtime" / "version.py"
-    is_there = spec and file.is_file()
-    return (file.parent, runpy.run_path(str(file))["VERSION"]) if is_there else None
+    with suppress(ImportError, OSError):
+        if (spec := find_spec("schemac")) and spec.origin:
+            folder = Path(spec.origin).with_name("runtime")
+            return folder, runpy.run_path(str(folder / "version.py"))["VERSION"]
+    return None
 
 
 def attach_tools() -> None:

@@ -22,14 +22,21 @@ NOT_TEXT = "the text is not valid in its encoding; save the file as UTF-8"
 Records = Iterator[tuple[int | None, Any]]
 
 
+def _encoding_of(data: bytes) -> str:
+    # A log that was truncated while it was open starts with zeros, in any encoding.
+    return json.detect_encoding(re.sub(rb"\A\0{4,}", b"", data))
+
+
 def decode_text(data: bytes) -> str:
-    return data.decode(json.detect_encoding(data), "schemac")
+    return data.decode(_encoding_of(data), "schemac")
 
 
 def opening_text(source: Source) -> str | None:
     """The first characters that are not blank; None if the source is not text."""
-    text = decode_text(source.peek(4096))
-    return None if _CONTROL.search(text) else text.lstrip(BLANK)
+    text = decode_text(head := source.peek(4096)).lstrip(BLANK)
+    # Zeros make any bytes look like UTF-16, but a record's text starts in ASCII.
+    is_binary = _CONTROL.search(text) or (0 in head and not text[:2].isascii())
+    return None if is_binary else text
 
 
 def is_json(text: str | bytes) -> bool:
@@ -65,9 +72,7 @@ def json_records(
     is_lines |= not first.startswith(brackets[0]) and holds_json_lines(source)
     is_array = brackets != "[]" and re.match(r"\[\s*([{\[\]]|null|$)", first)
 
-    decoder = codecs.getincrementaldecoder(json.detect_encoding(source.peek(4)))(
-        "schemac"
-    )
+    decoder = codecs.getincrementaldecoder(_encoding_of(source.peek(4096)))("schemac")
     newlines = io.IncrementalNewlineDecoder(decoder, translate=True)
     parse = json.JSONDecoder(parse_float=parse_float).raw_decode
 
@@ -98,6 +103,8 @@ def json_records(
                     yield number, DataError(error.reason)
     except _Stranded as error:
         yield error.line, source.give_up(error, options, error.held)
+    except DataError as error:
+        yield error.line, error
 
 
 class _Stranded(DataError):

@@ -58,12 +58,12 @@ class Pooling:
 
     def _tops(self, values: Tensor) -> Tensor:
         lowest = torch.where(self.counts > 0, -torch.inf, 0).to(values.dtype)
-        tops = lowest.expand(-1, values.shape[1]).contiguous()
+        tops = lowest.expand(-1, values.shape[1])
         owners = self.owners[:, None].expand_as(values)
-        return tops.scatter_reduce_(0, owners, values.detach(), "amax")
+        return tops.scatter_reduce(0, owners, values.detach(), "amax")
 
     def _exponentials(self, values: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """Each row's maximum, exp(value - maximum), and the sum of that; 1 if empty."""
         tops = self._tops(values)
         weights = (values - tops.index_select(0, self.owners)).exp()
-        return tops, weights, self._sums(weights) + (self.counts == 0)
+        return tops, weights, self._sums(weights).clamp(min=1)

@@ -19,9 +19,15 @@ class Logical(Scalar):
         from fastavro.read import LOGICAL_READERS
 
         base = {"int32": "int", "int64": "long", None: "bytes"}[self.dtype]
-        read = LOGICAL_READERS.get(f"{base}-{self.name}")
+        key = "fixed-duration" if self.size else f"{base}-{self.name}"
+        read = LOGICAL_READERS.get(key)
         schema = {"precision": self.precision, "scale": self.scale}
-        return (lambda value: read(value, schema, None)) if read else None
+        # An absent value is empty, which a duration cannot be.
+        return (
+            (lambda v: None if v == b"" and self.size else read(v, schema, None))
+            if read
+            else None
+        )
 
     def to_float(self, stored: bytes) -> float:
         if self.precision:

@@ -7,6 +7,8 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
 
+import numpy as np
+
 from ...schema.errors import DataError
 from ..decoder import CHUNK_BYTES, Chunk, Decoder, Segment
 from ..files import Source, refuse_other_compression

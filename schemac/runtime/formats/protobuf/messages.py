@@ -217,7 +217,7 @@ def _scalar(field: Any, value: Any) -> Any:
         return int(number)
     limit = _FLOAT_LIMIT if field.cpp_type == field.CPPTYPE_FLOAT else math.inf
     if abs(number) >= limit and "inf" not in str(value).lower():
-        raise ValueError(f"{shown(value)} is out of range for its type")
+        raise ValueError(f"{shown(value)} is out of range for a float")
     return float(number)
 
 
