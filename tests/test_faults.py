@@ -69,7 +69,7 @@ def test_resuming_gives_the_unbroken_runs_checkpoint(
     }[kind]
     if kind == "sparse":
         monkeypatch.setattr(runtime(user, "tools.train.optimiser"), "_LARGE", 50)
-        monkeypatch.setattr(runtime(user, "leaves.text.tokens"), "FEW_VALUES", 0)
+        monkeypatch.setattr(runtime(user, "leaves.text"), "FEW_VALUES", 0)
     if kind == "streamed":
         monkeypatch.setattr(runtime(user, "tools.train.survey"), "_FEWEST", 20)
         records = user.load("users.pb").to_records()

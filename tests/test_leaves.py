@@ -9,8 +9,8 @@ import pytest
 import torch
 
 from schemac.runtime.data.columns import Strings
+from schemac.runtime.leaves import text
 from schemac.runtime.leaves.scale import Scale
-from schemac.runtime.leaves.text import tokens as text
 
 from .conftest import array, differ, embed, record, same, slow_but
 from .learning import scores

@@ -11,8 +11,8 @@ import numpy as np
 import pytest
 
 from schemac.runtime.data.columns import Strings
-from schemac.runtime.leaves.number.recognising import epoch_unit, is_serial
-from schemac.runtime.leaves.text import recognising
+from schemac.runtime.leaves import text as recognising
+from schemac.runtime.leaves.number import epoch_unit, is_serial
 
 from .conftest import array, differ, embed, record, same
 

@@ -99,7 +99,7 @@ def test_sparse_updates_are_adam_without_momentum():
 def test_renumbering_agrees_with_numpy(size):
     codes = np.random.default_rng(0).integers(size, size=30)
 
-    firsts, numbers = module("data.arrays").renumber(codes)
+    firsts, numbers = module("data.columns").renumber(codes)
 
     np.testing.assert_equal(firsts, np.sort(np.unique(codes, return_index=True)[1]))
     np.testing.assert_equal(codes[firsts][numbers], codes)

@@ -8,20 +8,16 @@ from __future__ import annotations
 import enum
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from importlib import import_module
 from pathlib import Path
 from typing import Literal
 
-from ..runtime import leaves
-from ..runtime.leaves.kind import LeafKind
+from ..runtime.leaves.kind import LeafKind, all_kinds
 from ..runtime.schema.avro import AvroType
 from ..runtime.schema.scalars import Scalar
 from .diagnostics import Position
 
 Language = Literal["protobuf", "avro"]
-_KIND_FILES = sorted(Path(leaves.__file__).parent.glob("*/kind.py"))
-_KINDS = [import_module(f".{e.parent.name}.kind", leaves.__name__) for e in _KIND_FILES]
-LEAVES: dict[str, LeafKind] = {each.Kind.name: each.Kind() for each in _KINDS}
+LEAVES = all_kinds()
 
 
 @dataclass(frozen=True)

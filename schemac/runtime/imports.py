@@ -39,7 +39,9 @@ def attach_tools() -> None:
     """Let imports fall back to schemac's files, so that its tools use our classes."""
     folder, version = _installed() or (_HERE, None)
     if version == VERSION and folder != _HERE:
-        for file in _HERE.rglob("__init__.py"):
+        # A leaf's folder is copied whole, and importing it would import torch.
+        files = {*_HERE.rglob("__init__.py")} - {*_HERE.glob("leaves/*/*")}
+        for file in files:
             parts = file.parent.relative_to(_HERE).parts
             package = importlib.import_module(".".join([__package__, *parts]))
             package.__path__.append(str(folder.joinpath(*parts)))

@@ -10,14 +10,12 @@ import torch
 from torch import Tensor, nn
 
 from . import checkpoint
-from .data.arrays import Array
-from .data.batch import CPU, BaseBatch
-from .data.examples import Examples
+from .data.batch import CPU, BaseBatch, Examples
+from .data.columns import Array
 from .data.records import json_value
 from .imports import has_tools, need
 from .leaves.base import Calibrated, Remark, on
 from .nn import inference, preparing
-from .nn.classifiers import MultiClass as MultiClass  # A table may call for one.
 from .nn.heads import TASKS, Head
 from .nn.masking import Masked
 from .nn.network import assemble, twin

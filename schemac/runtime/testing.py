@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from .data.arrays import owners_of
-from .data.examples import Examples
+from .data.batch import Examples
+from .data.columns import owners_of
 from .data.records import JSON_TYPES, as_value, to_records
 from .formats.options import ReadOptions
 from .formats.reader import B, Reader

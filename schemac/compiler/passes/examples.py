@@ -4,7 +4,6 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ...runtime.leaves.time.kind import NEEDS_UNIT
 from ...runtime.schema.paths import Path, Step
 from ...runtime.schema.spelling import spell
 from ..diagnostics import error
@@ -77,7 +76,9 @@ def time_kind(path: Path[Field]) -> Kind:
     """How to read the field of `--time`, when `--as` does not say."""
     probe = Kind("timestamp")
     reasons = [objection(probe, each.field) for each in path.scalars]
-    if all(each not in (None, NEEDS_UNIT) for each in reasons):
+    # A number's unit may go unsaid here.
+    with_unit = [objection(Kind("timestamp", "s"), each.field) for each in path.scalars]
+    if all(reasons) and all(with_unit):
         raise error(path.named[0].field.position, f"this is not a time: {reasons[0]}")
     route = path.scalars[0]
     words = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", path.text).lower().rstrip("]\"'")

@@ -18,11 +18,10 @@ _MODULES = {
     "Encoder": "nn.product",
     "Inferred": "nn.inferred",
     "Keyed": "nn.keyed",
-    "MultiClass": "nn.classifiers",
     "MultiLabel": "nn.multilabel",
     "Ordered": "nn.ordered",
     **dict.fromkeys(["Bag", "Child"], "nn.bags"),
-    **dict.fromkeys(["Binary", "Regression"], "nn.heads"),
+    **dict.fromkeys(["Binary", "MultiClass", "Regression"], "nn.heads"),
     **dict.fromkeys(["Inputs", "Rows"], "nn.inputs"),
 }
 _LEFT_OUT = {
@@ -156,8 +155,7 @@ class _Builder:
             argument = f", {kind.leaf.keyword}={kind.argument!r}"
         elif field.kind and kind.leaf.infers:
             argument = ", infer=False"
-        folder = type(kind.leaf).__module__.split(".")[-2]
-        layer = self.use(kind.leaf.layer, f"leaves.{folder}.encoder")
+        layer = self.use(kind.leaf.layer, f"leaves.{kind.leaf.folder}")
         leaf = f"{layer}(config{argument})"
         if repeated and not kind.leaf.reads_list:
             return f"{self.use(_bag(field))}(config, {leaf})"

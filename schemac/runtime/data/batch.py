@@ -1,8 +1,8 @@
-"""The examples that `load` and `stream` return."""
+"""Examples, and the batches of them that `load` and `stream` return."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self, TypeVar
 
@@ -12,9 +12,45 @@ import torch
 from ..imports import has_tools, need
 from ..schema.errors import DataError, counted
 from ..schema.tables import Schema, Table
-from .arrays import Array
-from .examples import Examples
+from .columns import Array
+from .forest import Forest
 from .records import to_records
+
+
+@dataclass(eq=False)
+class Examples:
+    forest: Forest
+    # Arrays with an entry for each example. All have a "record": their position in
+    # the input. `shaping.py` lists those that options add.
+    facts: Mapping[str, Array]
+    # The field that `--key` named, and the table of labels that was joined on it.
+    key: str | None = None
+    table: Any = None
+    # Whether `--where` was applied.
+    filtered: bool = False
+
+    def __len__(self) -> int:
+        return len(self.forest)
+
+    def view(self, positions: Array) -> Examples:
+        """Some examples, over the same columns."""
+        facts = {name: values[positions] for name, values in self.facts.items()}
+        return replace(self, forest=self.forest.view(positions), facts=facts)
+
+    def take(self, positions: Array) -> Examples:
+        return replace(self.view(positions), forest=self.forest.take(positions))
+
+    def knowing(self, facts: Mapping[str, Array]) -> Examples:
+        return replace(self, facts={**self.facts, **facts})
+
+    @staticmethod
+    def join(parts: Sequence[Examples]) -> Examples:
+        if len(parts) == 1:
+            return parts[0]
+        facts = {n: np.concatenate([p.facts[n] for p in parts]) for n in parts[0].facts}
+        forest = Forest.join([part.forest for part in parts])
+        return replace(parts[0], forest=forest, facts=facts)
+
 
 T = TypeVar("T", bound=Table)
 CPU = torch.device("cpu")

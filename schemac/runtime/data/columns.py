@@ -1,4 +1,7 @@
-"""Columns: the exact values of one field, for every row of one type."""
+"""Columns: the exact values of one field, for every row of one type.
+
+Row `i` of a ragged one is `items[offsets[i] : offsets[i + 1]]`.
+"""
 
 from __future__ import annotations
 
@@ -9,8 +12,59 @@ from typing import Any, ClassVar, Generic, Self, TypeVar
 import numpy as np
 
 from ..jit import compiled
-from ..kernels import base, strings
-from .arrays import Array, lengths_of, offsets_of, renumber, take_ranges
+from ..kernels import arrays, base
+
+Array = np.ndarray[Any, Any]
+
+
+def offsets_of(lengths: Array) -> Array:
+    offsets = np.zeros(len(lengths) + 1, np.int64)
+    np.add.accumulate(lengths, dtype=np.int64, out=offsets[1:])
+    return offsets
+
+
+def lengths_of(offsets: Array) -> Array:
+    lengths: Array = offsets[1:] - offsets[:-1]
+    return lengths
+
+
+def owners_of(offsets: Array) -> Array:
+    """For each item, the row that holds it."""
+    return np.arange(len(offsets) - 1).repeat(lengths_of(offsets))
+
+
+def take_ranges(offsets: Array, rows: Array) -> tuple[Array, Array]:
+    """The offsets of `rows` once they are taken, and the items that they hold."""
+    taken = np.empty(len(rows) + 1, np.int64)
+    items = np.empty(compiled(arrays.range_offsets)(offsets, rows, taken), np.int64)
+    compiled(arrays.range_items)(offsets, rows, items)
+    return taken, items
+
+
+def join(parts: Sequence[Array]) -> Array:
+    """Concatenate, without a copy when there is only one. None give no indices."""
+    return parts[0] if len(parts) == 1 else np.concatenate(parts or [np.arange(0)])
+
+
+def positions_in(known: Array, keys: Array, first: int = -1, buckets: int = 1) -> Array:
+    """Where each key is in the sorted array `known`, or -1; or see `look_up`."""
+    places = np.empty(len(keys), np.int64)
+    compiled(arrays.look_up)(known, first, buckets, keys, places)
+    return places
+
+
+def batches(records: Array, size: int) -> Sequence[Array]:
+    """Parts of at most `size` records, as even as they can be."""
+    count = -(-len(records) // size)
+    return np.array_split(records, count) if count > 1 else [records]
+
+
+def renumber(codes: Array) -> tuple[Array, Array]:
+    """Where each distinct code is first found, and each one's number among those."""
+    table = np.zeros(2 << len(codes).bit_length(), np.int64)
+    numbers, firsts = np.empty((2, len(codes)), np.int64)
+    return firsts[: compiled(arrays.intern)(codes, table, numbers, firsts)], numbers
+
 
 Items = TypeVar("Items", bound="Column")
 Child = TypeVar("Child")
@@ -109,7 +163,7 @@ class Strings(Ragged):
         lengths = self.offsets[rows + 1] - starts
         offsets = offsets_of(np.minimum(lengths, longest) if longest else lengths)
         data = np.empty(offsets[-1] + base.STRIDE, np.uint8)
-        compiled(strings.gather)(self.data, starts, offsets, data)
+        compiled(arrays.gather)(self.data, starts, offsets, data)
         return type(self)(offsets, data[: offsets[-1]], present=self.present_at(rows))
 
     def tolist(self) -> list[bytes]:
@@ -119,7 +173,7 @@ class Strings(Ragged):
     def hashes(self) -> Array:
         """64 bits for each string, the same in every process."""
         hashes = np.empty(len(self), np.int64)
-        compiled(strings.hash_all)(self.offsets, self.data, hashes)
+        compiled(arrays.hash_all)(self.offsets, self.data, hashes)
         return hashes
 
     def distinct(self) -> tuple[Self, Array]:

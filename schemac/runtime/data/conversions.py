@@ -9,8 +9,7 @@ import numpy as np
 
 from ..schema.literals import parse_number, parse_time
 from ..schema.scalars import NANOSECONDS, Enumeration, Scalar
-from .arrays import Array
-from .columns import Strings
+from .columns import Array, Strings
 
 NO_TIME = -(1 << 63)
 # Nanoseconds in 64 bits reach from 1678 to 2262; times beyond count as those years.

@@ -9,8 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..schema.tables import Field, Schema, Type
-from .arrays import Array, join
-from .columns import Column, Links
+from .columns import Array, Column, Links, join
 
 
 class Branch(NamedTuple):

@@ -11,10 +11,9 @@ from ..schema.errors import UsageError, counted, note, shown, warn
 from ..schema.literals import parse_time
 from ..schema.scalars import NANOSECONDS
 from ..schema.tables import Table
-from .arrays import Array, offsets_of
-from .columns import Many, Strings
+from .batch import Examples
+from .columns import Array, Many, Strings, offsets_of
 from .conversions import NO_TIME
-from .examples import Examples
 from .forest import Forest
 from .selection import gather
 from .tests import EARLIEST_DATE, gather_keys, gather_times

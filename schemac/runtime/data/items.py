@@ -8,8 +8,8 @@ import numpy as np
 from ..schema.paths import Route
 from ..schema.spelling import spell
 from ..schema.tables import Field
-from .arrays import Array, offsets_of, owners_of
-from .examples import Examples
+from .batch import Examples
+from .columns import Array, offsets_of, owners_of
 from .forest import Forest
 from .selection import follow
 

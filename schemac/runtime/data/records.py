@@ -8,8 +8,7 @@ from typing import Any
 
 from ..schema.scalars import Scalar
 from ..schema.tables import Field, Type
-from .arrays import Array
-from .columns import Column, Lists, Numbers, One
+from .columns import Array, Column, Lists, Numbers, One
 from .forest import Forest
 
 # Messages that stand for JSON values, and hold theirs in the one field that is set.

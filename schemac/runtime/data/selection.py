@@ -10,8 +10,7 @@ from ..schema.literals import parse_value
 from ..schema.paths import Path, Route, Step, key_field
 from ..schema.scalars import Scalar
 from ..schema.tables import Field
-from .arrays import Array, owners_of
-from .columns import Column, Links, Lists, Strings
+from .columns import Array, Column, Links, Lists, Strings, owners_of
 from .conversions import as_floats, keys_of
 from .forest import Forest
 

@@ -20,7 +20,7 @@ from ..imports import need
 from ..schema.errors import UsageError, counted, note
 from ..schema.tables import Schema
 from ..schema.tests import check, parse_test
-from .examples import Examples
+from .batch import Examples
 from .tests import gather_keys, passes
 
 

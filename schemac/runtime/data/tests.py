@@ -11,8 +11,7 @@ from ..schema.paths import Path, Route
 from ..schema.scalars import BOOL, Scalar
 from ..schema.tables import Field
 from ..schema.tests import OPERATORS, Test
-from .arrays import Array
-from .columns import Column, Lists, Numbers, Strings
+from .columns import Array, Column, Lists, Numbers, Strings
 from .conversions import NO_TIME, as_floats, instants, keys_of
 from .forest import Forest
 from .selection import Found, descend, follow, gather, starts

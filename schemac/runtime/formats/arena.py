@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..data.arrays import Array, offsets_of
+from ..data.columns import Array, offsets_of
 from ..jit import compiled
 from ..kernels import wire
 from ..schema.tables import Field, Schema

@@ -7,8 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..data.arrays import Array, join
-from ..data.columns import Column, Lists, Numbers, Strings
+from ..data.columns import Array, Column, Lists, Numbers, Strings, join
 from ..data.forest import Forest
 from ..jit import compiled
 from ..kernels import columns as kernel

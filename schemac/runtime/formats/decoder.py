@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..data.arrays import Array
 from ..data.batch import Skipped
+from ..data.columns import Array
 from ..data.forest import Forest
 from ..kernels import wire
 from ..schema.errors import DataError

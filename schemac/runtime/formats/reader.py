@@ -12,9 +12,8 @@ from typing import Any, BinaryIO, ClassVar, Generic, TypeVar
 
 import numpy as np
 
-from ..data.arrays import Array, join
-from ..data.batch import BaseBatch, Skipped
-from ..data.examples import Examples
+from ..data.batch import BaseBatch, Examples, Skipped
+from ..data.columns import Array, join
 from ..data.forest import Forest
 from ..imports import need
 from ..schema.errors import DataError, UsageError, counted, did_you_mean, warn

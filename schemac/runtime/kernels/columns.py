@@ -5,8 +5,8 @@ plan with one row for each array. A decoding kernel filled the arena, so it is t
 """
 
 from . import wire
+from .arrays import FNV_PRIME, VALUE, are_equal, digest
 from .base import STRIDE, Array, at, copy, inlined, kernel, signed
-from .strings import FNV_PRIME, VALUE, are_equal, digest
 from .wire import ITEM_SLOT, OWNER_SLOT
 
 # What an array holds. PAIRS has two items for each row of a table.

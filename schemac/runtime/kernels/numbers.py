@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
+from .arrays import place_of
 from .base import Array, kernel
-from .indices import place_of
 
 # The columns before the ramps.
 SCORE, ABSENT, NOT_A_NUMBER, RAMPS = range(4)

@@ -1,8 +1,7 @@
 """Cutting strings into hashed pieces: the whole, its words and its trigrams."""
 
+from .arrays import GRAM, WORD, digest, lower, place_of
 from .base import Array, at, inlined, kernel, signed
-from .indices import place_of
-from .strings import GRAM, WORD, digest, lower
 
 # How much of a long value is cut into pieces. Its hash covers all of it.
 WORD_BYTES, GRAM_BYTES = 4096, 256

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ..data.arrays import Array
+from ..data.columns import Array
 from ..schema.config import Config
 from ..schema.tables import Field, Type
 

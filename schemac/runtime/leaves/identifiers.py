@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 
-from ..data.arrays import Array
+from ..data.columns import Array
 
 # Fewer values than this show nothing.
 FEWEST = 30

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..data.arrays import Array
+from ..data.columns import Array
 from ..jit import compiled
 from ..kernels import numbers
 from .vocabulary import default

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from ..data.arrays import Array, positions_in
+from ..data.columns import Array, positions_in
 from .base import Calibrated, owners_in, sum_by
 
 # A vocabulary with no more values than this is a set of categories; none is rare.

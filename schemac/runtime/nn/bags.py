@@ -10,8 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ..data.arrays import Array, take_ranges
-from ..data.columns import Lists
+from ..data.columns import Array, Lists, take_ranges
 from ..leaves.base import (
     FIELD_STD,
     Device,

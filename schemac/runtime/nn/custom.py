@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ..data.arrays import Array
+from ..data.columns import Array
 from ..data.conversions import NO_TIME, as_floats, instants
 from ..data.records import python_values
 from ..leaves.base import FIELD_STD, Device, Features, FieldEncoder, Scope, on

@@ -10,8 +10,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ..data.arrays import Array, batches, join
-from ..data.examples import Examples
+from ..data.batch import Examples
+from ..data.columns import Array, batches, join
 from ..data.records import python_values
 from ..data.selection import gather
 from ..imports import has_tools, need

@@ -1,10 +1,9 @@
 """The head for a target whose task the schema does not settle, so the labels must."""
 
-from ..data.examples import Examples
+from ..data.batch import Examples
 from ..schema.config import Config
 from ..schema.errors import UsageError
-from .classifiers import MultiClass
-from .heads import Binary, Regression
+from .heads import Binary, MultiClass, Regression
 from .multilabel import MultiLabel
 
 

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..data.arrays import Array, lengths_of
+from ..data.columns import Array, lengths_of
 from ..leaves.base import Device, on
 from ..schema.tables import Schema, Table, Type
 

@@ -6,8 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..data.arrays import Array, join, offsets_of
-from ..data.columns import Column, Lists, Numbers, Strings
+from ..data.columns import Array, Column, Lists, Numbers, Strings, join, offsets_of
 from ..data.conversions import NO_TIME, as_floats, instants, keys_of
 from ..data.forest import Forest
 from ..data.selection import Found, gather, hide

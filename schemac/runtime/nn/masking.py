@@ -12,8 +12,8 @@ from itertools import takewhile
 import numpy as np
 from torch import nn
 
+from ..data.batch import Examples
 from ..data.columns import Column, One
-from ..data.examples import Examples
 from ..data.forest import Forest
 from ..data.selection import hide
 from ..imports import need

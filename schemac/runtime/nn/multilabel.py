@@ -7,10 +7,9 @@ import numpy as np
 from torch import Tensor
 from torch.nn import functional as F
 
-from ..data.arrays import Array, join
-from ..data.examples import Examples
-from .classifiers import MultiClass
-from .heads import Labels
+from ..data.batch import Examples
+from ..data.columns import Array, join
+from .heads import Labels, MultiClass
 
 
 class MultiLabel(MultiClass):

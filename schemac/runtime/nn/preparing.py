@@ -9,13 +9,12 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ..data.arrays import Array
 from ..data.batch import CPU
-from ..data.columns import Lists
+from ..data.columns import Array, Lists
 from ..data.conversions import NO_TIME, keys_of
 from ..data.forest import Visit
 from ..jit import compiled
-from ..kernels.indices import CONTEXT, IS_KEYED, RECORD, inherit
+from ..kernels.arrays import CONTEXT, IS_KEYED, RECORD, inherit
 from ..leaves.base import Device, Remark, Scope
 from ..schema.errors import LOG
 from ..schema.paths import is_pair, key_field

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
-from ..data.examples import Examples
+from ..data.batch import Examples
 
 
 # The names of its fields are part of the checkpoint's format.

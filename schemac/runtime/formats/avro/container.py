@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import cramjam
 import numpy as np
 
-from ...data.arrays import offsets_of
+from ...data.columns import offsets_of
 from ...jit import compiled
 from ...kernels.avro import EMPTY_ITEMS_PER_BYTE, split_blocks
 from ...schema.errors import DataError

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from ...data.arrays import Array
 from ...data.batch import Skipped
+from ...data.columns import Array
 from ...jit import compiled
 from ...kernels import avro as kernel
 from ...kernels import wire

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from ...data.arrays import Array, offsets_of
 from ...data.batch import Skipped
+from ...data.columns import Array, offsets_of
 from ...jit import compiled
 from ...kernels import protobuf as kernel
 from ...kernels import wire

@@ -7,7 +7,7 @@ import numpy as np
 
 from ...data.batch import Skipped
 from ...jit import compiled
-from ...kernels import frames
+from ...kernels import protobuf
 from ...schema.errors import DataError
 from ..decoder import CHUNK_BYTES, Chunk, Decoded, Decoder, failed
 from ..files import Source
@@ -29,7 +29,7 @@ def split(
 ) -> Chunk:
     """The whole, sound frames at the front."""
     starts, ends = np.empty((2, min(len(data), most)), np.int64)
-    count = compiled(frames.split)(
+    count = compiled(protobuf.split)(
         np.frombuffer(data, np.uint8), tfrecord, limits.record_bytes, starts, ends
     )
     size = ends[count - 1] + _TFRECORD_TRAILER * tfrecord if count else 0
@@ -41,7 +41,9 @@ def split(
 def is_summed(data: bytes, start: int, size: int = 8) -> bool:
     """Whether TFRecord's checksum follows some bytes, by default those of a length."""
     array = np.frombuffer(data, np.uint8)
-    return bool(compiled(frames.is_summed)(array, start, min(start + size, len(data))))
+    return bool(
+        compiled(protobuf.is_summed)(array, start, min(start + size, len(data)))
+    )
 
 
 def framed(

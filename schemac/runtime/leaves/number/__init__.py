@@ -1,1 +1,208 @@
 """Quantities, and the codes and epoch times that are stored like them."""
+
+import re
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from ...data.columns import Array, positions_in
+from ...data.conversions import NO_TIME, as_floats, scaled
+from ...schema.config import Config
+from ...schema.scalars import NANOSECONDS
+from ..base import Dense, Device, Features, FieldEncoder, Part, Remark, Scope, Term
+from ..identifiers import FEWEST, ID_WORDS, NEARLY_ALL, TO_READ, never_recur, words_of
+from ..scale import Scale
+from ..time import Clock, without_placeholders
+from ..vocabulary import Embedding, Vocabulary, default
+
+
+@dataclass(frozen=True)
+class NumberStats:
+    # Whether the values are identifiers, of which only the presence is read.
+    is_muted: Array = default(False, "bool")
+    # For epoch times, the nanoseconds in their unit; otherwise 0.
+    step: Array = default(0, "int64")
+    # Where to measure from, so that large integers keep their last digits.
+    origin: Array = default(0)
+    scale: Scale = field(default_factory=Scale)
+    codes: Vocabulary = field(default_factory=Vocabulary)
+    clock: Clock = field(default_factory=Clock)
+
+
+class NumberInputs(NamedTuple):
+    features: Tensor  # (rows, width)
+    contexts: Tensor | None = None  # (rows,)
+    codes: Tensor | None = None  # (rows,)
+
+
+class NumberFeatures(Features):
+    def __init__(self, device: torch.device, **parts: Array) -> None:
+        self.parts = {name: Dense(part, device) for name, part in parts.items()}
+
+    def select(self, rows: Array, device: Device) -> NumberInputs:
+        return NumberInputs(
+            **{n: p.select(rows, device) for n, p in self.parts.items()}
+        )
+
+
+class Number(FieldEncoder):
+    """A damped standard score, a ramp across each quantile bin, and frequent codes.
+
+    With `infer`, values that are plainly epoch times or identifiers are read as such.
+    """
+
+    stats: NumberStats
+    outputs = "weight", "codes.weight"
+
+    def __init__(self, config: Config, infer: bool = True) -> None:
+        super().__init__(config)
+        self.infer, self.codes = infer, Embedding(config.dim)
+        # Under several keys or fields, a number means something else in each.
+        self.gains = nn.Parameter(torch.ones(0, config.dim))
+        self.adopt(NumberStats())
+
+    def adopt(self, stats: NumberStats) -> None:
+        self.stats, contexts = stats, len(stats.scale.contexts)
+        self.set_width(stats.clock.width if stats.step else stats.scale.width)
+        self.codes.fit_to(stats.codes if len(stats.codes.keys) else None)
+        self.resize("gains", contexts if contexts > 1 else 0, self.config.dim, std=1)
+
+    def survey(self, column: Any, records: Array) -> Remark | None:
+        if not (self.infer and self.scalar.dtype) or self.scalar.paired:
+            return None
+        values, records = column.values[column.mask()], records[column.mask()]
+        unit = epoch_unit(values, self.label)
+        is_muted = np.array(not unit and is_serial(values, records, self.label))
+        step = np.array(NANOSECONDS[unit] if unit else 0)
+        self.adopt(replace(self.stats, is_muted=is_muted, step=step))
+        if unit:
+            finding = f"is read as a time, in {unit} since 1970"
+            return f"{finding}; if it is none, compile with", "number"
+        return (f"looks like an identifier, {TO_READ}", "number") if is_muted else None
+
+    def instants(self, column: Any) -> Array | None:
+        if not self.stats.step:
+            return None
+        times = without_placeholders(scaled(column.values, int(self.stats.step)))
+        # Zero or less means unset, and an absent value holds zero.
+        return np.where(column.values > 0, times, NO_TIME)
+
+    def calibrate(self, column: Any, scope: Scope) -> None:
+        old, codes, bins = self.stats, self.codes.weight, self.config.bins
+        new = replace(old, scale=Scale(), codes=Vocabulary())
+        if scope.times is not None:
+            new = replace(new, clock=Clock.fit(scope, bins))
+        elif not old.is_muted:
+            origin = self._origin(column)
+            seen = as_floats(column, self.scalar, origin), column.mask(), scope.context
+            scale, vocabulary = Scale.fit(*seen, bins), fit_codes(*seen, bins)
+            new = replace(new, origin=np.array(origin), scale=scale, codes=vocabulary)
+        self.adopt(new)
+        self.codes.carry_over(codes, new.codes.rows_in(old.codes))
+
+    def _origin(self, column: Any) -> float:
+        is_long = self.scalar.dtype in ("int64", "uint64") and not self.scalar.paired
+        if not (is_long and len(values := column.values[column.mask()])):
+            return 0.0
+        low, high = int(values.min()), int(values.max())
+        return float(low) if high - low < 2**53 <= max(high, -low) else 0.0
+
+    def prepare(self, column: Any, scope: Scope) -> NumberFeatures:
+        stats, context = self.stats, scope.context
+        if scope.times is not None:
+            return NumberFeatures(scope.device, features=stats.clock.features(scope))
+        values = as_floats(column, self.scalar, float(stats.origin))
+        values = np.zeros_like(values) if stats.is_muted else values
+        parts = {"features": stats.scale.features(values, column.mask(), context)}
+        if len(stats.scale.contexts) > 1:
+            parts["contexts"] = 1 + positions_in(stats.scale.contexts, context)
+        if len(stats.codes.keys):
+            parts["codes"] = stats.codes.rows(codes_of(values, context), column.present)
+        return NumberFeatures(scope.device, **parts)
+
+    def forward(self, inputs: NumberInputs) -> Part:
+        part: Term | Tensor = Term(inputs.features, self.weight)
+        if inputs.contexts is not None:
+            # The first row is for contexts that calibration did not see.
+            gains = F.pad(self.gains, (0, 0, 1, 0), value=1)
+            projected = inputs.features.to(self.weight.dtype) @ self.weight
+            part = projected * gains.index_select(0, inputs.contexts)
+        return part if inputs.codes is None else [part, self.codes(inputs.codes)]
+
+
+# The years 1995, 2060 and 2261, in seconds since 1970.
+_EARLIEST, _LATEST, _NEVER = 7.9e8, 2.85e9, 9.2e9
+# A whole number has a vector of its own if it was seen this often.
+_FEWEST_FOR_CODE, _MOST_CODES = 8, 4096
+_TIME_WORDS = re.compile(
+    r"time|stamp|date|epoch|unix|utc|expir|since|until|deadline|(?<!\w)(at|ts|on"
+    r"|when|start|begin|end|from|to|first|last|seen|due|sent|s|secs?|seconds|\w+ed)\b"
+)
+_AMOUNT_WORDS = re.compile(
+    r"\b(bytes|bits|size|memory|count|total|amount|price|cents|balance|duration"
+    r"|elapsed|latency|timeout|uptime|seed|speed)$|^(bytes|memory|amount|num|elapsed)\b"
+)
+_UNIT_WORDS = {"ms": "milli", "us": "micro", "ns": "nano"}
+
+
+def epoch_unit(values: Array, name: str) -> str | None:
+    """The unit in which nearly all the values are recent times, if there is one."""
+    values, words = values[values > 0], words_of(name)
+    is_named = bool(_TIME_WORDS.search(words))
+    is_other = ID_WORDS.search(words) or _AMOUNT_WORDS.search(words)
+    if is_other or len(values) < (1 if is_named else FEWEST):
+        return None
+    # A second or two in nanoseconds is near 10^9 too, so a stated unit is the only one.
+    stated = [
+        unit
+        for unit, word in _UNIT_WORDS.items()
+        if re.search(rf"\b({unit}(ecs?)?|{word}(s|seconds)?)$", words)
+    ]
+    # So are many other things, and seconds need a name that speaks of time.
+    for unit in stated or ["s", *_UNIT_WORDS][not is_named :]:
+        seconds = values / (10**9 // NANOSECONDS[unit])
+        # One value far in the future may stand for "never".
+        if seconds.min() < _NEVER <= seconds.max():
+            seconds = seconds[seconds < seconds.max()]
+        if ((seconds > _EARLIEST) & (seconds < _LATEST)).mean() >= NEARLY_ALL:
+            return unit
+    return None
+
+
+def is_serial(values: Any, records: Array, name: str) -> bool:
+    """Whether integers name their examples, rather than measure anything."""
+    values, records = values[values != 0], records[values != 0]
+    if values.dtype.kind not in "iu" or len(values) < FEWEST:
+        return False
+    is_hash = np.ptp(np.quantile(values.astype(np.float64), [0.25, 0.75])) > 2**61
+    return bool(is_hash or ID_WORDS.search(words_of(name))) and never_recur(
+        values, records
+    )
+
+
+def codes_of(values: Array, contexts: Array) -> Array:
+    """A key for each value in its context."""
+    keys: Array = (values + 0.0).view(np.int64) ^ contexts
+    return keys
+
+
+def fit_codes(values: Array, present: Array, contexts: Array, bins: int) -> Vocabulary:
+    """Whole numbers that recur may be codes, whose order means nothing."""
+    usable = present & np.isfinite(values)
+    is_whole = usable & (values == np.floor(values))
+    # Where fractions occur too, the whole values are amounts like any other.
+    is_whole &= ~np.isin(contexts, np.unique(contexts[usable & ~is_whole]))
+    codes = codes_of(values, contexts)[is_whole]
+    keys, firsts, counts = np.unique(codes, return_index=True, return_counts=True)
+    # Where there are few values, the ramps already tell them all apart.
+    owners = np.unique(contexts[is_whole][firsts], return_inverse=True)[1]
+    is_varied = np.bincount(owners)[owners] > bins + 1
+    is_code = is_varied & (counts >= _FEWEST_FOR_CODE)
+    if counts[is_code].sum() <= counts[is_varied].sum() / 2:
+        return Vocabulary()
+    found = Vocabulary.fit(keys[is_code], counts[is_code], _MOST_CODES)
+    return found.counting(found.rows(keys), counts)

@@ -1,1 +1,255 @@
 """Strings: a row for each frequent value, and hashed words and trigrams for all."""
+
+import functools
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+from torch import Tensor
+
+from ...data.columns import Array, Strings, join, lengths_of, renumber, take_ranges
+from ...jit import compiled
+from ...kernels import text as kernel
+from ...schema.config import Config
+from ..base import Device, Features, FieldEncoder, Remark, Scope, on
+from ..identifiers import ID_WORDS, NEARLY_ALL, TO_READ, never_recur, words_of
+from ..vocabulary import FEW_VALUES, Embedding, Vocabulary
+
+_MOST_VALUES, _FEWEST_BUCKETS = 4096, 64
+# Among so few rows, finding the repeats would take longer than it saves.
+_FEW_ROWS = 128
+
+
+def pieces(texts: Strings) -> tuple[Array, Array]:
+    """Offsets and hashes of each text's pieces, of which the first is the whole text.
+
+    One more text follows, with a single piece, to stand for an absent value.
+    """
+    data, count = texts.data, len(texts)
+    if not data.tobytes().isascii():
+        data = data.copy()
+        compiled(kernel.fold_case)(texts.offsets, data, _small_letters())
+    most = min(2 * len(data), (kernel.WORD_BYTES + kernel.GRAM_BYTES) * count)
+    offsets, hashes = np.zeros(count + 2, np.int64), np.empty(
+        most + 2 * count + 1, np.int64
+    )
+    compiled(kernel.cut)(texts.offsets, data, texts.hashes(), offsets[1:], hashes)
+    offsets[-1] = offsets[-2] + 1
+    return offsets, hashes[: offsets[-1]].copy()
+
+
+@functools.cache
+def _small_letters() -> Array:
+    """For each code point of the alphabets, its lower case if that is as long."""
+    codes = np.arange(0x2000)
+    for code in range(0x80, len(codes)):
+        # By way of the capital, so that a final sigma is like any other.
+        small = chr(code).upper().lower()
+        if len(small) == 1 and len(small.encode()) == len(chr(code).encode()):
+            codes[code] = ord(small)
+    return codes
+
+
+def fit_vocabulary(column: Strings, most_buckets: int) -> Vocabulary:
+    distinct, codes = column.distinct()
+    counts = np.bincount(codes[column.mask()], minlength=len(distinct))
+    # A sample is enough to tell how many buckets the pieces need, and which are rare.
+    stride = len(distinct) // 50_000 + 1
+    sample = pieces(distinct.take(np.arange(0, len(distinct), stride)))
+    offsets, hashes = (each[:-1] for each in sample)
+    buckets = min(max(2 * len(np.unique(hashes)), _FEWEST_BUCKETS), most_buckets)
+    vocabulary = Vocabulary.fit(distinct.hashes(), counts, _MOST_VALUES, buckets)
+    if len(distinct) <= FEW_VALUES:
+        return vocabulary
+    weights = (counts[::stride] * stride).repeat(lengths_of(offsets))
+    weights[offsets[:-1]] = 0
+    rows = np.append(1 + hashes % buckets, vocabulary.rows(distinct.hashes()))
+    return vocabulary.counting(rows, np.append(weights, counts))
+
+
+class Tokens(NamedTuple):
+    """Some rows' distinct texts."""
+
+    offsets: Tensor  # (texts + 1,)
+    tokens: Tensor  # (tokens,)
+    shares: Tensor  # (tokens,): one over the square root of its text's length
+    wholes: Tensor  # (texts,): its token as a whole value if it is short, or else 0
+    text_of_row: Tensor  # (rows,)
+    # The texts' vectors by the module that made them, for a cycle's levels to share.
+    vectors: dict[object, Tensor]
+
+
+class Texts(Features):
+    """The tokens of each distinct text, and which text each row has."""
+
+    def __init__(self, column: Strings, vocabulary: Vocabulary) -> None:
+        is_few = len(column) <= _FEW_ROWS
+        texts, codes = (column, np.arange(len(column))) if is_few else column.distinct()
+        self.text_of_row = (
+            codes
+            if column.present is None
+            else np.where(column.present, codes, len(texts))
+        )
+        self.offsets, self.tokens = offsets, tokens = pieces(texts)
+        self.shares = np.empty(len(tokens), np.float32)
+        self.wholes = np.empty(len(texts) + 1, np.int64)
+        known = vocabulary.keys, int(vocabulary.buckets)
+        compiled(kernel.to_tokens)(offsets, tokens, *known, self.shares, self.wholes)
+        tokens[-1] = self.wholes[-1] = 0
+
+    def select(self, rows: Array, device: Device) -> Tokens:
+        codes = self.text_of_row.take(rows)
+        parts = self.offsets, self.tokens, self.shares, self.wholes, codes
+        if len(self.wholes) > FEW_VALUES and len(rows) != len(self.text_of_row):
+            firsts, numbers = renumber(codes)
+            offsets, picks = take_ranges(self.offsets, texts := codes[firsts])
+            parts = (
+                offsets,
+                self.tokens[picks],
+                self.shares[picks],
+                self.wholes[texts],
+                numbers,
+            )
+        return Tokens._make([*(on(device, each) for each in parts), {}])
+
+    def select_each(self, levels: Sequence[Array], device: Device) -> list[Tokens]:
+        # A look-up for each level would cost a gradient of the whole table for each.
+        whole, end, found = self.select(join(levels), device), 0, []
+        for rows in levels if levels[1:] else ():
+            own = whole.text_of_row[end : (end := end + len(rows))]
+            found.append(whole._replace(text_of_row=own))
+        return found or [whole]
+
+
+@dataclass(frozen=True)
+class TextStats:
+    # Whether the values are opaque, so that only their presence is read.
+    is_muted: Array
+    vocabulary: Vocabulary
+
+
+class Text(FieldEncoder):
+    """Learned vectors for a value, its words and its trigrams, added up.
+
+    With `infer`, identifiers and opaque bytes are muted.
+    """
+
+    stats: TextStats
+    reads = "strings"
+
+    def __init__(self, config: Config, infer: bool = True) -> None:
+        super().__init__(config)
+        self.infer, self.table = infer, Embedding(config.token_dim, std=0.05)
+        self.resize("weight", config.token_dim, config.dim, std=config.token_dim**-0.5)
+        self.adopt(TextStats(np.array(False), Vocabulary(buckets=np.array(64))))
+
+    def adopt(self, stats: TextStats) -> None:
+        self.stats = stats
+        self.table.fit_to(stats.vocabulary)
+
+    def survey(self, column: Strings, records: Array) -> Remark | None:
+        is_dates = self.infer and mostly(sample_of(column), DATE)
+        opaque = (
+            self.infer and not is_dates and opaque_kind(column, records, self.label)
+        )
+        self.adopt(replace(self.stats, is_muted=np.array(bool(opaque))))
+        if is_dates and self.scalar.meaning == "text":
+            return (
+                "holds times as text; to read them as such, compile with",
+                "timestamp",
+            )
+        return (f"looks like {opaque}, {TO_READ}", "text") if opaque else None
+
+    def calibrate(self, column: Strings, scope: Scope) -> None:
+        old, weight = self.stats.vocabulary, self.table.weight
+        new = fit_vocabulary(self._unless_muted(column), self.config.token_buckets)
+        self.adopt(replace(self.stats, vocabulary=new))
+        self.table.carry_over(weight, new.rows_in(old))
+
+    def prepare(self, column: Strings, scope: Scope) -> Texts:
+        return Texts(self._unless_muted(column), self.stats.vocabulary)
+
+    def _unless_muted(self, column: Strings) -> Strings:
+        if not self.stats.is_muted:
+            return column
+        marks = Strings.of([b"", b"*"]).take((column.lengths > 0).astype(np.int64))
+        return replace(marks, present=column.present)
+
+    def forward(self, texts: Tokens) -> Tensor:
+        if self not in texts.vectors:
+            texts.vectors[self] = self.table.sums(*texts[:3]) @ self.weight
+        vectors = texts.vectors[self].index_select(0, texts.text_of_row)
+        # The pieces of a short value stand in for each other, so all go together.
+        return self.table.dropped(vectors, texts.wholes, texts.text_of_row)
+
+
+# A part that this many of the sampled values share is no accident.
+_SHARED, _SAMPLE = 3, 500
+DATE = rb"\A\d{4}-\d\d-\d\d([T ]\d\d:\d\d.*)?\Z"
+_CODE = rb"(?i)\A(?!-?\d*\.\d+(e.?\d+)?\Z)[\w+/=:.-]+\Z"
+_BASE_64 = rb"\A(?=.*\d)[\w+/=-]{64,}\Z"
+_ADDRESS = rb"(?i)://|\.[a-z]{2,}(/|$)|^\d+(\.\d+){3}"
+_MEASURE = rb"\A-?\d+[a-zA-Z]{0,3}\Z"
+_HEX_RUN = re.compile(rb"(?i)(?=[a-f]*\d)[0-9a-f]{6,}|\d+")
+# Letters between separators, other than those that could be hexadecimal digits.
+_WORD = re.compile(rb"(?i)(?<![^\W_])(?=[a-f]*[g-z])[a-z]{3,}(?![^\W_])")
+_CONTROL = re.compile(rb"[\x00-\x08\x0e-\x1a\x1c-\x1f]")
+
+
+def sample_of(column: Strings) -> list[bytes]:
+    """The starts of some values that are not empty."""
+    rows = np.flatnonzero(column.lengths)
+    return column.take(rows[:: len(rows) // _SAMPLE + 1], longest=256).tolist()
+
+
+def mostly(sample: list[bytes], pattern: bytes, share: float = NEARLY_ALL) -> bool:
+    return sum(bool(re.search(pattern, e)) for e in sample) >= share * len(sample) > 0
+
+
+def opaque_kind(column: Strings, records: Array, name: str) -> str | None:
+    """What the values are, if no example shares one and their parts say nothing."""
+    is_set, sample = column.lengths > 0, sample_of(column)
+    if not never_recur(column.hashes()[is_set], records[is_set]):
+        return None
+    if _is_binary(sample):
+        is_short = np.median(column.lengths[is_set]) <= 32
+        return "an identifier" if is_short else "opaque data"
+    # Some values may have a word that others lack, as in admin-7 and user-8.
+    words = Counter(word for each in sample for word in set(_WORD.findall(each)))
+    if any(_SHARED <= count <= len(sample) - _SHARED for count in words.values()):
+        return None
+    if mostly(sample, _BASE_64, 0.8):
+        return "opaque data"
+    is_patterned = not mostly(sample, _ADDRESS, 0.5) and _is_one_pattern(sample)
+    is_identifier = is_patterned or ID_WORDS.search(words_of(name))
+    return "an identifier" if is_identifier and mostly(sample, _CODE) else None
+
+
+def _is_one_pattern(sample: list[bytes]) -> bool:
+    """Whether they are one template around a number, or long tokens of one length."""
+    if len({len(each) for each in sample}) == 1 and len(sample[0]) >= 16:
+        return mostly(sample, rb"\d", 0.8)
+    templates = Counter(_HEX_RUN.sub(b"#", each) for each in sample)
+    (commonest, count), *others = templates.most_common(2)
+    # Bare numbers may be amounts, as may those with a unit; several are an address.
+    is_plain = commonest.count(b"#") < 2 and not mostly(sample, _MEASURE)
+    return (
+        is_plain and count >= 0.9 * len(sample) and all(n < _SHARED for _, n in others)
+    )
+
+
+def _is_binary(sample: list[bytes]) -> bool:
+    """Text in an encoding other than UTF-8 differs by having no control codes."""
+    whole = b"".join(sample)
+    # The last character may have been cut.
+    odd = [
+        e
+        for e in sample
+        if _CONTROL.search(e) or "\ufffd" in e.decode(errors="replace")[:-1]
+    ]
+    return len(_CONTROL.findall(whole)) >= len(whole) / 100 and len(odd) >= 0.8 * len(
+        sample
+    )

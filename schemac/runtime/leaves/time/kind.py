@@ -10,7 +10,6 @@ _SPELLINGS = {
     "days": ("d", "day"),
 }
 _UNITS = {each: unit for unit, more in _SPELLINGS.items() for each in (unit, *more)}
-NEEDS_UNIT = "a number needs its unit, as in timestamp:ms"
 
 
 class Kind(LeafKind):
@@ -27,7 +26,7 @@ class Kind(LeafKind):
         self, scalar: Scalar, is_list: bool, argument: Argument
     ) -> str | None:
         if scalar.meaning == "number" and scalar.dtype and not scalar.paired:
-            return None if argument else NEEDS_UNIT
+            return None if argument else "a number needs its unit, as in timestamp:ms"
         if scalar.paired and argument:
             return "it has a unit of its own"
         is_time = scalar.meaning in ("text", "time")

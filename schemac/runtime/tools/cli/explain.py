@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from ...data.examples import Examples
+from ...data.batch import Examples
 from ...schema.errors import UsageError, counted
 from ..display.text import Node, draw, table
 from ..explain import explaining

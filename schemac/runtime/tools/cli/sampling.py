@@ -4,8 +4,7 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from ...data.batch import BaseBatch
-from ...data.examples import Examples
+from ...data.batch import BaseBatch, Examples
 from ...schema.errors import UsageError
 from ..train.samples import Sample
 

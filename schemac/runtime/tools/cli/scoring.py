@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ...data.examples import Examples
+from ...data.batch import Examples
 from ...model import BaseModel
 from ..display.text import first_few
 from ..extras import optional

@@ -5,7 +5,7 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ...data.examples import Examples
+from ...data.batch import Examples
 from ...model import BaseModel
 from ...schema.errors import counted
 from ...schema.spelling import bracketed

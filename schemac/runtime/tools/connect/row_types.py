@@ -11,8 +11,7 @@ import numpy as np
 
 from ...data.columns import Map, One
 from ...data.records import JSON_TYPES, json_value
-from ...nn.classifiers import MultiClass
-from ...nn.heads import Binary, Head
+from ...nn.heads import Binary, Head, MultiClass
 from ...nn.multilabel import MultiLabel
 from ...schema.avro_scalars import TIME_MICROS, TIME_MILLIS
 from ...schema.errors import UsageError

@@ -4,7 +4,7 @@ from typing import Protocol
 
 import numpy as np
 
-from ...data.arrays import Array
+from ...data.columns import Array
 
 Scores = dict[str, float | None]
 _TINY = 1e-12

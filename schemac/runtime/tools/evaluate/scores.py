@@ -5,9 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...data.arrays import Array
-from ...data.batch import BaseBatch
-from ...data.examples import Examples
+from ...data.batch import BaseBatch, Examples
+from ...data.columns import Array
 from ...model import BaseModel
 from ...nn.heads import Head
 from ...schema.errors import UsageError

@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from ...data.arrays import Array
-from ...nn.classifiers import MultiClass
-from ...nn.heads import Binary, Head
+from ...data.columns import Array
+from ...nn.heads import Binary, Head, MultiClass
 from ...nn.multilabel import MultiLabel
 from . import metrics
 

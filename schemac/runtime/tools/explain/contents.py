@@ -5,14 +5,13 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from ...data.arrays import Array
-from ...data.columns import Column, Lists, Ragged, Strings
+from ...data.columns import Array, Column, Lists, Ragged, Strings
 from ...data.conversions import NO_TIME, as_floats, instants
 from ...leaves.base import FieldEncoder
-from ...leaves.category.encoder import Category
-from ...leaves.number.encoder import Number
-from ...leaves.text.encoder import Text
-from ...leaves.time.encoder import Time, without_placeholders
+from ...leaves.category import Category
+from ...leaves.number import Number
+from ...leaves.text import Text
+from ...leaves.time import Time, without_placeholders
 from ...schema.scalars import Scalar, as_wrapped
 from .rows_by_path import Place
 

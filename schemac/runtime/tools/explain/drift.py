@@ -6,12 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...data.arrays import Array
-from ...data.columns import Numbers
+from ...data.batch import Examples
+from ...data.columns import Array, Numbers
 from ...data.conversions import keys_of
-from ...data.examples import Examples
 from ...data.records import python_values
-from ...leaves.category.encoder import all_symbols
+from ...leaves.category import all_symbols
 from ...leaves.vocabulary import FEW_VALUES
 from ...schema.errors import counted
 from ...schema.spelling import bracketed

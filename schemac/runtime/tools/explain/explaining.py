@@ -13,10 +13,8 @@ from typing import Any
 
 import numpy as np
 
-from ...data.arrays import Array, batches, join
-from ...data.batch import BaseBatch
-from ...data.columns import Links
-from ...data.examples import Examples
+from ...data.batch import BaseBatch, Examples
+from ...data.columns import Array, Links, batches, join
 from ...data.forest import Forest
 from ...model import BaseModel
 from ...nn.heads import Head, Regression

@@ -6,11 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...data.arrays import Array
-from ...data.columns import Lists
+from ...data.columns import Array, Lists
 from ...data.conversions import NO_TIME, instants
 from ...data.records import JSON_TYPES, as_value, json_value, python_values, to_records
-from ...leaves.time.encoder import without_placeholders
+from ...leaves.time import without_placeholders
 from ...nn.heads import Head, Regression
 from ...nn.inference import identifiers, values_of
 from ...nn.multilabel import MultiLabel

@@ -9,12 +9,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...data.arrays import Array, positions_in
-from ...data.columns import Strings
+from ...data.batch import Examples
+from ...data.columns import Array, Strings, positions_in
 from ...data.conversions import keys_of
-from ...data.examples import Examples
-from ...leaves.number.encoder import Number
-from ...leaves.text.encoder import Text
+from ...leaves.number import Number
+from ...leaves.text import Text
 from ...leaves.vocabulary import FEW_VALUES
 from ...model import BaseModel
 from ...schema.paths import Step

@@ -8,10 +8,8 @@ from typing import NamedTuple
 import numpy as np
 from tqdm.auto import tqdm
 
-from ...data.arrays import Array, offsets_of, owners_of
-from ...data.batch import BaseBatch
-from ...data.columns import Column, Links, Lists, Ragged
-from ...data.examples import Examples
+from ...data.batch import BaseBatch, Examples
+from ...data.columns import Array, Column, Links, Lists, Ragged, offsets_of, owners_of
 from ...model import BaseModel
 from ...nn.heads import Head, Regression
 from ...schema.errors import UsageError

@@ -7,9 +7,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...data.arrays import Array, offsets_of, owners_of, take_ranges
-from ...data.columns import Column, Links, Lists
-from ...data.examples import Examples
+from ...data.batch import Examples
+from ...data.columns import (
+    Array,
+    Column,
+    Links,
+    Lists,
+    offsets_of,
+    owners_of,
+    take_ranges,
+)
 from ...data.forest import Forest, Visit
 from ...data.records import JSON_TYPES
 from ...schema.paths import is_pair, key_field

@@ -13,8 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...data.arrays import Array, join
-from ...data.columns import Column, Links
+from ...data.columns import Array, Column, Links, join
 from ...data.conversions import keys_of
 from ...data.forest import Forest
 from ...data.records import json_value, python_values

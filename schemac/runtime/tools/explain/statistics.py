@@ -9,8 +9,8 @@ from ...data.columns import Strings
 from ...data.conversions import keys_of
 from ...data.records import json_value, python_values
 from ...leaves.base import FieldEncoder
-from ...leaves.number.encoder import Number
-from ...leaves.text.encoder import Text
+from ...leaves.number import Number
+from ...leaves.text import Text
 from ...nn.bags import Child, Holder
 from ...nn.custom import Custom
 from ...nn.ordered import Ordered

@@ -4,9 +4,8 @@ from typing import Literal
 
 import torch
 
-from ...data.arrays import Array
-from ...data.batch import CPU
-from ...data.examples import Examples
+from ...data.batch import CPU, Examples
+from ...data.columns import Array
 from ...leaves.base import FieldEncoder
 from ...model import BaseModel
 from ...nn.bags import Holder

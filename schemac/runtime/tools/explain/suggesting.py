@@ -10,10 +10,8 @@ import numpy as np
 from ...data.columns import Column, Numbers, Strings
 from ...leaves.base import Remark
 from ...leaves.identifiers import FEWEST, ID_WORDS, words_of
-from ...leaves.number.encoder import Number
-from ...leaves.number.recognising import epoch_unit
-from ...leaves.text.encoder import Text
-from ...leaves.text.recognising import DATE, mostly, sample_of
+from ...leaves.number import Number, epoch_unit
+from ...leaves.text import DATE, Text, mostly, sample_of
 from ...nn.bags import Bag, constant_length
 from ...schema.tables import Field
 from .contents import Contents

@@ -8,12 +8,11 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from ...data.arrays import Array, lengths_of, take_ranges
+from ...data.columns import Array, lengths_of, take_ranges
 from ...leaves.base import Dense, FieldEncoder, owners_in
-from ...leaves.category.encoder import Category
-from ...leaves.number.encoder import Number, NumberFeatures, NumberInputs
-from ...leaves.text.encoder import Text
-from ...leaves.text.tokens import Texts, Tokens
+from ...leaves.category import Category
+from ...leaves.number import Number, NumberFeatures, NumberInputs
+from ...leaves.text import Text, Texts, Tokens
 from ...nn.bags import Child, Holder, ListFeatures
 from ...nn.custom import Custom, Given, Values
 from ...nn.inputs import Groups

@@ -8,8 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ...data.arrays import Array
 from ...data.batch import BaseBatch
+from ...data.columns import Array
 from ...model import BaseModel
 from ...nn.inputs import Inputs, Rows
 from ...nn.network import Modules, modules_by_type

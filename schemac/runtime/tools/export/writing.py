@@ -14,8 +14,8 @@ import torch
 from torch import nn
 
 from ...model import BaseModel
-from ...nn.classifiers import MultiClass
 from ...nn.custom import Custom
+from ...nn.heads import MultiClass
 from ...nn.inference import through
 from ...schema.errors import UsageError, note
 from ...storage import replacing

@@ -14,18 +14,16 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ...data.arrays import Array, positions_in
-from ...data.columns import Column, Numbers, Ragged, Strings
+from ...data.batch import Examples
+from ...data.columns import Array, Column, Numbers, Ragged, Strings, positions_in
 from ...data.conversions import keys_of
-from ...data.examples import Examples
 from ...leaves.base import FieldEncoder
-from ...leaves.category.encoder import Category
+from ...leaves.category import Category
 from ...leaves.vocabulary import Vocabulary
 from ...model import BaseModel
 from ...nn import preparing
 from ...nn.bags import Holder
-from ...nn.classifiers import Classes, MultiClass
-from ...nn.heads import Head
+from ...nn.heads import Classes, Head, MultiClass
 from ...nn.masking import Masked
 from ...nn.multilabel import MultiLabel
 from ...nn.network import Modules, modules_by_type

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from markupsafe import Markup
 
-from ...data.arrays import Array
-from ...data.examples import Examples
+from ...data.batch import Examples
+from ...data.columns import Array
 from ...model import BaseModel
 from ...nn.heads import Head, Regression
 from ...schema.errors import counted

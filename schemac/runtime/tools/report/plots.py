@@ -7,9 +7,8 @@ import numpy as np
 from markupsafe import Markup
 from matplotlib.axes import Axes
 
-from ...data.arrays import Array
-from ...nn.classifiers import MultiClass
-from ...nn.heads import Head, Regression
+from ...data.columns import Array
+from ...nn.heads import Head, MultiClass, Regression
 from ...nn.multilabel import MultiLabel
 from ..display.values import brief
 from ..evaluate.metrics import Curve

@@ -18,15 +18,15 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ...data.arrays import Array, owners_of
+from ...data.columns import Array, owners_of
 from ...jit import compiled
 from ...kernels import layers
 from ...leaves.base import FieldEncoder
-from ...leaves.category.encoder import Category
-from ...leaves.number.encoder import Number
-from ...leaves.text.encoder import Text
-from ...leaves.time.encoder import Time
-from ...leaves.vector.encoder import Vector
+from ...leaves.category import Category
+from ...leaves.number import Number
+from ...leaves.text import Text
+from ...leaves.time import Time
+from ...leaves.vector import Vector
 from ...leaves.vocabulary import Embedding
 from ...nn.bags import Bag, Child, Holder, ListFeatures
 from ...nn.heads import Head

@@ -6,8 +6,7 @@ from typing import Any, NamedTuple
 
 from torch import nn
 
-from ...data.batch import BaseBatch
-from ...data.examples import Examples
+from ...data.batch import BaseBatch, Examples
 from ...data.records import json_value
 from ...model import BaseModel
 from ...nn.inference import identifiers, values_of

@@ -7,8 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ...data.arrays import Array, offsets_of
-from ...data.columns import Map, One
+from ...data.columns import Array, Map, One, offsets_of
 from ...data.forest import Forest
 from ...data.records import blank_absent, python_values, split, to_records
 from ...data.selection import follow, starts

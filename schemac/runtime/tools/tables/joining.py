@@ -7,10 +7,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from ...data.arrays import Array, offsets_of, positions_in, take_ranges
-from ...data.columns import Numbers
+from ...data.batch import Examples
+from ...data.columns import Array, Numbers, offsets_of, positions_in, take_ranges
 from ...data.conversions import instants, keys_of
-from ...data.examples import Examples
 from ...data.groups import cut_off
 from ...data.selection import gather
 from ...data.shaping import split_key_option

@@ -11,8 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from ...data.arrays import Array, positions_in
-from ...data.columns import Column, Numbers, Strings
+from ...data.columns import Array, Column, Numbers, Strings, positions_in
 from ...data.conversions import keys_of
 from ...data.records import json_value, python_values
 from ...data.selection import Found

@@ -11,9 +11,8 @@ from typing import Any, Literal, TypeVar
 
 import numpy as np
 
-from ...data.arrays import Array
-from ...data.columns import Column, Numbers, Strings
-from ...data.examples import Examples
+from ...data.batch import Examples
+from ...data.columns import Array, Column, Numbers, Strings
 from ...data.selection import Found
 from ...schema.errors import DataError, UsageError, shown, warn
 from ...schema.literals import parse_value

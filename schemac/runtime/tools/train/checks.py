@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
-from ...data.examples import Examples
+from ...data.batch import Examples
 from ...nn.heads import Head, Regression
 from ...nn.masking import Masked
 from ...schema.errors import UsageError, counted, warn

@@ -15,9 +15,8 @@ import torch
 from torch import distributed
 from torch.utils.data import IterableDataset, get_worker_info
 
-from ...data.arrays import Array
-from ...data.batch import BaseBatch
-from ...data.examples import Examples
+from ...data.batch import BaseBatch, Examples
+from ...data.columns import Array
 from ...data.shaping import select
 from ...formats.files import STANDARD_INPUT, find_files, size_of
 from ...formats.reader import Reader

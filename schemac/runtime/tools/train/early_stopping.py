@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import nn
 
-from ...data.arrays import Array, batches
+from ...data.columns import Array, batches
 from ...leaves.base import on
 from .objective import Objective
 from .schedule import Schedule

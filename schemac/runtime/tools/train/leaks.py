@@ -11,8 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...data.arrays import Array
-from ...data.columns import Column, Links, Lists
+from ...data.columns import Array, Column, Links, Lists
 from ...data.conversions import as_floats, keys_of
 from ...leaves.vocabulary import FEW_VALUES
 from ...nn.masking import Masked

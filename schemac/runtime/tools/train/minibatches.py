@@ -8,7 +8,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from ...data.arrays import Array
+from ...data.columns import Array
 from .objective import Objective
 
 

@@ -12,8 +12,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ...data.arrays import Array
 from ...data.batch import BaseBatch
+from ...data.columns import Array
 from ...leaves.base import on
 from ...model import BaseModel
 from ...nn.heads import Head

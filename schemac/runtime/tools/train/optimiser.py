@@ -9,11 +9,11 @@ import torch
 from torch import Tensor, nn
 from torch.optim.adamw import adamw
 
-from ...data.arrays import Array, renumber
+from ...data.columns import Array, renumber
 from ...jit import compiled
 from ...kernels import layers
-from ...leaves.number.encoder import Number
-from ...leaves.text.encoder import Text
+from ...leaves.number import Number
+from ...leaves.text import Text
 from ...leaves.vocabulary import Embedding
 from ...nn.product import Encoder
 from .schedule import LEARNING_RATE, Schedule

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...data.examples import Examples
+from ...data.batch import Examples
 from . import validation
 from .early_stopping import Validator
 from .minibatches import InMemory, Minibatches

@@ -4,9 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from ...data.arrays import Array
-from ...data.columns import Column
-from ...data.examples import Examples
+from ...data.batch import Examples
+from ...data.columns import Array, Column
 
 
 def size_in_memory(examples: Examples) -> int:

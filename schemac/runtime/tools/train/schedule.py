@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from ...data.arrays import Array
+from ...data.columns import Array
 
 LEARNING_RATE = 5e-3
 _FEWEST_STEPS = 800

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from ...data.arrays import Array
-from ...data.examples import Examples
+from ...data.batch import Examples
+from ...data.columns import Array
 from ...nn.heads import Head
 from ...schema.errors import UsageError, counted, note
 from .dataset import BaseDataset, Part

@@ -10,13 +10,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...data.arrays import Array, join
-from ...data.batch import BaseBatch
+from ...data.batch import BaseBatch, Examples
+from ...data.columns import Array, join
 from ...data.conversions import keys_of
-from ...data.examples import Examples
 from ...model import BaseModel
-from ...nn.classifiers import MOST_CLASSES, MultiClass
-from ...nn.heads import Head
+from ...nn.heads import MOST_CLASSES, Head, MultiClass
 from ...nn.inferred import Inferred
 from ...nn.multilabel import MultiLabel
 from . import validation

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from ...data.arrays import Array
+from ...data.batch import Examples
+from ...data.columns import Array
 from ...data.conversions import NO_TIME
-from ...data.examples import Examples
 from ...data.tests import gather_times
 from ...schema.errors import UsageError, note
 

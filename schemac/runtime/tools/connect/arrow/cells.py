@@ -8,8 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ....data.arrays import Array, offsets_of
-from ....data.columns import Strings
+from ....data.columns import Array, Strings, offsets_of
 from ....formats.notes import Notes
 from ....schema.errors import DataError
 from ...extras import optional

@@ -6,9 +6,21 @@ from typing import Any
 
 import numpy as np
 
-from ....data.arrays import Array, join, offsets_of, owners_of
 from ....data.batch import Skipped
-from ....data.columns import Column, Links, Lists, Many, Map, Numbers, One, Strings
+from ....data.columns import (
+    Array,
+    Column,
+    Links,
+    Lists,
+    Many,
+    Map,
+    Numbers,
+    One,
+    Strings,
+    join,
+    offsets_of,
+    owners_of,
+)
 from ....data.forest import Forest
 from ....data.records import JSON_TYPES
 from ....formats.decoder import Decoded, Tombstone

@@ -7,8 +7,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from ....data.arrays import Array, offsets_of
-from ....data.columns import Column, Numbers, Ragged, Strings
+from ....data.columns import Array, Column, Numbers, Ragged, Strings, offsets_of
 from ....schema.errors import did_you_mean, shown
 from ....schema.scalars import INT32, INT64, Enumeration, Scalar
 from . import numbers, times

@@ -4,8 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ....data.arrays import Array, offsets_of
-from ....data.columns import Strings
+from ....data.columns import Array, Strings, offsets_of
 from ....schema.scalars import Scalar
 from .cells import Cells
 

@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from ....data.arrays import Array
-from ....data.columns import Strings
+from ....data.columns import Array, Strings
 from ....schema.avro import time_unit
 from ....schema.scalars import NANOSECONDS, Scalar
 from .cells import Cells, pa
