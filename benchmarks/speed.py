@@ -6,6 +6,7 @@ on one thread unless it says otherwise. The peers are in the extra `.[benchmarks
 
 import argparse
 import functools
+import importlib
 import itertools
 import logging
 import os
@@ -16,6 +17,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import fastavro
 import numpy as np
@@ -156,13 +158,21 @@ class Contest:
             3,
         )
         parse = self.shape.message.FromString
+        runtime = f"{self.package.__name__.rpartition('.')[0]}._runtime"
+        arrays = importlib.import_module(f"{runtime}.tools.serve.arrays")
+
+        def by_torch(payload: bytes) -> Any:
+            with mock.patch.object(arrays, "_MOST_ROWS", -1):
+                return model.predict(load([payload]))
+
         contenders = (
             lambda payload: model.predict(load([payload])),
+            by_torch,
             lambda payload: peer.predict([self.walk(parse(payload))]),
         )
         messages = itertools.islice(self._messages(path), 2000)
         payloads = [each.SerializeToString() for each in messages]
-        times: list[list[float]] = [[], []]
+        times: list[list[float]] = [[], [], []]
         # Turns of a hundred records, so that each side runs as it would in a server.
         for first in range(0, len(payloads), 100):
             for score, own in zip(contenders, times, strict=True):
@@ -170,8 +180,11 @@ class Contest:
                     start = time.perf_counter()
                     score(payload)
                     own.append(time.perf_counter() - start)
-        report("score one record, median", *np.quantile(times, 0.5, axis=1))
-        report("score one record, p99", *np.quantile(times, 0.99, axis=1))
+        ours, eager, theirs = np.quantile(times, [0.5, 0.99], axis=1).T
+        report("score one record, median", ours[0], theirs[0])
+        report("score one record, p99", ours[1], theirs[1])
+        report("score one record, our eager network", ours[0], eager[0])
+        report("the same without the tools, median", eager[0], theirs[0])
 
     def compile(self) -> None:
         schema, rounds = self.shape.proto_schema, itertools.count()

@@ -5,6 +5,7 @@ import re
 import shutil
 import subprocess
 import sys
+import sysconfig
 import tomllib
 from pathlib import Path
 
@@ -13,6 +14,7 @@ import pytest
 from .conftest import REPOSITORY, python
 
 PROJECT = tomllib.loads((REPOSITORY / "pyproject.toml").read_text())
+PROGRAMS = Path(sys.executable).parent
 
 
 def run(*command, **options):
@@ -46,23 +48,22 @@ def test_every_package_is_distributed():
     )
 
 
-def follow(text, folder, scripts_in="."):
+def follow(text, folder, scripts_in=".", programs=PROGRAMS):
     """Run a page's commands in one shell, and then its Python."""
     shutil.copytree(REPOSITORY / "schemas", folder / "schemas")
-    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
+    path = os.pathsep.join([str(programs), os.environ["PATH"]])
     shell, script = (
         "".join(re.findall(f"```{kind}\n(.*?)```", text, re.DOTALL))
         for kind in ("sh", "python")
     )
     out = run("bash", "-ec", shell, cwd=folder, env=os.environ | {"PATH": path})
-    return out, run(sys.executable, "-c", script, cwd=folder / scripts_in)
+    return out, run(programs / "python", "-c", script, cwd=folder / scripts_in)
 
 
-@pytest.mark.slow
-def test_the_readmes_example_runs(tmp_path):
+def check_the_readmes_example(folder, programs):
     example = (REPOSITORY / "README.md").read_text().partition("## Example")[2]
 
-    out, printed = follow(example.partition("\n## ")[0], tmp_path)
+    out, printed = follow(example.partition("\n## ")[0], folder, programs=programs)
 
     assert float(re.search(r"accuracy +(\S+)", out)[1]) > 0.8
     assert "churned_probabilities" in printed
@@ -84,7 +85,7 @@ def test_the_tutorial_runs(tmp_path):
 
 
 def test_the_manuals_links_lead_somewhere():
-    for page in [REPOSITORY / "README.md", *(REPOSITORY / "docs").glob("*.md")]:
+    for page in [*REPOSITORY.glob("*.md"), *(REPOSITORY / "docs").glob("*.md")]:
         text = re.sub("```.*?```|`[^`]*`", "", page.read_text(), flags=re.DOTALL)
         for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text):
             target = page.parent / file if file else page
@@ -97,34 +98,22 @@ def test_the_manuals_links_lead_somewhere():
 
 @pytest.mark.packaging
 @pytest.mark.parametrize("form", ["wheel", "git"])
-def test_an_install_compiles_outside_the_checkout(tmp_path, form):
-    source = f"git+{REPOSITORY.as_uri()}"
+def test_the_readmes_example_runs_from_an_install(tmp_path, form):
+    source, scripts = f"git+{REPOSITORY.as_uri()}", tmp_path / "venv" / "bin"
     if form == "wheel":
-        run("git", "clone", REPOSITORY, tmp_path / "clone")
-        run(
-            sys.executable,
-            "-m",
-            "pip",
-            "wheel",
-            "--no-deps",
-            "-w",
-            tmp_path,
-            tmp_path / "clone",
-        )
+        run("git", "clone", REPOSITORY, clone := tmp_path / "clone")
+        run(sys.executable, "-m", "pip", "wheel", "--no-deps", "-w", tmp_path, clone)
         (source,) = tmp_path.glob("*.whl")
     run(sys.executable, "-m", "venv", tmp_path / "venv")
-    run(tmp_path / "venv/bin/pip", "install", source)
-    shutil.copytree(REPOSITORY / "schemas", tmp_path / "schemas")
+    run(scripts / "pip", "install", source)
+    (work := tmp_path / "work").mkdir()
 
-    run(
-        tmp_path / "venv/bin/schemac",
-        "compile",
-        "schemas/user.avsc",
-        "schemas/thread.proto",
-        cwd=tmp_path,
-    )
+    run(scripts / "schemac", "compile", REPOSITORY / "schemas/user.avsc", "-o", "a", cwd=work)  # fmt: skip
+    assert "torch" not in run(scripts / "pip", "list")
 
-    assert (
-        "class CommentEncoder" in (tmp_path / "generated/thread/model.py").read_text()
-    )
-    assert "torch" not in run(tmp_path / "venv/bin/pip", "list")
+    # In place of requirements.txt, as torch is large. The install still comes first.
+    (packages,) = tmp_path.glob("venv/lib/*/site-packages")
+    (packages / "core.pth").write_text(sysconfig.get_path("purelib"))
+    where = run(scripts / "python", "-c", "import schemac; print(schemac)", cwd=work)
+    assert str(packages) in where
+    check_the_readmes_example(work, scripts)

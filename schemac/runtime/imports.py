@@ -15,10 +15,8 @@ from .schema.errors import UsageError
 from .version import VERSION
 
 _HERE = Path(__file__).parent
-_HOMES = {
-    **dict.fromkeys(["Batch", "load", "stream"], "loader"),
-    **dict.fromkeys(["Config", "Model"], "model"),
-}
+_INSTALL = "pip install git+SCHEMAC_URL@COMMIT; or compile with --vendor all"
+_REGENERATE = "schemac compile, as at the top of this package's files"
 
 
 class MissingLibrary(UsageError, ModuleNotFoundError):
@@ -40,8 +38,7 @@ def attach_tools() -> None:
     folder, version = _installed() or (_HERE, None)
     if version == VERSION and folder != _HERE:
         # A leaf's folder is copied whole, and importing it would import torch.
-        files = {*_HERE.rglob("__init__.py")} - {*_HERE.glob("leaves/*/*")}
-        for file in files:
+        for file in {*_HERE.rglob("__init__.py")} - {*_HERE.glob("leaves/*/*")}:
             parts = file.parent.relative_to(_HERE).parts
             package = importlib.import_module(".".join([__package__, *parts]))
             package.__path__.append(str(folder.joinpath(*parts)))
@@ -62,11 +59,9 @@ def need(module: str, purpose: str = "this", package: str = __package__) -> Any:
             file = shlex.quote(str(_HERE.with_name("requirements.txt")))
             advice = f"needs '{error.name}'. Run: pip install -r {file}"
         elif installed := _installed():
-            advice = f"needs schemac {VERSION}, not {installed[1]}. "
-            advice += "Run: schemac compile, to regenerate this package"
+            advice = f"needs schemac {VERSION}, not {installed[1]}. Run: {_REGENERATE}"
         else:
-            advice = f"needs schemac {VERSION}. Run: pip install WHEEL_OR_GIT_URL of "
-            advice += "schemac, or where it is installed: schemac compile --vendor all"
+            advice = f"needs schemac {VERSION}. Run: {_INSTALL}"
         raise MissingLibrary(f"{purpose} {advice}") from None
 
 
@@ -74,10 +69,12 @@ def deferred(package: str) -> Callable[[str], Any]:
     """A package's `__getattr__`, which imports each name when it is first used."""
 
     def find(name: str) -> Any:
-        if name in _HOMES.values():
-            return need(name, package, package)
-        if name in _HOMES:
-            value = getattr(find(_HOMES[name]), name)
+        if name in ("loader", "model"):
+            value = need(name, package, package)
+        elif name in ("Batch", "load", "stream"):
+            value = getattr(find("loader"), name)
+        elif name in ("Config", "Model"):
+            value = getattr(find("model"), name)
         elif name == "Dataset":
             value = need("tools.train.dataset", name).dataset_class(package)
         elif name == "score_dataframe":

@@ -7,9 +7,9 @@ from typing import Any
 
 from ...runtime.schema.errors import counted
 from ...runtime.schema.matching import Link, Verdict, match
+from ...runtime.tools.display.text import printable
 from ..describing import describe
 from ..package import Package
-from ..render.text import visible
 from .records import caveat, misreadings
 
 _CHECKPOINTS = {
@@ -74,7 +74,7 @@ class Report:
         lines.append(
             f"{count}: {_CHECKPOINTS[self.verdict]}; {_RECORDS[self.misreads]}."
         )
-        return "\n".join(map(visible, lines))
+        return "\n".join(map(printable, lines))
 
 
 def compare(old: Package, new: Package) -> Report:

@@ -36,7 +36,9 @@ def render(
             raise error(Position(str(package.source)), message)
         sources[package.name.lower()] = package.source
         files |= {f"{package.name}/{k}": v for k, v in _package_files(package).items()}
-    needed = runtime.all_files() if vendors_all else runtime.core_files(packages, files)
+    needed = runtime.core_files(packages, files)
+    if vendors_all:
+        needed |= runtime.tool_files(packages)
     files |= _shared_files(needed | (runtime.all_files() & {*kept}))
     for path, content in files.items():
         if content.startswith(stamps.MARK):

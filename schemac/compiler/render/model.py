@@ -4,12 +4,13 @@ from collections import defaultdict
 from dataclasses import dataclass
 from typing import Any
 
+from ...runtime.tools.display.text import printable
 from ..package import Package
 from ..passes.kinds import kind_of
 from ..passes.targets import Target
 from ..tree import Field, Keyed, Product, Role, reachable
 from .descriptions import describe
-from .text import literal, visible
+from .text import literal
 
 # The runtime's module for each name, other than a leaf's.
 _MODULES = {
@@ -123,7 +124,7 @@ class _Builder:
         return f"{self.use(target.task)}({', '.join(arguments)})"
 
     def _keyed(self, keyed: Keyed) -> FieldView:
-        attribute, path = self.names.attributes[keyed], visible(keyed.path)
+        attribute, path = self.names.attributes[keyed], printable(keyed.path)
         if keyed.role is not Role.INPUT:
             return FieldView(attribute, f"{path} ({_LEFT_OUT[keyed.role]})", None, None)
         encoder = self._scalars(keyed, keyed.is_list)
@@ -132,7 +133,7 @@ class _Builder:
 
     def _field(self, field: Field) -> FieldView:
         attribute = self.names.attributes[field]
-        declaration = visible(field.declaration)
+        declaration = printable(field.declaration)
         if choice := field.choice:
             declaration += " (union)" if choice.is_union else f" (oneof {choice.name})"
         if not field.is_encoded:

@@ -5,10 +5,12 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from importlib import metadata
 from pathlib import Path
+from typing import get_args
 
 from ... import runtime
 from ...runtime.version import VERSION
 from ..package import Package
+from ..tree import Language
 
 FOLDER = "_runtime"
 _SOURCE = Path(runtime.__file__).parent
@@ -30,6 +32,13 @@ _CORE_NEEDS = {
 
 def all_files() -> set[str]:
     return {name for name in _sources() if not name.endswith(_COMPILER_ONLY)}
+
+
+def tool_files(packages: Iterable[Package]) -> set[str]:
+    """Everything but the readers of other schema languages."""
+    others = {*get_args(Language)} - {each.language for each in packages}
+    unused = tuple(f"{part}/{e}" for part in ("formats", "kernels") for e in others)
+    return {name for name in all_files() if not name.startswith(unused)}
 
 
 def core_files(packages: Iterable[Package], files: Mapping[str, str]) -> set[str]:

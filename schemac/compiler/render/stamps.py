@@ -4,6 +4,7 @@ import hashlib
 import re
 from collections.abc import Mapping
 
+from ...runtime.tools.display.text import printable
 from ..package import Package
 from . import text
 
@@ -15,14 +16,14 @@ _ROOT = "# Root type: "
 
 
 def header(package: Package) -> str:
-    command = text.lines(text.visible(package.command), 84)
+    command = text.lines(printable(package.command), 84)
     lines = [f"{MARK}. Do not edit; to regenerate:", *(_COMMAND + e for e in command)]
     return "\n".join(lines)
 
 
 def loader_header(package: Package, data: Mapping[str, str]) -> str:
     """JSON has no comments, so the loader vouches for the package's `data` files."""
-    root = f"{_ROOT}{text.visible(str(package.record.name))}"
+    root = f"{_ROOT}{printable(str(package.record.name))}"
     return "\n".join([header(package), root, *(_voucher(*e) for e in data.items())])
 
 

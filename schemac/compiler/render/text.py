@@ -5,6 +5,8 @@ import re
 import textwrap
 from typing import Any
 
+from ...runtime.tools.display.text import printable
+
 WIDTH = 88
 # A comment that starts so is an instruction to some tool.
 _DIRECTIVE = re.compile(
@@ -17,16 +19,11 @@ def literal(text: str) -> str:
     return repr(str(text))
 
 
-def visible(text: str) -> str:
-    """The text with control and invisible characters, line breaks too, as escapes."""
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
-
-
 def lines(text: str, width: int) -> list[str]:
     """The text's own lines; or if some are too long, its paragraphs filled again."""
     result: list[str] = []
     for paragraph in re.split(r"\n\s*\n", text.replace("\r\n", "\n").strip()):
-        own = [visible(line.expandtabs(4)).rstrip() for line in paragraph.split("\n")]
+        own = [printable(line.expandtabs(4)).rstrip() for line in paragraph.split("\n")]
         is_prose = all(re.match(r"[^\W\d]", line) for line in own)
         if is_prose and max(map(len, own)) > width:
             own = [" ".join(own)]
