@@ -1,1 +1,1 @@
-"""From schemas to packages. It reads no records, and imports neither torch nor NumPy."""
+"""From schemas to packages. It reads no records, and imports no torch or NumPy."""

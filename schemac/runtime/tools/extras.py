@@ -7,7 +7,7 @@ from ..schema.errors import UsageError
 
 
 def optional(module: str, purpose: str, install: str = "") -> Any:
-    """Import a module, or say what to run. `install` is its name for pip, if another."""
+    """Import a module, or say what to run. `install` is pip's name, if another."""
     try:
         return importlib.import_module(module)
     except ModuleNotFoundError:

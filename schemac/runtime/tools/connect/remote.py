@@ -190,7 +190,7 @@ def open_url(url: str) -> io.RawIOBase:
 
 @contextmanager
 def downloaded(url: str) -> Iterator[str]:
-    """A local copy of a checkpoint, as safetensors gives the metadata only of a file."""
+    """A local copy of a checkpoint, as safetensors gives only a file's metadata."""
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         copy = os.path.join(folder, "checkpoint")
         try:

@@ -38,7 +38,8 @@ class RowMaker:
         self, model: BaseModel, like: Examples, keep: Sequence[str], embed: bool = False
     ) -> None:
         self.model, self.like = model, like
-        self.heads: Any = _NO_HEADS if embed else model.heads
+        heads: Any = _NO_HEADS if embed else model.heads
+        self.heads = heads
         # For each predicted column, the keys or positions within its values, if any.
         self.predicted: dict[str, Sequence[str | int]] = {}
         for head in self.heads:

@@ -12,7 +12,7 @@ from ....schema.tables import Field, Type
 
 
 class Defaults:
-    """In Protobuf, a missing value is zero or empty. An Avro field may have a default."""
+    """A missing value is zero or empty in Protobuf, and may have a default in Avro."""
 
     def __init__(self, reader: Reader[Any]) -> None:
         empty = reader.decoder.forest_of()
