@@ -1,7 +1,9 @@
 """Protobuf's rules, on inputs small enough to check by eye."""
 
 import datetime
+import random
 import struct
+import timeit
 
 import pytest
 import torch
@@ -211,3 +213,49 @@ def test_a_bad_any_or_float_is_refused(build):
     assert package.load([{"f": 3.4028235e38}]).to_records() == [
         {"f": (2 - 2**-23) * 2**127}
     ]
+
+
+@pytest.mark.parametrize(
+    ("key", "keys"),
+    [
+        ("int32", [0, -1, 2**31 - 1, -(2**31), *range(1, 3000)]),
+        ("sfixed32", [0, -1, 7]),
+        ("sint32", [0, -1, 1, -(2**31)]),
+        ("int64", [-1, 2**32 - 1, *range(0, 2**42, 2**32)]),
+        ("uint64", [0, 2**63, 2**64 - 1]),
+        ("bool", [False, True]),
+        ("string", ["", "é", "a" * 40, "a" * 39 + "b", *map(str, range(3000))]),
+    ],
+)
+def test_a_key_sent_again_replaces_its_value(build, key, keys):
+    package = build.proto(
+        f"message P {{ map<{key}, int32> m = 1; }} message M {{ P a = 1; P b = 2; }}",
+        *("--root", "M"),
+    )
+    message, rng = package.load.__self__.message, random.Random(0)
+
+    def entry():
+        holder = {"m": {rng.choice(keys): rng.randrange(100)}}
+        return message(**{rng.choice("ab"): holder}).SerializeToString()
+
+    # Joined messages are merged, so the entries of the two maps come interleaved.
+    payloads = [b"".join(entry() for _ in range(n)) for n in (1, 2, 9000, 50, 9)]
+
+    records = package.load(payloads, format="single").to_records()
+
+    for record, payload in zip(records, payloads, strict=True):
+        fields = message.FromString(payload).ListFields()
+        assert record == {field.name: {"m": dict(p.m)} for field, p in fields}
+    pairs = sum(len(each["m"]) for record in records for each in record.values())
+    assert len(package.load(payloads).table(package.loader.P).m.rows) == pairs
+
+
+def test_regular_keys_cost_no_more_than_others(build):
+    package = build.proto("message M { map<uint64, bool> m = 1; }")
+
+    def seconds(step):
+        entries = (b"\x08" + varint(key) for key in range(0, 2**16 * step, step))
+        payload = b"".join(b"\x0a" + varint(len(each)) + each for each in entries)
+        return min(timeit.repeat(lambda: package.load([payload]), number=1, repeat=3))
+
+    assert max(map(seconds, [2**32, 2**32 + 1, 2**48])) < 10 * seconds(1)

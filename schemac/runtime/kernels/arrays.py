@@ -1,6 +1,6 @@
 """Work on indices and strings that would take NumPy several calls and passes."""
 
-from .base import Array, at, copy, inlined, kernel, signed
+from .base import Array, Arrays, at, copy, inlined, kernel, signed
 
 # The rows of a table's ancestry.
 RECORD, CONTEXT, IS_KEYED = range(3)
@@ -46,9 +46,7 @@ def range_items(offsets: Array, rows: Array, out: Array) -> None:
 
 
 @kernel
-def inherit(
-    above: Array, rows: Array, links: tuple[Array, Array], context: int, below: Array
-) -> None:
+def inherit(above: Array, rows: Array, links: Arrays, context: int, out: Array) -> None:
     """Pass rows' ancestry to their children: `context`, unless 0 or under a key."""
     offsets, children = links
     for i in range(len(rows)):
@@ -56,8 +54,8 @@ def inherit(
         own = context if context and not is_keyed else above[CONTEXT, rows[i]]
         for item in range(offsets[i], offsets[i + 1]):
             child = at(children[at(item)])
-            below[RECORD, child], below[CONTEXT, child] = record, own
-            below[IS_KEYED, child] = is_keyed
+            out[RECORD, child], out[CONTEXT, child] = record, own
+            out[IS_KEYED, child] = is_keyed
 
 
 @kernel
@@ -78,7 +76,7 @@ def intern(hashes: Array, table: Array, codes: Array, rows: Array) -> int:
     return count
 
 
-# Checkpoints hold these hashes, so the function must never change.
+# Checkpoints hold these hashes, so `digest` (FNV-1a, then mixed) must never change.
 FNV_OFFSET = 0xCBF29CE484222325 - (1 << 64)
 FNV_PRIME = 0x100000001B3
 VALUE, WORD, GRAM = range(3)
@@ -89,23 +87,20 @@ def lower(byte: int) -> int:
     return byte + 32 if 65 <= byte <= 90 else byte
 
 
-@kernel
-def digest(data: Array, start: int, end: int, role: int) -> int:
-    """FNV-1a, then mixed so that the low bits are good too."""
-    value = FNV_OFFSET + role
-    for position in range(start, end):
-        byte = signed(data[at(position)])
-        value = (value ^ (byte if role == VALUE else lower(byte))) * FNV_PRIME
+@inlined
+def mix(value: int) -> int:
+    """Make the low bits as good as the high ones."""
     value = (value ^ (value >> 32 & 0xFFFFFFFF)) * 0x2545F4914F6CDD1D
     return value ^ (value >> 32 & 0xFFFFFFFF)
 
 
-@inlined
-def are_equal(data: Array, first: int, second: int, length: int) -> bool:
-    same = True
-    for i in range(length):
-        same &= data[at(first + i)] == data[at(second + i)]
-    return same
+@kernel
+def digest(data: Array, start: int, end: int, role: int) -> int:
+    value = FNV_OFFSET + role
+    for position in range(start, end):
+        byte = signed(data[at(position)])
+        value = (value ^ (byte if role == VALUE else lower(byte))) * FNV_PRIME
+    return mix(value)
 
 
 @kernel

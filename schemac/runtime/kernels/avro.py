@@ -1,10 +1,10 @@
-"""Avro's binary encoding, read into the arena by a program made from the two schemas."""
+"""Avro's binary encoding, read into the arena by a program made from two schemas."""
 
 import numpy as np
 
 from . import wire
-from .base import Array, at, inlined, kernel, read_32, read_64, signed
-from .wire import is_text, open_row, read_varint, unzigzag
+from .base import Array, Arrays, at, inlined, kernel, read_32, read_64, signed
+from .wire import is_utf8, open_row, read_varint, unzigzag
 
 # Why it stopped, besides the reasons in `wire`.
 BAD_LENGTH, BAD_INDEX, BAD_VALUE, LEFTOVER, UNRESOLVED, TOO_MANY_EMPTY = range(8, 14)
@@ -80,7 +80,7 @@ def run_plain_steps(
                 break
             value, after = unzigzag(value), position + size
         elif operation <= BYTES:
-            length, size = wire.size_in(word)
+            length, size = wire.varint_in(word)
             after = position + size + (length >> 1)
             if not size or length & 1 or after > end:
                 break
@@ -117,9 +117,9 @@ def run_plain_steps(
 
 @kernel
 def decode(
-    chunk: tuple[Array, ...],
-    program: tuple[Array, ...],
-    work: tuple[Array, ...],
+    chunk: Arrays,
+    program: Arrays,
+    work: Arrays,
     max_items: int,
     max_empty: int,
     lenient: int,
@@ -132,13 +132,15 @@ def decode(
     """
     (data, starts, ends, firsts), (steps, shortcuts, lookup) = chunk, program
     arena, regions, counts, saved, roots, stack, state = work
+    rows = arena, regions, counts
     record = state[wire.RECORD]
     status = wire.DONE
     for segment in range(state[wire.SEGMENT], len(starts)):
         position, end = starts[segment], ends[segment]
         last, weightless = firsts[segment + 1], state[WEIGHTLESS]
         depth, step, mark = 0, 0, position
-        wire.save(counts, saved)
+        for table in range(len(counts)):
+            saved[at(table)] = counts[at(table)]
         while record < last and status == wire.DONE:
             row = number = left = items = following = signed(0)
             spoiled = False
@@ -157,11 +159,9 @@ def decode(
                     if left and stack[frame, 4] >= 0:
                         # The list's next record takes over the frame.
                         left -= 1
-                        item, _ = open_row(arena, regions, counts, stack[frame, 4])
+                        item, _ = open_row(rows, stack[frame, 4])
                         arena[at(item + wire.OWNER_SLOT)] = number
-                        row, number = open_row(
-                            arena, regions, counts, steps[at(call), 3]
-                        )
+                        row, number = open_row(rows, steps[at(call), 3])
                         arena[at(item + wire.ITEM_SLOT)] = number
                         following = steps[at(call), 2]
                     elif (
@@ -203,7 +203,7 @@ def decode(
                             status = BAD_LENGTH if value < 0 else wire.TRUNCATED
                             break
                         stop = position + value
-                        if operation == STRING and not is_text(data, position, stop):
+                        if operation == STRING and not is_utf8(data, position, stop):
                             flaw = wire.BAD_UTF8
                         value, position = position << 32 | value, stop
                     elif operation == ENUM:
@@ -276,7 +276,7 @@ def decode(
                         continue
                     left -= 1
                     if a >= 0:
-                        row, _ = open_row(arena, regions, counts, a)
+                        row, _ = open_row(rows, a)
                         arena[at(row + wire.OWNER_SLOT)] = number
                 elif operation == JUMP:
                     following = a
@@ -307,7 +307,7 @@ def decode(
                         stack[frame, 4] = steps[step - 1, 2] if is_item else -1
                         if table >= 0:
                             slot += row
-                            row, number = open_row(arena, regions, counts, table)
+                            row, number = open_row(rows, table)
                             arena[at(slot)] = number
                     continue
 

@@ -8,6 +8,7 @@ import numpy as np
 
 F = TypeVar("F", bound=Callable[..., Any])
 Array = np.ndarray[Any, Any]
+Arrays = tuple[Array, ...]
 # `copy` moves this much at a time, so its output must have as much to spare.
 STRIDE = 16
 
@@ -33,7 +34,7 @@ def at(index: int) -> Any:
 
 @inlined
 def signed(value: Any) -> int:
-    """Widens any integer. It also hides a constant, which would compile a callee anew."""
+    """Widen any integer. It also hides a constant, which would recompile a callee."""
     return np.int64(value)  # type: ignore[return-value]
 
 

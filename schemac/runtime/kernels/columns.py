@@ -5,8 +5,8 @@ plan with one row for each array. A decoding kernel filled the arena, so it is t
 """
 
 from . import wire
-from .arrays import FNV_PRIME, VALUE, are_equal, digest
-from .base import STRIDE, Array, at, copy, inlined, kernel, signed
+from .arrays import VALUE, digest, mix
+from .base import STRIDE, Array, Arrays, at, copy, inlined, kernel, signed
 from .wire import ITEM_SLOT, OWNER_SLOT
 
 # What an array holds. PAIRS has two items for each row of a table.
@@ -18,12 +18,13 @@ STRING_OFFSETS, LINK_OFFSETS = 5, 6
 LIST_OFFSETS, MAP_OFFSETS = 7, 8
 
 # The columns of the plan. An item takes `1 << shift` bytes. A row has a value when its
-# case slot is 0 or holds the case. OTHER is the table that is linked to, or owns a list.
+# case slot is 0 or holds the case. OTHER is the table linked to, or a list's owner.
 KIND, SHIFT, TABLE, SLOT, CASE_SLOT, CASE, OTHER = range(7)
 # The rows of `bounds`, in which each array counts in its own items.
 START, END, LIMIT = range(3)
 LOW_HALF = 0xFFFFFFFF
-Arrays = tuple[Array, ...]
+# A table's first row, its rows' width, and how many there are.
+Span = tuple[int, int, int]
 
 
 @inlined
@@ -33,8 +34,7 @@ def step_of(plan: Array, array: int) -> tuple[int, int, int, int, int, int]:
 
 
 @inlined
-def rows_of(regions: Array, counts: Array, table: int) -> tuple[int, int, int]:
-    """A table's first row, its rows' width, and how many there are."""
+def rows_of(regions: Array, counts: Array, table: int) -> Span:
     region = regions[at(wire.REGION_SIZE * table) :]
     return region[wire.BASE], region[wire.WIDTH], counts[at(table)]
 
@@ -52,12 +52,10 @@ def value_at(arena: Array, row: int, slot: int, case_slot: int, case: int) -> in
 
 
 @inlined
-def sort_items(
-    arena: Array, rows: tuple[int, int, int], owners: int, is_map: bool, room: Array
-) -> int:
+def sort_items(arena: Array, rows: Span, owners: int, is_map: bool, room: Array) -> int:
     """A counting sort by owner, without dropped entries. Returns how many are kept."""
     (first, width, count), kept = rows, 0
-    wire.clear(room, -1, owners)
+    room[: owners + 1] = 0
     for i in range(count):
         row = first + i * width
         if not (is_map and arena[at(row + ITEM_SLOT)] < 0):
@@ -72,7 +70,7 @@ def sort_items(
         row, room[cursor] = first + room[cursor] * width, room[cursor] + 1
         for slot in range(1, width + 1):
             arena[at(row + slot)] = room[at(source + slot)]
-    wire.clear(arena, first + kept * width, first + count * width)
+    arena[first + kept * width + 1 : first + count * width + 1] = 0
     return kept
 
 
@@ -80,27 +78,24 @@ def sort_items(
 def drop_repeated_keys(data: Array, rows: Arrays, map_: Array, seen: Array) -> None:
     """Of a map's entries with one key, keep the last. `seen` is an empty hash table."""
     (arena, regions, counts), mask = rows, len(seen) - 1
-    # `bits` marks those of a number that count; a string has none.
-    entries, slot, bits = map_[1], map_[2], map_[3]
-    first, width, count = rows_of(regions, counts, map_[0])
+    # `bits` marks those of a number that count. For strings it is 0, and sizes count.
+    table, entries, slot, bits = map_
+    first, width, count = rows_of(regions, counts, table)
     for row in range(first, first + count * width, width):
-        if arena[row + ITEM_SLOT] < 0:
+        owner, entry = arena[row + OWNER_SLOT], arena[row + ITEM_SLOT]
+        if entry < 0:
             continue
-        owner = arena[row + OWNER_SLOT]
-        key = arena[wire.row_at(regions, entries, arena[row + ITEM_SLOT]) + slot]
-        start, length = key >> 32, key & LOW_HALF
-        code = (
-            key & bits if bits else digest(data, start, start + length, signed(VALUE))
-        )
-        place = ((code * FNV_PRIME + owner) * 0x61C8864680B583EB >> 32) & mask
+        key = arena[wire.row_at(regions, entries, entry) + slot]
+        start, size = key >> 32, 0 if bits else key & LOW_HALF
+        code = key & bits if bits else digest(data, start, start + size, signed(VALUE))
+        place = mix(mix(code) + owner) & mask
         while seen[place]:
             other = seen[place]
             old = arena[wire.row_at(regions, entries, arena[other + ITEM_SLOT]) + slot]
-            if (
-                arena[other + OWNER_SLOT] == owner
-                and not (old ^ key) & (bits if bits else LOW_HALF)
-                and (bits != 0 or are_equal(data, start, old >> 32, length))
-            ):
+            is_same = not (old ^ key) & (bits or LOW_HALF)
+            for i in range(size if is_same else 0):
+                is_same &= data[start + i] == data[(old >> 32) + i]
+            if is_same and arena[other + OWNER_SLOT] == owner:
                 arena[other + ITEM_SLOT] = -1
                 break
             place = (place + 1) & mask
@@ -117,20 +112,16 @@ def measure(rows: Arrays, plan: Array, room: Array, lengths: Array) -> int:
         length = 2 * count if kind == PAIRS else 0 if kind == STRING_BYTES else count
         if kind == STRING_BYTES:
             for i in range(count):
-                length += (
-                    value_at(arena, first + i * width, slot, case_slot, case) & LOW_HALF
-                )
+                value = value_at(arena, first + i * width, slot, case_slot, case)
+                length += value & LOW_HALF
         elif kind == LINKS:
             for i in range(count if case_slot else 0):
                 length -= arena[at(first + i * width + case_slot)] != case
             links += length
         elif kind >= LIST_OFFSETS:
-            length, is_map, previous, signs = (
-                counts[at(other)],
-                kind == MAP_OFFSETS,
-                0,
-                0,
-            )
+            length, is_map = counts[at(other)], kind == MAP_OFFSETS
+            # Negative once an owner is out of order, or an entry was dropped.
+            signs = previous = 0
             for i in range(count):
                 owner = arena[at(first + i * width + OWNER_SLOT)]
                 signs, previous = signs | owner - previous, owner
@@ -153,9 +144,8 @@ def allot(plan: Array, lengths: Array, chunks: float, bounds: Array) -> int:
             size = signed(chunks * (1.0625 * size + 8 * size**0.5 + 16))
         size += 8 * is_offsets
         bounds[START, array] = start = 8 * words >> shift
-        bounds[END, array], bounds[LIMIT, array] = start + is_offsets, start + (
-            size >> shift
-        )
+        bounds[END, array] = start + is_offsets
+        bounds[LIMIT, array] = start + (size >> shift)
         words += (size + STRIDE + 7) >> 3
     return words
 
@@ -217,7 +207,7 @@ def append(data: Array, rows: Arrays, plan: Array, lengths: Array, out: Arrays) 
                 copy(data, value >> 32, out8, start, end)
                 out64[at(offset + i)], start = end - origin, end
         elif kind != STRING_OFFSETS:
-            wire.clear(out64, start - 1, end - 1)
+            out64[start:end] = 0
             for i in range(count):
                 owner = start + arena[at(first + i * width + OWNER_SLOT)]
                 out64[at(owner)] = total + i + 1

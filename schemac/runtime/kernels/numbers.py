@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from .arrays import place_of
-from .base import Array, kernel
+from .base import Array, Arrays, kernel
 
 # The columns before the ramps.
 SCORE, ABSENT, NOT_A_NUMBER, RAMPS = range(4)
@@ -17,7 +17,7 @@ CYCLE_FEATURES = 2 * 3 + 7
 
 @kernel
 def expand(
-    values: Array, present: Array, contexts: Array, scale: tuple[Array, ...], out: Array
+    values: Array, present: Array, contexts: Array, scale: Arrays, out: Array
 ) -> None:
     """Write each value's damped standard score, and a ramp for each pair of edges.
 

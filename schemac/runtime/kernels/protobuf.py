@@ -1,11 +1,11 @@
-"""Protobuf's wire format, read into the arena as a table of steps directs; and frames."""
+"""Protobuf's framing and wire format, read into the arena by a table of steps."""
 
 import numpy as np
 
 from . import wire
 from .arrays import place_of
-from .base import Array, at, inlined, kernel, read_32, read_64, signed
-from .wire import open_item, open_row, read_varint, unzigzag
+from .base import Array, Arrays, at, inlined, kernel, read_32, read_64, signed
+from .wire import ITEM_SLOT, OWNER_SLOT, open_row, read_varint, unzigzag
 
 # Wire types.
 VARINT, I64, LEN, START_GROUP, END_GROUP, I32 = range(6)
@@ -37,6 +37,8 @@ _SLOT_MASK = (1 << SLOT_BITS) - 1
 
 # Has no fields, so that an unknown group is skipped like any other unknown field.
 NO_MESSAGE = 1 << 30
+# How to read past an unknown field, by its wire type.
+_SKIP_AS = np.array([INTEGER, BITS64, BYTES, MESSAGE, MESSAGE, BITS32])
 
 
 @inlined
@@ -55,36 +57,28 @@ def find_step(steps: Array, key: int) -> int:
 
 
 @inlined
-def read_plain_fields(
-    data: Array,
-    position: int,
-    end: int,
-    shortcuts: Array,
-    message: int,
-    arena: Array,
-    row: int,
+def read_plain(
+    arrays: Arrays, message: int, row: int, position: int, end: int
 ) -> tuple[int, int, int]:
     """Read the commonest fields in a loop small enough to stay in registers.
 
-    Returns the position of the first that needs `decode`, how many came before, and
-    its shortcut if it starts a list's message.
+    Returns the position of the first that needs `decode`. If that is a list's message,
+    also its shortcut, and its place in the form that a string's has.
     """
-    count, first = 0, shortcuts[at(message)]
-    tags = shortcuts[at(message + 1)] - first
-    stop = min(end, len(data) - wire.LOOKAHEAD)
+    if message == NO_MESSAGE:
+        return position, 0, 0
+    data, shortcuts, arena, state = arrays
+    first, stop = shortcuts[at(message)], min(end, len(data) - wire.LOOKAHEAD)
+    tags, count = shortcuts[at(message + 1)] - first, 0
     while position < stop:
         tag, start = signed(data[at(position)]), position + 1
         if tag >= 0x80:
-            high = signed(data[at(start)])
-            if high >= 0x80:
-                break
-            tag, start = tag & 0x7F | high << 7, start + 1
-        if tag >= tags:
-            break
-        shortcut, value = shortcuts[at(first + tag)], read_64(data, start)
-        kind, wire_type = shortcut & 15, tag & 7
+            # Only tags of one or two bytes have shortcuts. Others come out too large.
+            tag, start = tag & 0x7F | signed(data[at(start)]) << 7, start + 1
+        shortcut = shortcuts[at(first + tag)] if tag < tags else 0
         if not shortcut:
             break
+        kind, wire_type, value = shortcut & 15, tag & 7, read_64(data, start)
         if wire_type == VARINT:
             value, size = wire.varint_in(value)
             if not size:
@@ -94,13 +88,14 @@ def read_plain_fields(
                 value = min(value, 1)
         elif wire_type != LEN:
             after = start + (4 if wire_type == I32 else 8)
-        elif kind == MESSAGE:
-            return position, count, shortcut
         else:
-            length, size = wire.size_in(value)
+            length, size = wire.varint_in(value)
             value, after = (start + size) << 32 | length, start + size + length
             if not size or after > end:
                 break
+            if kind == MESSAGE:
+                state[wire.KNOWN] += count
+                return position, shortcut, value
             if kind == STRING and not wire.is_plainly_ascii(data, start + size, after):
                 break
         if after > end:
@@ -110,7 +105,8 @@ def read_plain_fields(
         if case:
             arena[at(row + (case & _SLOT_MASK))] = case >> SLOT_BITS
         position, count = after, count + 1
-    return position, count, 0
+    state[wire.KNOWN] += count
+    return position, 0, 0
 
 
 @inlined
@@ -120,214 +116,152 @@ def push(stack: Array, depth: int, frame: tuple[int, ...]) -> None:
 
 
 @kernel
-def decode(
-    chunk: tuple[Array, ...],
-    plan: tuple[Array, ...],
-    work: tuple[Array, ...],
-    root: int,
-    max_items: int,
-) -> int:
-    """Read one message from each segment."""
+def decode(chunk: Arrays, plan: Arrays, work: Arrays, root: int, max_items: int) -> int:
+    """Read one message from each segment. After a fault, `state` says where it was."""
     (data, starts, ends), (steps, shortcuts, members) = chunk, plan
     arena, regions, counts, saved, roots, stack, state = work
-    status = wire.DONE
+    rows, arrays = (arena, regions, counts), (data, shortcuts, arena, state)
     for segment in range(state[wire.SEGMENT], len(starts)):
-        position, end = starts[segment], ends[segment]
-        wire.save(counts, saved)
-        row, number = open_row(arena, regions, counts, root)
-        roots[segment], message, group = number, root, signed(0)
-        # Within a map entry: where its list item points at it.
-        entry = signed(0)
-        depth, step, items, known, unknown, clashes = signed(0), signed(-1), 0, 0, 0, 0
-        mark = position
+        state[wire.SEGMENT] = state[wire.RECORD] = segment
+        position, end, message = starts[segment], ends[segment], root
+        for table in range(len(counts)):
+            saved[at(table)] = counts[at(table)]
+        row, number = open_row(rows, root)
+        roots[segment] = number
+        # Within a map's entry, `entry` is where its list item points at it.
+        depth = items = group = entry = signed(0)
 
-        while status == wire.DONE:
-            if message != NO_MESSAGE:
-                position, count, shortcut = read_plain_fields(
-                    data, position, end, shortcuts, message, arena, row
-                )
-                known += count
-                # A list's messages need no frame as long as their fields are plain.
-                while shortcut and depth < len(stack):
-                    head = read_32(data, position)
-                    tag_size = 2 if head & 0x80 else 1
-                    length, size = wire.size_in(read_64(data, position + tag_size))
-                    start = position + tag_size + size
-                    stop = start + length
-                    if not size or stop > end or items >= max_items:
-                        break
-                    table = shortcut >> KIND_BITS & _SLOT_MASK
-                    child = shortcut >> KIND_BITS + SLOT_BITS & _SLOT_MASK
-                    item = open_item(arena, regions, counts, table, number)
-                    inner, inner_number = open_row(arena, regions, counts, child)
-                    arena[at(item + wire.ITEM_SLOT)] = inner_number
-                    position, count, nested = read_plain_fields(
-                        data, start, stop, shortcuts, child, arena, inner
-                    )
-                    items, known = items + 1, known + 1 + count
-                    if position < stop:
-                        step = shortcut >> KIND_BITS + 2 * SLOT_BITS
-                        frame = step, message, row, number, end, group, entry
-                        push(stack, depth, frame)
-                        message, row, number = child, inner, inner_number
-                        depth, end, group, entry = depth + 1, stop, 0, 0
-                        shortcut = nested
-                        continue
-                    if position >= min(end, len(data) - wire.LOOKAHEAD):
-                        break
-                    changes = read_32(data, position) ^ head
-                    if changes & (0xFF if tag_size == 1 else 0xFFFF):
-                        break
-            step, mark, tag = -1, position, 0
-            if position < end:
-                tag, position = read_varint(data, position, end)
-                if position < 0:
-                    status = -position
-                    break
-                if not 8 <= tag <= 0xFFFFFFFF or tag & 7 > I32 or position - mark > 5:
-                    status = wire.BAD_TAG
-                    break
-            wire_type = tag & 7
+        while True:
+            position, shortcut, span = read_plain(arrays, message, row, position, end)
+            # A list's messages need no frame as long as their fields are plain.
+            while shortcut and depth < len(stack) and items < max_items:
+                start, stop = span >> 32, (span >> 32) + (span & 0xFFFFFFFF)
+                step = shortcut >> KIND_BITS + 2 * SLOT_BITS
+                child = shortcut >> KIND_BITS + SLOT_BITS & _SLOT_MASK
+                item, _ = open_row(rows, shortcut >> KIND_BITS & _SLOT_MASK)
+                arena[at(item + OWNER_SLOT)], items = number, items + 1
+                inner, inner_number = open_row(rows, child)
+                arena[at(item + ITEM_SLOT)] = inner_number
+                state[wire.KNOWN] += 1
+                position, shortcut, span = read_plain(arrays, child, inner, start, stop)
+                if position < stop:
+                    push(stack, depth, (step, message, row, number, end, group, entry))
+                    message, row, number = child, inner, inner_number
+                    depth, end, group, entry = depth + 1, stop, 0, 0
+                    continue
+                position, shortcut, span = read_plain(arrays, message, row, stop, end)
 
-            if tag == 0 or wire_type == END_GROUP:
-                if tag >> 3 != group:
-                    status = wire.BAD_GROUP if tag else wire.TRUNCATED
-                    break
+            if position == end and not group:
                 if depth == 0:
                     break
-                depth -= 1
-                top = stack[at(depth)]
+                depth, top = depth - 1, stack[at(depth - 1)]
                 message, row, number, end = top[1], top[2], top[3], top[4]
                 group, entry = top[5], top[6]
                 continue
 
-            step = find_step(steps, message << 32 | tag)
-            stop = end
+            mark = state[wire.POSITION] = position
+            state[wire.DEPTH], state[wire.STEP] = depth, -1
+            tag, position = read_varint(data, position, end)
+            wire_type, stop = tag & 7, end
+            if position < 0:
+                return -position
+            if not 8 <= tag <= 0xFFFFFFFF or wire_type > I32 or position - mark > 5:
+                return wire.BAD_TAG
+            if wire_type == END_GROUP:
+                if tag >> 3 != group:
+                    return wire.BAD_GROUP
+                end, group = position, 0
+                continue
+
+            step = state[wire.STEP] = find_step(steps, message << 32 | tag)
             if wire_type == LEN:
                 length, position = read_varint(data, position, end)
                 if position < 0 or not 0 <= length <= end - position:
-                    status = -position if position < 0 else wire.TRUNCATED
-                    break
+                    return -position if position < 0 else wire.TRUNCATED
                 stop = position + length
 
             if step >= 0:
-                known += 1
+                state[wire.KNOWN] += 1
                 kind, s = steps[at(step), KIND], at(step)
             else:
-                unknown += 1
+                state[wire.UNKNOWN] += 1
                 if find_step(steps, message << 32 | tag | ANY_WIRE_TYPE) >= 0:
-                    clashes += 1
-                if entry:
-                    arena[entry] = -1
-                if wire_type == LEN:
-                    position = stop
-                    continue
-                kind, s = MESSAGE, at(0)
-                if wire_type != START_GROUP:
-                    if wire_type == VARINT:
-                        _, position = read_varint(data, position, end)
-                    else:
-                        position += 8 if wire_type == I64 else 4
-                    if not 0 <= position <= end:
-                        status = -position if position < 0 else wire.TRUNCATED
-                    continue
+                    state[wire.CLASHES] += 1
+                kind, s = _SKIP_AS[wire_type], at(0)
 
             # Once for most fields, and once for each item of a packed list.
             packed = wire_type == LEN and kind < BYTES
             slot, value, was_set = 0, 0, False
-            while step >= 0 and not (packed and position == stop):
+            while not (packed and position == stop):
                 if kind < BITS32:
                     value, position = read_varint(data, position, stop)
                     if position < 0:
-                        status = -position
-                        break
+                        return -position
                     if kind == BOOLEAN:
                         value = 1 if value else 0
                     elif kind == ZIGZAG32:
                         value = unzigzag(value & 0xFFFFFFFF)
                     elif kind == ZIGZAG64:
                         value = unzigzag(value)
-                    member = step << 32 | value & 0xFFFFFFFF
-                    if kind == CLOSED_ENUM and place_of(members, member) < 0:
-                        if entry:
-                            arena[entry] = -1
-                        if packed:
-                            continue
-                        break
                 elif kind < BYTES:
                     size = 4 if kind == BITS32 else 8
                     if size > stop - position:
-                        status = wire.TRUNCATED
-                        break
+                        return wire.TRUNCATED
                     value = read_32(data, position)
                     value |= read_32(data, position + 4) << 32 if size == 8 else 0
                     position += size
                 elif kind < MESSAGE:
-                    if kind == STRING and not wire.is_text(data, position, stop):
-                        status = wire.BAD_UTF8
-                        break
+                    if kind == STRING and not wire.is_utf8(data, position, stop):
+                        return wire.BAD_UTF8
                     value, position = position << 32 | (stop - position), stop
 
-                table = steps[s, ITEMS]
-                if table >= 0:
-                    items += 1
-                    if items > max_items:
-                        status = wire.TOO_MANY
-                        break
-                    item = open_item(arena, regions, counts, table, number)
-                    slot = item + wire.ITEM_SLOT
+                member, slot = step << 32 | value & 0xFFFFFFFF, 0
+                if step < 0 or (kind == CLOSED_ENUM and place_of(members, member) < 0):
+                    # An entry with anything unknown in it is dropped whole.
+                    if entry:
+                        arena[entry] = -1
+                elif steps[s, ITEMS] >= 0:
+                    if items >= max_items:
+                        return wire.TOO_MANY
+                    item, _ = open_row(rows, steps[s, ITEMS])
+                    arena[at(item + OWNER_SLOT)] = number
+                    slot, items = item + ITEM_SLOT, items + 1
                 else:
                     slot, was_set = row + steps[s, SLOT], True
                     if steps[s, CASE_SLOT]:
                         case = at(row + steps[s, CASE_SLOT])
                         was_set = arena[case] == steps[s, CASE]
                         arena[case] = steps[s, CASE]
-                if kind < MESSAGE:
+                if slot and kind < MESSAGE:
                     arena[at(slot)] = value
                 if not packed:
                     break
-            if status != wire.DONE or kind < MESSAGE:
+            if kind < MESSAGE:
                 continue
 
             if depth == len(stack):
-                status = wire.TOO_DEEP
-                break
+                return wire.TOO_DEEP
             push(stack, depth, (step, message, row, number, end, group, entry))
-            depth += 1
-            end, entry = stop, 0
+            depth, end, entry = depth + 1, stop, 0
             group = tag >> 3 if wire_type == START_GROUP else 0
             message = steps[s, CHILD] if step >= 0 else NO_MESSAGE
-            if step < 0:
-                continue
-
             if kind == INLINE:
                 row = slot
-                for i in range(0 if was_set else steps[s, EXTRA]):
-                    arena[slot + i] = 0
+                if not was_set:
+                    arena[slot : slot + steps[s, EXTRA]] = 0
             elif was_set:
                 # A singular message sent twice is merged, by entering its row again.
                 number = arena[slot]
                 row = wire.row_at(regions, message, number)
-            else:
-                row, number = open_row(arena, regions, counts, message)
+            elif step >= 0:
+                row, number = open_row(rows, message)
                 arena[at(slot)] = number
-                if kind == ENTRY:
-                    entry = slot
-                    if steps[s, EXTRA] >= 0:
-                        # An entry that lacks its message has an empty one.
-                        slot = row + steps[steps[s, EXTRA], SLOT]
-                        table = steps[steps[s, EXTRA], CHILD]
-                        arena[slot] = open_row(arena, regions, counts, table)[1]
-
-        state[wire.KNOWN] += known
-        state[wire.UNKNOWN] += unknown
-        state[wire.CLASHES] += clashes
-        if status != wire.DONE:
-            state[wire.SEGMENT], state[wire.RECORD] = segment, segment
-            state[wire.POSITION] = mark
-            state[wire.DEPTH], state[wire.STEP] = depth, step
-            break
-    return status
+                entry, held = slot if kind == ENTRY else 0, steps[s, EXTRA]
+                if entry and held >= 0:
+                    # An entry that lacks its message has an empty one.
+                    _, empty = open_row(rows, steps[held, CHILD])
+                    arena[row + steps[held, SLOT]] = empty
+    return wire.DONE
 
 
 CRC32C = np.arange(256, dtype=np.int64)
@@ -362,9 +296,6 @@ def split(data: Array, tfrecord: bool, longest: int, starts: Array, ends: Array)
             return count
         if tfrecord and not is_summed(data, start, start + length):
             return count
-        starts[count], ends[count], position = (
-            start,
-            start + length,
-            start + length + trailer,
-        )
+        starts[count], ends[count] = start, start + length
+        position = ends[count] + trailer
     return len(starts)

@@ -65,9 +65,8 @@ def cut(offsets: Array, data: Array, wholes: Array, ends: Array, out: Array) -> 
         while position <= stop:
             code, size = character(data, position, stop) if position < stop else (0, 1)
             is_alone = stands_alone(code)
-            if is_alone or not (
-                code >= 0x80 or 97 <= lower(code) <= 122 or 48 <= code <= 57
-            ):
+            is_letter = code >= 0x80 or 97 <= lower(code) <= 122 or 48 <= code <= 57
+            if is_alone or not is_letter:
                 if word < position:
                     out[count], count = digest(data, word, position, WORD), count + 1
                 word = position + size
@@ -90,21 +89,15 @@ def cut(offsets: Array, data: Array, wholes: Array, ends: Array, out: Array) -> 
 
 @kernel
 def to_tokens(
-    offsets: Array,
-    pieces: Array,
-    known: Array,
-    buckets: int,
-    shares: Array,
-    wholes: Array,
+    offsets: Array, pieces: Array, known: Array, buckets: int, shares: Array, out: Array
 ) -> None:
     """Turn pieces into rows of a vocabulary, in place. Only a whole can be `known`."""
-    for i in range(len(wholes)):
+    for i in range(len(out)):
         start, end = offsets[i], offsets[i + 1]
         place, share = place_of(known, pieces[start]), (end - start) ** -0.5
         for piece in range(start, end):
-            pieces[at(piece)], shares[at(piece)] = (
-                1 + pieces[at(piece)] % buckets,
-                share,
-            )
+            pieces[at(piece)] = 1 + pieces[at(piece)] % buckets
+            shares[at(piece)] = share
         pieces[start] = pieces[start] if place < 0 else 1 + buckets + place
-        wholes[i] = pieces[start] if end - start <= SHORT_PIECES else 0
+        # The row of the whole value, if that is short.
+        out[i] = pieces[start] if end - start <= SHORT_PIECES else 0

@@ -1,13 +1,14 @@
 """What the decoding kernels share: the arena, their state, and small readers.
 
-An arena is an array of 64-bit words with a region for each table, and zero where it holds
-no row. Slot `i` of a row is at `row + i`, from 1 on. Numba checks no bounds, so every
-length and index from the input is checked by hand.
+An arena is an array of 64-bit words with a region for each table, and zero where it
+holds no row. Slot `i` of a row is at `row + i`, from 1 on. `rows` stands for the arena,
+its regions, and each table's count of rows. Numba checks no bounds, so every length and
+index from the input is checked by hand.
 """
 
 import numpy as np
 
-from .base import Array, at, inlined, kernel, read_64, signed
+from .base import Array, Arrays, at, inlined, kernel, read_64, signed
 
 # Why a kernel stopped.
 DONE, TRUNCATED, BAD_VARINT, BAD_TAG, BAD_GROUP, BAD_UTF8, TOO_DEEP, TOO_MANY = range(8)
@@ -71,12 +72,6 @@ def varint_in(word: int) -> tuple[int, int]:
 
 
 @inlined
-def size_in(word: int) -> tuple[int, int]:
-    """`varint_in` for a length, which mostly takes one byte."""
-    return varint_in(word) if word & 0x80 else (word & 0x7F, 1)
-
-
-@inlined
 def unzigzag(value: int) -> int:
     return ((value >> 1) & 0x7FFFFFFFFFFFFFFF) ^ -(value & 1)
 
@@ -90,60 +85,20 @@ def row_at(regions: Array, table: int, number: int) -> int:
 
 
 @inlined
-def open_row(
-    arena: Array, regions: Array, counts: Array, table: int
-) -> tuple[int, int]:
+def open_row(rows: Arrays, table: int) -> tuple[int, int]:
     """A new, empty row and its number.
 
     Rows beyond the capacity all share one place, and are only counted. The caller then
     knows how much room to make, and reads the chunk again.
     """
-    number, place = counts[at(table)], at(REGION_SIZE * table)
+    (arena, regions, counts), place = rows, at(REGION_SIZE * table)
+    number, width = counts[at(table)], regions[place + at(WIDTH)]
     counts[at(table)] = number + 1
-    base, width = regions[place + at(BASE)], regions[place + at(WIDTH)]
     if number < regions[place + at(CAPACITY)]:
-        return base + number * width, number
-    row = base + regions[place + at(CAPACITY)] * width
-    clear(arena, row, row + width)
+        return regions[place + at(BASE)] + number * width, number
+    row = row_at(regions, table, number)
+    arena[row + 1 : row + 1 + width] = 0
     return row, number
-
-
-@inlined
-def open_item(
-    arena: Array, regions: Array, counts: Array, table: int, owner: int
-) -> int:
-    row, _ = open_row(arena, regions, counts, table)
-    arena[at(row + OWNER_SLOT)] = owner
-    return row
-
-
-@inlined
-def clear(arena: Array, row: int, next_row: int) -> None:
-    for address in range(row + 1, next_row + 1):
-        arena[at(address)] = 0
-
-
-@inlined
-def save(counts: Array, saved: Array) -> None:
-    for table in range(len(counts)):
-        saved[at(table)] = counts[at(table)]
-
-
-@kernel
-def is_utf8(data: Array, position: int, end: int) -> bool:
-    """Whether the bytes are well formed, by table 3-7 of the Unicode standard."""
-    while position < end:
-        lead, position = data[at(position)], position + 1
-        following = 0 if lead < 0x80 else 1 if lead < 0xE0 else 2 if lead < 0xF0 else 3
-        if following and not (0xC2 <= lead <= 0xF4 and following <= end - position):
-            return False
-        low = 0xA0 if lead == 0xE0 else 0x90 if lead == 0xF0 else 0x80
-        high = 0x9F if lead == 0xED else 0x8F if lead == 0xF4 else 0xBF
-        for _ in range(following):
-            if not low <= data[at(position)] <= high:
-                return False
-            position, low, high = position + 1, 0x80, 0xBF
-    return True
 
 
 @inlined
@@ -163,8 +118,22 @@ def is_plainly_ascii(data: Array, position: int, end: int) -> bool:
 
 
 @inlined
-def is_text(data: Array, position: int, end: int) -> bool:
-    return is_plainly_ascii(data, position, end) or is_utf8(data, position, end)
+def is_utf8(data: Array, position: int, end: int) -> bool:
+    """Whether the bytes are well formed, by table 3-7 of the Unicode standard."""
+    if is_plainly_ascii(data, position, end):
+        return True
+    while position < end:
+        lead, position = data[at(position)], position + 1
+        following = 0 if lead < 0x80 else 1 if lead < 0xE0 else 2 if lead < 0xF0 else 3
+        if following and not (0xC2 <= lead <= 0xF4 and following <= end - position):
+            return False
+        low = 0xA0 if lead == 0xE0 else 0x90 if lead == 0xF0 else 0x80
+        high = 0x9F if lead == 0xED else 0x8F if lead == 0xF4 else 0xBF
+        for _ in range(following):
+            if not low <= data[at(position)] <= high:
+                return False
+            position, low, high = position + 1, 0x80, 0xBF
+    return True
 
 
 @kernel
@@ -174,5 +143,5 @@ def rewind(arena: Array, regions: Array, counts: Array, saved: Array) -> None:
         if counts[table] > saved[table]:
             last = row_at(regions, table, counts[table] - 1)
             width = regions[REGION_SIZE * table + WIDTH]
-            clear(arena, row_at(regions, table, saved[table]), last + width)
+            arena[row_at(regions, table, saved[table]) + 1 : last + width + 1] = 0
             counts[table] = saved[table]
