@@ -53,7 +53,7 @@ def _cached_copy(file: Path) -> types.ModuleType:
 def _sources(file: Path) -> dict[str, bytes]:
     """A file and those that it imports, without any header that says who wrote them."""
     sources = {file.name: re.sub(rb"\A#.*\n", b"", file.read_bytes())}
-    for name in re.findall(rb"^from \.(?: import )?(\w+)", sources[file.name], re.M):
+    for name in re.findall(rb"(?m)^from \.(?: import )?(\w+)", sources[file.name]):
         sources |= _sources(file.with_stem(name.decode()))
     return sources
 

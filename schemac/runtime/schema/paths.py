@@ -1,11 +1,9 @@
 """Resolving FIELD, in the compiler's tree and in a loader's tables alike."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, Self, TypeVar
 
 from .errors import UsageError, did_you_mean
 from .literals import parse_value
@@ -14,7 +12,9 @@ from .scalars import Scalar, as_wrapped
 # A field or a type of either side. They have the attributes of those in tables.py.
 F = TypeVar("F", bound=Any)
 AnyType = Any
-_KEY = re.compile(r"""\[(?:"([^"]*)"|'([^']*)'|([^\]]*))\](?:\.(.+)|(\[.+))?""", re.S)
+_KEY = re.compile(
+    r"""\[(?:"([^"]*)"|'([^']*)'|([^\]]*))\](?:\.(.+)|(\[.+))?""", re.DOTALL
+)
 
 
 class PathError(UsageError):
@@ -48,7 +48,7 @@ class Route(Generic[F]):
         scalar: Scalar = self.field.scalar
         return as_wrapped(scalar) if self.is_unwrapped else scalar
 
-    def then(self, field: F, key: str | None = None) -> Route[F]:
+    def then(self, field: F, key: str | None = None) -> Self:
         return replace(self, steps=(*self.steps, Step(field, key)))
 
 
@@ -124,9 +124,7 @@ def _follow(route: Route[F], type_: AnyType, rest: str) -> Iterator[Route[F]]:
     if fields := _named(type_, rest):
         return map(route.then, fields)
     # Names of extensions and union branches have dots, so the longest match wins.
-    starts = [
-        f for f in type_.fields if rest.startswith((f"{f.label}.", f"{f.label}["))
-    ]
+    starts = [f for f in type_.fields if re.match(rf"{re.escape(f.label)}[.[]", rest)]
     if starts:
         field = max(starts, key=lambda each: len(each.label))
         rest = rest[len(field.label) :]
@@ -190,7 +188,8 @@ def _no_such_field(type_: AnyType, name: str) -> PathError:
 def _unwrap(route: Route[F], passed: Sequence[F] = ()) -> Iterator[Route[F]]:
     """Go on through an entry's value, and through types that only hold one value."""
     if not (child := route.field.child):
-        yield from [route] * (route.scalar.meaning != "null")
+        if route.scalar.meaning != "null":
+            yield route
         return
     fields = child.fields
     if route.steps[-1].key is not None:

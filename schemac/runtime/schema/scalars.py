@@ -7,6 +7,7 @@ from typing import Any, Literal
 NANOSECONDS = {"ns": 1, "us": 10**3, "ms": 10**6, "s": 10**9, "days": 86_400 * 10**9}
 Meaning = Literal["flag", "number", "enum", "text", "bytes", "time", "null"]
 Converter = Callable[[Any], Any] | None
+Symbols = Mapping[str, int] | Sequence[str]
 
 
 @dataclass(frozen=True)
@@ -55,9 +56,7 @@ class Enumeration(Scalar):
         return lambda number: names.get(number, number)
 
 
-def enumeration(
-    name: str, symbols: Mapping[str, int] | Sequence[str], *, closed: bool = False
-) -> Enumeration:
+def enumeration(name: str, symbols: Symbols, *, closed: bool = False) -> Enumeration:
     if isinstance(symbols, Mapping):
         pairs = tuple(symbols.items())
         return Enumeration(name, "int32", "enum", symbols=pairs, closed=closed)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import typing
 from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass
@@ -40,20 +41,16 @@ class Field:
     # Whether it leads back up a cycle. Every cycle has such a field.
     closes_cycle: bool = False
 
+    def __post_init__(self) -> None:
+        self.choice_name = self.oneof or self.union
+        self.has_presence = self.optional or self.choice_name is not None
+
     def __get__(self, table: object, owner: type) -> Any:
         return table._columns[self.index] if isinstance(table, Table) else self
 
     @property
-    def has_presence(self) -> bool:
-        return self.optional or self.choice_name is not None
-
-    @property
     def repeated(self) -> bool:
         return self.shape != "one"
-
-    @property
-    def choice_name(self) -> str | None:
-        return self.oneof or self.union
 
     @property
     def label(self) -> str:
@@ -63,6 +60,7 @@ class Field:
 
 # In a table's class, a field stands where its column's type is declared.
 field: Callable[..., Any] = Field
+Tables = Sequence[type["Table"]]
 
 
 class Table:
@@ -108,11 +106,7 @@ class Schema:
     """The tables of one package, children first, with the types of a cycle adjacent."""
 
     def __init__(
-        self,
-        root: type[Table],
-        tables: Sequence[type[Table]],
-        each: str | None = None,
-        grouping: Any = None,
+        self, root: type[Table], tables: Tables, each: str = "", grouping: Any = None
     ) -> None:
         """Examples are records, unless they are `each` item at a path, or groups."""
         self.types = {table: Type(table, index) for index, table in enumerate(tables)}
@@ -127,8 +121,8 @@ class Schema:
                 self.stages.append([])
             self.stages[-1].append(type_)
             reach = max([reach, *(child.index for _, child in type_.links)])
-        self._paths: dict[tuple[str, Type | None], Path[Field]] = {}
-        self.item = None if each is None else resolve(each, self.root).named[0]
+        self.find = functools.cache(self._find)
+        self.item = resolve(each, self.root).named[0] if each else None
 
     def __set_name__(self, owner: type, name: str) -> None:
         self.batch_class: Any = owner
@@ -144,9 +138,8 @@ class Schema:
             each.attribute, each.index = attribute, len(self.fields)
             each.owner, each.name = type_.name, each.name or attribute
             each.column = typing.get_origin(hint) or hint
-            each.shape, each.optional = each.column.shape, each.optional or bool(
-                each.oneof
-            )
+            each.shape = each.column.shape
+            each.optional |= bool(each.oneof)
             if not each.scalar:
                 each.child = self.types[typing.get_args(hint)[0]]
                 each.closes_cycle = each.child.index >= type_.index
@@ -154,16 +147,12 @@ class Schema:
             type_.fields.append(each)
             self.fields.append(each)
 
-    def find(self, text: str, within: Type | None = None) -> Path[Field]:
+    def _find(self, text: str, within: Type | None = None) -> Path[Field]:
         """What a FIELD names, as a user writes it, or from the rows of one type."""
-        if (text, within) not in self._paths:
-            try:
-                types = list(self.types.values())
-                path = resolve(text, self.root, types, self.item, within)
-            except PathError as error:
-                raise UsageError(f"'{text}': {error}") from None
-            self._paths[text, within] = path
-        return self._paths[text, within]
+        try:
+            return resolve(text, self.root, [*self.types.values()], self.item, within)
+        except PathError as error:
+            raise UsageError(f"'{text}': {error}") from None
 
     def path_of(self, field: Field) -> str:
         """From the root, or from the nearest type that is used in several places."""
@@ -171,12 +160,12 @@ class Schema:
         types = sorted(self.types.values(), key=lambda each: field not in each.fields)
         owner = next(each for each in types if each.name == field.owner)
         group = self.grouping and self.types[self.grouping.table]
-        links = [
-            (t, f) for t in self.types.values() if t is not group for f in t.fields
-        ]
+        links = [(t, *link) for t in self.types.values() for link in t.links]
         labels, is_shared = [field.label], False
         while True:
-            holders = [(type_, each) for type_, each in links if each.child is owner]
+            holders = [
+                (t, f) for t, f, child in links if child is owner and t is not group
+            ]
             is_shared = is_shared or len(holders) > 1
             # A map's entry or a box has no name in the schema, so its holder's is used.
             is_named = not (owner.is_entry or owner.is_boxed)
