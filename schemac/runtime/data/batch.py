@@ -1,7 +1,5 @@
 """Examples, and the batches of them that `load` and `stream` return."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self, TypeVar
@@ -32,28 +30,21 @@ class Examples:
     def __len__(self) -> int:
         return len(self.forest)
 
-    def view(self, positions: Array) -> Examples:
+    def view(self, positions: Array) -> Self:
         """Some examples, over the same columns."""
         facts = {name: values[positions] for name, values in self.facts.items()}
         return replace(self, forest=self.forest.view(positions), facts=facts)
 
-    def take(self, positions: Array) -> Examples:
+    def take(self, positions: Array) -> Self:
         return replace(self.view(positions), forest=self.forest.take(positions))
 
-    def knowing(self, facts: Mapping[str, Array]) -> Examples:
-        return replace(self, facts={**self.facts, **facts})
-
-    @staticmethod
-    def join(parts: Sequence[Examples]) -> Examples:
+    @classmethod
+    def join(cls, parts: Sequence[Self]) -> Self:
         if len(parts) == 1:
             return parts[0]
         facts = {n: np.concatenate([p.facts[n] for p in parts]) for n in parts[0].facts}
         forest = Forest.join([part.forest for part in parts])
         return replace(parts[0], forest=forest, facts=facts)
-
-
-T = TypeVar("T", bound=Table)
-CPU = torch.device("cpu")
 
 
 @dataclass(frozen=True)
@@ -66,33 +57,32 @@ class Skipped:
     error: DataError
 
 
+T = TypeVar("T", bound=Table)
+Index = int | slice | Sequence[int] | Array | torch.Tensor
+Skips = Iterable[Skipped]
+CPU = torch.device("cpu")
+
+
 class BaseBatch:
     """Examples, which by default are records, as exact, unpadded columns."""
 
     schema: ClassVar[Schema]
 
     def __init__(
-        self,
-        examples: Examples,
-        skipped: Iterable[Skipped] = (),
-        device: torch.device = CPU,
+        self, examples: Examples, skipped: Skips = (), device: torch.device = CPU
     ) -> None:
         self.examples, self.skipped, self.device = examples, tuple(skipped), device
 
     def __len__(self) -> int:
         return len(self.examples)
 
-    def __getitem__(
-        self, index: int | slice | Sequence[int] | Array | torch.Tensor
-    ) -> Self:
+    def __getitem__(self, index: Index) -> Self:
         """The examples at a position, a slice, a list of positions or a mask."""
         if isinstance(index, slice):
             index = np.arange(*index.indices(len(self)))
         rows = np.atleast_1d(index.cpu() if torch.is_tensor(index) else index)
         if rows.ndim > 1 or (rows.size and rows.dtype.kind not in "biu"):
-            raise TypeError(
-                "index a batch with an integer, a slice, integers or a mask"
-            )
+            raise TypeError("index a batch with an integer, slice, integers or a mask")
         if rows.dtype == bool:
             rows = np.arange(len(self))[rows]
         if rows.size and not -len(self) <= int(rows.min()) <= rows.max() < len(self):
@@ -105,11 +95,9 @@ class BaseBatch:
     def __repr__(self) -> str:
         noun = "example" if self.schema.item or self.schema.grouping else "record"
         title = f"Batch of {counted(len(self), f'{self.schema.root.name} {noun}')}"
-        return (
-            need("tools.display.outlines").of_batch(self, title)
-            if has_tools()
-            else title
-        )
+        if has_tools():
+            title = need("tools.display.outlines").of_batch(self, title)
+        return title
 
     def to(self, device: str | torch.device) -> Self:
         """The same examples, with a model's features of them to be kept on `device`."""

@@ -3,8 +3,6 @@
 Row `i` of a ragged one is `items[offsets[i] : offsets[i + 1]]`.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Generic, Self, TypeVar
@@ -107,10 +105,10 @@ class Column:
             own = [getattr(part, name) for part in parts]
             if name == "offsets":
                 members[name] = offsets_of(np.concatenate(list(map(lengths_of, own))))
+            elif name == "items":
+                members[name] = Column.join(own)
             else:
-                members[name] = (Column.join if name == "items" else np.concatenate)(
-                    own
-                )
+                members[name] = np.concatenate(own)
         return type(parts[0])(**members)
 
 
@@ -191,9 +189,8 @@ class Lists(Ragged, Generic[Items]):
 
     def take(self, rows: Array) -> Self:
         offsets, picks = take_ranges(self.offsets, rows)
-        return type(self)(
-            offsets, self.items.take(picks), present=self.present_at(rows)
-        )
+        present = self.present_at(rows)
+        return type(self)(offsets, self.items.take(picks), present=present)
 
 
 @dataclass(eq=False)

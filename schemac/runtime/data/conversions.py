@@ -34,10 +34,9 @@ def keys_of(column: Any, scalar: Scalar) -> Array:
 
 def as_floats(column: Any, scalar: Scalar, origin: float = 0.0) -> Array:
     """The values less `origin`, which is taken off before integers are rounded."""
-    is_text = isinstance(column, Strings)
-    values: Array = (
-        _parsed(column, scalar.to_float, math.nan) if is_text else column.values
-    )
+    if isinstance(column, Strings):
+        return _parsed(column, scalar.to_float, math.nan) - origin
+    values: Array = column.values
     if scalar.paired:
         values = (values[:, 0] - origin) + values[:, 1] * 1e-9
     elif origin and values.dtype in (np.int64, np.uint64):

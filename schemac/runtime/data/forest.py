@@ -1,10 +1,8 @@
 """Records as columns, their one traversal, and making new sets of them from old."""
 
-from __future__ import annotations
-
 from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -53,17 +51,10 @@ class Forest:
         return schema.types[schema.grouping.table] if self.is_grouped else schema.root
 
     def walk(
-        self,
-        records: Array | None = None,
-        follow: Container[Field] | None = None,
-        start: tuple[Type, Array] | None = None,
+        self, records: Array | None = None, follow: Container[Field] | None = None
     ) -> Iterator[Visit]:
-        """Visit parents before children: a type once, or once per level in a cycle.
-
-        It goes from some `records` or from the rows at `start`, by fields in `follow`.
-        """
-        roots = self.roots if records is None else self.roots[records]
-        top, roots = start or (self.root, roots)
+        """Visit parents before children: a type once, or once per level in a cycle."""
+        top, roots = self.root, self.roots if records is None else self.roots[records]
         waiting, queued, visited = {top: [roots]}, {top: len(roots)}, dict[Type, int]()
         for stage in reversed(self.schema.stages):
             level = 0
@@ -84,13 +75,13 @@ class Forest:
                     yield Visit(type_, level, rows, branches)
                 level += 1
 
-    def view(self, records: Array) -> Forest:
+    def view(self, records: Array) -> Self:
         """Some records, over the same columns."""
         return replace(self, roots=self.roots[records], is_tidy=False)
 
     def take(
         self, records: Array | None = None, follow: Container[Field] | None = None
-    ) -> Forest:
+    ) -> Self:
         """Copy some records. Rows that they do not reach by `follow` are left out."""
         visits: dict[Type, list[Visit]] = {t: [] for t in self.schema.types.values()}
         for visit in self.walk(records, follow):
@@ -98,38 +89,30 @@ class Forest:
         columns, sizes = [], []
         for type_, own in visits.items():
             sizes.append(len(rows := join([visit.rows for visit in own])))
-            columns += [
-                (
-                    _relink(f, own, len(rows))
-                    if f.child
-                    else self.columns[f.index].take(rows)
-                )
-                for f in type_.fields
-            ]
+            columns += [self._taken(field, own, rows) for field in type_.fields]
         roots = np.arange(len(self if records is None else records))
-        return Forest(self.schema, columns, np.array(sizes), roots, self.is_grouped)
+        return type(self)(self.schema, columns, np.array(sizes), roots, self.is_grouped)
 
-    @staticmethod
-    def join(parts: Sequence[Forest]) -> Forest:
+    def _taken(self, field: Field, visits: Sequence[Visit], rows: Array) -> Any:
+        if not field.child:
+            return self.columns[field.index].take(rows)
+        branches = [each.branches[field] for each in visits if field in each.branches]
+        if not branches:
+            return field.column(np.zeros(len(rows) + 1, np.int64), np.arange(0))
+        parts = [replace(e, rows=at + np.arange(len(e.rows))) for e, _, at in branches]
+        return Column.join(parts) if parts[1:] else parts[0]
+
+    @classmethod
+    def join(cls, parts: Sequence[Self]) -> Self:
         sizes, first = np.array([part.sizes for part in parts]), parts[0]
         bases = sizes.cumsum(0) - sizes
-        columns = [Column.join(own) for own in zip(*(p.columns for p in parts))]
+        by_field = zip(*(part.columns for part in parts), strict=True)
+        columns = list(map(Column.join, by_field))
         for field in first.schema.fields:
             if field.child:
                 counts = [len(part.columns[field.index].rows) for part in parts]
                 columns[field.index].rows += bases[:, field.child.index].repeat(counts)
         roots = np.concatenate([part.roots for part in parts])
         roots += bases[:, first.root.index].repeat([len(part) for part in parts])
-        is_tidy = all(part.is_tidy for part in parts)
-        return Forest(
-            first.schema, columns, sizes.sum(0), roots, first.is_grouped, is_tidy
-        )
-
-
-def _relink(field: Field, visits: Sequence[Visit], size: int) -> Any:
-    branches = [visit.branches[field] for visit in visits if field in visit.branches]
-    parts = [
-        replace(links, rows=first + np.arange(len(links.rows)))
-        for links, _, first in branches
-    ] or [field.column(np.zeros(size + 1, np.int64), np.arange(0))]
-    return Column.join(parts) if parts[1:] else parts[0]
+        sizes, tidy = sizes.sum(0), all(part.is_tidy for part in parts)
+        return replace(first, columns=columns, sizes=sizes, roots=roots, is_tidy=tidy)

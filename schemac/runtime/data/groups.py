@@ -16,6 +16,7 @@ from .columns import Array, Many, Strings, offsets_of
 from .conversions import NO_TIME
 from .forest import Forest
 from .selection import gather
+from .shaping import with_facts
 from .tests import EARLIEST_DATE, gather_keys, gather_times
 
 # Go and .NET write the year 1 for no time. Any year up to 1684 is taken for that.
@@ -75,12 +76,11 @@ def group_events(events: Examples, grouping: Grouping) -> Examples:
 
 
 def cut_off_at(groups: Examples, text: str) -> Examples:
-    """One cutoff for all. The tools read it in the forms that a table's cell can have."""
+    """One cutoff for all. The tools read it in any form that a table's cell has."""
     time = parse_time(text) if re.match(r"\d{4}-\d\d-\d\d", text) else None
     if time is None:
-        time = need("tools.tables.joining", f"the cutoff '{text}'").read_cutoff(
-            text, groups
-        )
+        joining = need("tools.tables.joining", f"the cutoff '{text}'")
+        time = joining.read_cutoff(text, groups)
     return cut_off(groups, np.full(len(groups), max(1 - 2**63, min(time, 2**63 - 1))))
 
 
@@ -111,7 +111,7 @@ def cut_off(groups: Examples, cutoffs: Array) -> Examples:
         if empty == len(groups):
             raise UsageError("no event is at or before its cutoff; check their units")
         warn(f"left out {counted(empty, 'example')} with no event before the cutoff")
-    return groups.knowing({"cutoff": cutoffs}).view(np.flatnonzero(events.lengths))
+    return with_facts(groups, cutoff=cutoffs).view(np.flatnonzero(events.lengths))
 
 
 def _check_eras(groups: Examples, earliest_cutoff: int) -> None:

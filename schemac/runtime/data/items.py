@@ -12,6 +12,7 @@ from .batch import Examples
 from .columns import Array, offsets_of, owners_of
 from .forest import Forest
 from .selection import follow
+from .shaping import with_facts
 
 
 def identifiers(examples: Examples, route: Route[Field]) -> dict[str, Any]:
@@ -61,4 +62,4 @@ def each_item(records: Examples, route: Route[Field]) -> Examples:
     item = np.arange(count) - firsts[owners] if indices[1:] else indices[0]
     forest = Forest(schema, columns, sizes, np.arange(count), is_tidy=False)
     examples = replace(records.view(owners), forest=forest)
-    return examples.knowing({"items": np.stack(indices, axis=1), "item": item})
+    return with_facts(examples, items=np.stack(indices, axis=1), item=item)

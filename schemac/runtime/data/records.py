@@ -8,27 +8,24 @@ from typing import Any
 
 from ..schema.scalars import Scalar
 from ..schema.tables import Field, Type
-from .columns import Array, Column, Lists, Numbers, One
+from .columns import Array, Lists, Numbers, One
 from .forest import Forest
 
 # Messages that stand for JSON values, and hold theirs in the one field that is set.
 JSON_TYPES = [f"google.protobuf.{name}" for name in ("Struct", "Value", "ListValue")]
 
 
-def to_records(
-    forest: Forest, start: tuple[Type, Array] | None = None, finish: Any = None
-) -> list[Any]:
-    """The trees, or the rows at `start`. Built from the leaves up, for any depth."""
+def to_records(forest: Forest, finish: Any = None) -> list[Any]:
+    """The trees as Python values. Built from the leaves up, for any depth."""
     built: dict[Type, list[Any]] = {}
-    for type_, _, picks, branches in reversed(list(forest.walk(start=start))):
+    for type_, _, picks, branches in reversed(list(forest.walk())):
         rows: list[dict[str, Any]] = [{} for _ in picks]
         for field in type_.fields:
             if field.child:
                 column, first, _ = branches[field]
                 values = split(built.get(field.child, []), column.offsets + first)
                 values = list(map(_holder(type_, field), values))
-            else:
-                assert field.scalar is not None
+            elif field.scalar:
                 column = forest.columns[field.index].take(picks)
                 values = python_values(column, field.scalar)
             is_set = column.lengths if field.column is One else column.mask()
@@ -68,17 +65,13 @@ def python_values(column: Any, scalar: Scalar) -> list[Any]:
         values = (column.values if isinstance(column, Numbers) else column).tolist()
         if convert := scalar.converter():
             values = [_or_raw(convert, value) for value in values]
-    return blank_absent(values, column)
+    pairs = zip(values, column.mask().tolist(), strict=True)
+    return [value if is_there else None for value, is_there in pairs]
 
 
 def split(items: list[Any], offsets: Array) -> list[Any]:
     ends = offsets.tolist()
     return [items[ends[i] : ends[i + 1]] for i in range(len(ends) - 1)]
-
-
-def blank_absent(values: list[Any], column: Column) -> list[Any]:
-    pairs = zip(values, column.mask().tolist(), strict=True)
-    return [value if is_there else None for value, is_there in pairs]
 
 
 def _or_raw(convert: Callable[[Any], Any], value: Any) -> Any:

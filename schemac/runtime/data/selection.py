@@ -65,7 +65,8 @@ def starts(forest: Forest, route: Route[Field]) -> tuple[Array, Array]:
     waiting, found = {forest.root: [owners]}, [np.zeros((2, 0), np.int64)]
     for type_, _, rows, branches in forest.walk():
         owners = np.concatenate(waiting.pop(type_))
-        found += [np.stack([rows, owners])] * (type_ is route.start)
+        if type_ is route.start:
+            found.append(np.stack([rows, owners]))
         for field, child in type_.links:
             below = owners.repeat(branches[field].links.lengths)
             waiting.setdefault(child, []).append(below)

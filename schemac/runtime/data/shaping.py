@@ -21,7 +21,12 @@ from ..schema.errors import UsageError, counted, note
 from ..schema.tables import Schema
 from ..schema.tests import check, parse_test
 from .batch import Examples
+from .columns import Array
 from .tests import gather_keys, passes
+
+
+def with_facts(examples: Examples, **facts: Array) -> Examples:
+    return replace(examples, facts={**examples.facts, **facts})
 
 
 class Shaper:
@@ -92,7 +97,7 @@ class Shaper:
         if self._key is None:
             return examples
         keys = gather_keys(examples.forest, self._schema.find(self._key))
-        examples = examples.knowing({"key": keys.values, "keyed": keys.mask()})
+        examples = with_facts(examples, key=keys.values, keyed=keys.mask())
         return replace(examples, key=self._key)
 
 

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from ...data.batch import BaseBatch, Examples
+from ...data.shaping import with_facts
 from ...schema.errors import UsageError
 from ..train.samples import Sample
 
@@ -17,9 +18,7 @@ def numbered(batches: Iterable[BaseBatch]) -> Iterator[BaseBatch]:
     for batch in batches:
         examples, count = batch.examples, count + len(batch)
         if examples.forest.is_grouped:
-            examples = examples.knowing(
-                {"record": np.arange(count - len(batch), count)}
-            )
+            examples = with_facts(examples, record=np.arange(count - len(batch), count))
         yield type(batch)(examples)
 
 

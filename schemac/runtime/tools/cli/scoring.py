@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from ...data.batch import Examples
+from ...data.shaping import with_facts
 from ...model import BaseModel
 from ..display.text import first_few
 from ..extras import optional
@@ -85,5 +86,5 @@ def _no_examples(context: Context, model: BaseModel) -> Examples:
     options = context.read_options(model)
     examples: Examples = context.reader.load([], key=options.get("key")).examples
     if options.get("cutoff"):
-        examples = examples.knowing({"cutoff": np.zeros(0, np.int64)})
+        examples = with_facts(examples, cutoff=np.zeros(0, np.int64))
     return replace(examples, filtered="where" in options)

@@ -3,16 +3,28 @@
 import functools
 import itertools
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from ...data.columns import Array, Map, One, offsets_of
 from ...data.forest import Forest
-from ...data.records import blank_absent, python_values, split, to_records
+from ...data.records import python_values, split, to_records
 from ...data.selection import follow, starts
 from ...schema.paths import Path, Route, Step
-from ...schema.tables import Field
+from ...schema.tables import Field, Type
+
+
+@dataclass(eq=False, kw_only=True)
+class _Subtrees(Forest):
+    """Trees that start at rows of any type."""
+
+    top: Type
+
+    @property
+    def root(self) -> Type:
+        return self.top
 
 
 def path_values(forest: Forest, path: Path[Field]) -> list[Any]:
@@ -73,14 +85,17 @@ def _values(
     if steps[1:]:
         items = _values(forest, route, steps[1:], links.rows, single)
     else:
-        items = to_records(forest, (field.child, links.rows))
+        columns = forest.schema, forest.columns, forest.sizes
+        items = to_records(_Subtrees(*columns, links.rows, top=field.child))
         if step.key is not None and field.column is Map:
             items = [value for _, value in items]
     values = split(items, links.offsets)
     if field.column is One or step.key is not None or step in single:
         return [each[0] if each else None for each in values]
-    as_maps = field.column is Map and not steps[1:]
-    return blank_absent(list(map(dict, values)) if as_maps else values, links)
+    if field.column is Map and not steps[1:]:
+        values = list(map(dict, values))
+    pairs = zip(values, links.mask().tolist(), strict=True)
+    return [value if is_there else None for value, is_there in pairs]
 
 
 def _unwrapped(value: Any) -> Any:

@@ -12,7 +12,7 @@ from ...data.columns import Array, Numbers, offsets_of, positions_in, take_range
 from ...data.conversions import instants, keys_of
 from ...data.groups import cut_off
 from ...data.selection import gather
-from ...data.shaping import split_key_option
+from ...data.shaping import split_key_option, with_facts
 from ...data.tests import EARLIEST_DATE
 from ...schema.errors import DataError, UsageError, counted, did_you_mean, shown, warn
 from ...schema.literals import parse_number, parse_time
@@ -94,10 +94,10 @@ def join(examples: Examples, table: LabelTable) -> Examples:
     examples = replace(examples, table=table)
     if table.cutoff is not None:
         examples = examples.view(np.arange(len(counts)).repeat(counts))
-        return cut_off(examples.knowing({"row": rows}), cutoffs[rows])
+        return cut_off(with_facts(examples, row=rows), cutoffs[rows])
     row = np.full(len(counts), -1)
     row[counts > 0] = rows
-    return examples.knowing({"row": row})
+    return with_facts(examples, row=row)
 
 
 def read_cutoff(text: str, groups: Examples) -> int:
