@@ -10,6 +10,7 @@ import pytest
 import safetensors.torch
 import torch
 
+from schemac.runtime.data.columns import Ragged
 from schemac.runtime.nn.inputs import Groups
 from schemac.runtime.tools.evaluate import metrics
 
@@ -188,7 +189,7 @@ def test_cycles_agree_with_evaluating_each_node_alone(build):
         terms = []
         for name, children in fields.items():
             offsets = torch.tensor([0, len(children)]).numpy()
-            groups = Groups.of(offsets, None, slice(None), torch.device("cpu"))
+            groups = Groups.of(Ragged(offsets), slice(None), torch.device("cpu"))
             terms.append(
                 getattr(encoder, name)(
                     groups, torch.cat([torch.zeros(0, 64), *children])

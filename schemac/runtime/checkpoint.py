@@ -8,7 +8,7 @@ import inspect
 import json
 import os
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -27,26 +27,23 @@ from .storage import FilePath, is_url, remote, replacing
 
 FORMAT_VERSION = 1
 _KEY = "schemac"
+Tensors = Iterable[tuple[str, Tensor]]
 Owners = dict[nn.Module, tuple[str, str]]
 
 
-def save(
-    path: FilePath, model: Any, more: Mapping[str, Tensor] = {}, **header: Any
-) -> None:
+def save(path: FilePath, model: Any, more: Tensors = (), **header: Any) -> None:
     """Loading ignores `more` tensors, and whatever else is in the header."""
     header |= {"config": asdict(model.config), "schema": describe(model)}
     header |= {"format": FORMAT_VERSION, "provenance": model.provenance}
     names = stored_names(model)
-    tensors = {names[key]: value for key, value in model.state_dict().items()} | {
-        **more
-    }
+    tensors = {names[key]: value for key, value in model.state_dict().items()}
+    tensors.update(more)
     # Copies, as safetensors refuses tensors that share memory.
     copies = {n: t.detach().cpu().contiguous().clone() for n, t in tensors.items()}
+    # safetensors writes several entries in a random order, so there is only one.
+    metadata = {_KEY: json.dumps(header, sort_keys=True)}
     with replacing(path) as stream:
-        # safetensors writes several entries in a random order, so there is only one.
-        stream.write(
-            safetensors.torch.save(copies, {_KEY: json.dumps(header, sort_keys=True)})
-        )
+        stream.write(safetensors.torch.save(copies, metadata))
 
 
 def load(path: FilePath, make: Callable[[Config], Any], migrate: bool) -> Any:
@@ -62,9 +59,8 @@ def load(path: FilePath, make: Callable[[Config], Any], migrate: bool) -> Any:
         with reading(path):
             model = make(config) if config.bag_pooling else model
             model.adopt(tensors["other/stats"].numpy())
-            model.load_state_dict(
-                {k: tensors[n] for k, n in stored_names(model).items()}
-            )
+            names = stored_names(model).items()
+            model.load_state_dict({key: tensors[name] for key, name in names})
     model.provenance |= header.get("provenance", {})
     return model
 

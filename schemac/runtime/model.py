@@ -11,21 +11,23 @@ from torch import Tensor, nn
 
 from . import checkpoint
 from .data.batch import CPU, BaseBatch, Examples
-from .data.columns import Array
+from .data.columns import Array, batches, join
 from .data.records import json_value
 from .imports import has_tools, need
-from .leaves.base import Calibrated, Remark, on
-from .nn import inference, preparing
-from .nn.heads import TASKS, Head
+from .leaves.base import Calibrated, on
+from .nn import inference
+from .nn.heads import TASKS, Columns, Head
 from .nn.masking import Masked
 from .nn.network import assemble, twin
+from .nn.preparing import Prepared, Remarks, announce, calibrate
 from .nn.state import TrainingState
 from .schema.config import Config
 from .schema.errors import UsageError
-from .schema.tables import Field
 from .storage import FilePath
 
 Encoders = Mapping[str, nn.Module] | None
+# A batch, or a stream or Dataset of them.
+Data = Iterable[BaseBatch]
 
 
 class BaseModel(Calibrated):
@@ -51,11 +53,8 @@ class BaseModel(Calibrated):
             head.bind(self.schema)
 
     def __repr__(self) -> str:
-        return (
-            need("tools.display.outlines").of_model(self)
-            if has_tools()
-            else repr(self.network)
-        )
+        tool = has_tools() and need("tools.display.outlines")
+        return tool.of_model(self) if tool else repr(self.network)
 
     def forward(self, data: BaseBatch) -> dict[str, Tensor]:
         """Logits or values by target name; with no target, the "embedding"."""
@@ -70,15 +69,13 @@ class BaseModel(Calibrated):
         embedding = self.embed(data)
         total = embedding[:0].sum()
         for head in self.heads:
-            records, labels = (
-                on(total.device, a) for a in head.learnable(data.examples)
-            )
-            total = total + head.losses(head(embedding[records]), labels).sum() / max(
-                len(labels), 1
-            )
+            records, labels = head.learnable(data.examples)
+            output = head(embedding[on(total.device, records)])
+            losses = head.losses(output, on(total.device, labels))
+            total = total + losses.sum() / max(len(labels), 1)
         return total
 
-    def calibrate(self, data: Iterable[BaseBatch], *, only_new: bool = False) -> Self:
+    def calibrate(self, data: Data, *, only_new: bool = False) -> Self:
         """Learn number scales, vocabularies and class lists from a batch or a Dataset.
 
         This may replace parameters, so it comes before making an optimiser. `only_new`
@@ -91,24 +88,20 @@ class BaseModel(Calibrated):
         if only_new:
             need("tools.migrate.additions", "only_new").calibrate_new(self, examples)
         else:
-            preparing.announce(self.calibrate_encoders(examples), self.schema)
+            announce(self.calibrate_encoders(examples), self.schema)
             self.calibrate_heads(examples)
-        profile = has_tools() and need("tools.explain.histograms").profile(
-            self, examples
-        )
-        self.provenance["profile"] = profile or {}
+        tool = has_tools() and need("tools.explain.histograms")
+        self.provenance["profile"] = tool.profile(self, examples) if tool else {}
         return self
 
     def predict(self, data: BaseBatch) -> list[dict[str, Any]]:
         """One row for each example: each target's value and class probabilities."""
-        predicted = self.predicted(data, self.heads)
+        predicted, columns = self.predicted(data, self.heads), {}
         sources = inference.identifiers(data.examples, self.training_state.latest_key)
-        columns = {
-            f"_{name}" if name in predicted else name: json_value(
-                inference.values_of(source, data.examples)
-            )
-            for name, source in sources.items()
-        } | predicted
+        for name, source in sources.items():
+            values = inference.values_of(source, data.examples)
+            columns[f"_{name}" if name in predicted else name] = json_value(values)
+        columns |= predicted
         rows = zip(*columns.values(), strict=True)
         return [dict(zip(columns, row, strict=True)) for row in rows]
 
@@ -130,12 +123,7 @@ class BaseModel(Calibrated):
         model: Self = checkpoint.load(path, lambda c: constructor(c, *custom), migrate)
         return model.eval()
 
-    def fit(
-        self,
-        data: Iterable[BaseBatch],
-        valid: Iterable[BaseBatch] | None = None,
-        **options: Any,
-    ) -> Any:
+    def fit(self, data: Data, valid: Data | None = None, **options: Any) -> Any:
         """Train, keep the weights that validated best, and return each epoch's losses.
 
         Without `valid`, a tenth of `data` is held out. The options are `epochs`,
@@ -143,7 +131,7 @@ class BaseModel(Calibrated):
         """
         return need("tools.train.fitting", "fit").fit(self, data, valid, **options)
 
-    def evaluate(self, data: Iterable[BaseBatch]) -> Any:
+    def evaluate(self, data: Data) -> Any:
         """Each target's scores and its "baseline", for a batch or a stream of them."""
         return need("tools.evaluate.scores", "evaluate").evaluate(self, data)
 
@@ -161,9 +149,8 @@ class BaseModel(Calibrated):
 
     def export_inputs(self, data: BaseBatch, *, max_depth: int | None = None) -> Any:
         """What the file that `export` writes takes for these examples, by name."""
-        return need("tools.export.layout", "export_inputs").inputs(
-            self, data, max_depth
-        )
+        tool = need("tools.export.layout", "export_inputs")
+        return tool.inputs(self, data, max_depth)
 
     # The steps of the methods above. The tools build on these too.
 
@@ -173,36 +160,37 @@ class BaseModel(Calibrated):
 
     def examples_of(self, data: object) -> Examples:
         if not isinstance(data, self.batch_class):
-            raise TypeError(
-                f"expected a batch from this package, got {type(data).__name__}"
-            )
+            got = type(data).__name__
+            raise TypeError(f"expected a batch from this package, got {got}")
         return data.examples
 
     def masked(self, examples: Examples, network: nn.Module | None = None) -> Masked:
-        targets = [path for head in self.heads if (path := head.path(self.schema))]
-        return Masked(examples, network or self.network, targets, self.training_state)
+        state = self.training_state
+        return Masked(examples, network or self.network, self.heads, state)
 
-    def featurise(
-        self, examples: Examples, device: torch.device = CPU
-    ) -> preparing.Prepared:
-        return preparing.Prepared(self.masked(examples), device)
+    def featurise(self, examples: Examples, device: torch.device = CPU) -> Prepared:
+        return Prepared(self.masked(examples), device)
 
     def infer(self, data: BaseBatch, heads: Any) -> inference.Outputs:
-        examples = self.examples_of(data)
-        return inference.infer(
-            examples, lambda e: self.featurise(e, data.device), self.networks, heads
-        )
+        """For any number of examples, in bounded memory."""
+        examples, parts = self.examples_of(data), []
+        for places in batches(np.arange(len(examples)), inference.PREPARED_AT_ONCE):
+            some = examples if len(places) == len(examples) else examples.view(places)
+            prepared = self.featurise(some, data.device)
+            parts += inference.infer(prepared, self.networks, heads)
+        return {name: join([each[name] for each in parts]) for name in parts[0]}
 
-    def predicted(self, data: BaseBatch, heads: Any) -> dict[str, list[Any]]:
+    def predicted(self, data: BaseBatch, heads: Any) -> Columns:
         """The columns of these heads; with none, of the embedding."""
         outputs = self.infer(data, heads)
         parts = [head.predictions(head.estimates(outputs[head.name])) for head in heads]
         columns = {name: column for part in parts for name, column in part.items()}
         return columns or {"embedding": outputs["embedding"].tolist()}
 
-    def calibrate_encoders(self, examples: Examples) -> dict[Field, Remark]:
+    def calibrate_encoders(self, examples: Examples) -> Remarks:
         self.set_state(self.training_state.calibrated_on(examples))
-        return [preparing.calibrate(self.masked(examples, n)) for n in self.networks][0]
+        remarks = [calibrate(self.masked(examples, each)) for each in self.networks]
+        return remarks[0]
 
     def calibrate_heads(self, examples: Examples, again: bool = True) -> None:
         """Those that have labels here; unless `again`, only if they had none before."""
@@ -226,15 +214,12 @@ class BaseModel(Calibrated):
         self.training_state = state = TrainingState(**json.loads(stats.tobytes()))
         del self.twins[state.members - 1 :]
         while len(self.networks) < state.members:
-            self.twins.append(
-                twin(self.network, self.schema, self.config, self.custom_encoders)
-            )
+            made = twin(self.network, self.schema, self.config, self.custom_encoders)
+            self.twins.append(made)
         places = {head.name: index for index, head in enumerate(self.heads)}
+        settled = [h.name for h in self.heads if type(h).__name__ != "Inferred"]
         for name, task in state.tasks.items():
-            if (
-                name not in places
-                or type(self.heads[places[name]]).__name__ == "Inferred"
-            ):
+            if name not in settled:
                 head = TASKS[task](self.config, name)
                 head.field = name if name in places else None
                 head.bind(self.schema)

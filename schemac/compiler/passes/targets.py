@@ -24,6 +24,12 @@ class Target:
     task: Task
     subject: Field | Keyed
 
+    @property
+    def may_be_nested(self) -> bool:
+        """Whether its path may have several steps, apart from those of `--each`."""
+        path = self.test.field if self.test else self.name
+        return "." in path or "[" in path
+
 
 def place_of(
     root: Product, selection: Selection, item: Sequence[Step[Field]], is_tested: bool

@@ -14,6 +14,7 @@ from ..package import Package
 from . import runtime, stamps, text
 from .loader import DESCRIPTION, SCHEMA_FILES, loader_context
 from .model import model_context
+from .testing import testing_context
 
 _HEADER = f"{stamps.MARK}. Do not edit.\n"
 
@@ -75,7 +76,7 @@ def _package_files(package: Package) -> dict[str, str]:
         "loader.py": loader_context(package)
         | {"header": stamps.loader_header(package, data)},
         "model.py": model_context(package),
-        "test.py": {"targets": [target.name for target in package.targets]},
+        "test.py": testing_context(package),
     }
     files = {
         name: black.format_str(

@@ -78,6 +78,10 @@ def _imported_late(package: Package) -> Iterator[str]:
         yield "data/items.py"
     if any(target.test for target in package.targets):
         yield "data/tests.py"
+    if any(target.may_be_nested or package.each for target in package.targets):
+        yield "nn/nested.py"
+    if any(target.task not in ("Binary", "Regression") for target in package.targets):
+        yield "nn/classes.py"
 
 
 @functools.cache

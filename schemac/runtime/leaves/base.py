@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from dataclasses import is_dataclass, replace
 from typing import Any, NamedTuple, cast
 
 import numpy as np
@@ -59,9 +58,8 @@ def sum_by(values: Tensor, owners: Tensor, count: int) -> Tensor:
 
 def owners_in(offsets: Tensor, total: int) -> Tensor:
     """An item's row is the number of rows that end at or before it."""
-    marks = offsets.new_zeros(total + 1).scatter_add(
-        0, offsets, torch.ones_like(offsets)
-    )
+    ones = torch.ones_like(offsets)
+    marks = offsets.new_zeros(total + 1).scatter_add(0, offsets, ones)
     return marks.cumsum(0)[:-1] - 1
 
 
@@ -90,7 +88,7 @@ class Dense(Features):
 
 
 class Calibrated(nn.Module):
-    """Holds `stats`, which travel in its state dict: an array, or nested dataclasses.
+    """Holds `stats`, which travel in its state dict: an array, or nested tuples.
 
     They are not buffers, so casting or moving a model leaves them exact, on the host.
     """
@@ -117,12 +115,10 @@ class Calibrated(nn.Module):
         values[torch.from_numpy(kept)] = old.detach()[torch.from_numpy(sources[kept])]
         new.copy_(values)
 
-    def _save_to_state_dict(
-        self, destination: Any, prefix: str, keep_vars: bool
-    ) -> None:
-        super()._save_to_state_dict(destination, prefix, keep_vars)
+    def _save_to_state_dict(self, state: Any, prefix: str, keep_vars: bool) -> None:
+        super()._save_to_state_dict(state, prefix, keep_vars)
         for key, array in _arrays(self.stats, f"{prefix}stats"):
-            destination[key] = torch.from_numpy(np.array(array))
+            state[key] = torch.from_numpy(np.array(array))
 
     def _load_from_state_dict(self, state: Any, prefix: str, *rest: Any) -> None:
         keys = [key for key, _ in _arrays(self.stats, f"{prefix}stats")]
@@ -135,19 +131,17 @@ class Calibrated(nn.Module):
 
 
 def _arrays(stats: Any, key: str) -> Iterator[tuple[str, Array]]:
-    if is_dataclass(stats):
-        for name, part in vars(stats).items():
-            yield from _arrays(part, f"{key}_{name}")
-    elif stats is not None:
+    if isinstance(stats, np.ndarray):
         yield key, stats
+    elif stats is not None:
+        for name, part in stats._asdict().items():
+            yield from _arrays(part, f"{key}_{name}")
 
 
 def _rebuilt(stats: Any, arrays: Iterator[Array]) -> Any:
     if isinstance(stats, np.ndarray):
         return next(arrays)
-    return replace(
-        stats, **{n: _rebuilt(part, arrays) for n, part in vars(stats).items()}
-    )
+    return stats._make(_rebuilt(part, arrays) for part in stats)
 
 
 class FieldEncoder(Calibrated, ABC):
@@ -166,8 +160,7 @@ class FieldEncoder(Calibrated, ABC):
         self.config = config
 
     def field_in(self, type_: Type, attribute: str) -> Field:
-        field: Field = getattr(type_.table, attribute)
-        return field
+        return cast(Field, getattr(type_.table, attribute))
 
     def bind(self, field: Field) -> None:
         self.label, self.scalar = field.label, cast(Any, field.scalar)

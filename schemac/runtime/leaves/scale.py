@@ -1,16 +1,13 @@
 """Scaling numbers by what calibration saw."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
-from dataclasses import dataclass
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from ..data.columns import Array
 from ..jit import compiled
 from ..kernels import numbers
-from .vocabulary import default
 
 # A context has its own statistics when there are this many of its values.
 _FEWEST_VALUES, _MOST_CONTEXTS = 16, 1024
@@ -20,19 +17,18 @@ LARGEST = 1e150
 _SENTINEL_GAP = 3
 
 
-@dataclass(frozen=True)
-class Scale:
+class Scale(NamedTuple):
     """Centre, spread and quantiles for each context; the last row serves any other."""
 
-    contexts: Array = default([], "int64")
-    centres: Array = default([0])
-    spreads: Array = default([1])
-    edges: Array = default([[0]])
+    contexts: Array = np.zeros(0, np.int64)
+    centres: Array = np.zeros(1)
+    spreads: Array = np.ones(1)
+    edges: Array = np.zeros((1, 1))
     # Values such as -999 that stand for something other than an amount.
-    sentinels: Array = default([[]])
+    sentinels: Array = np.zeros((1, 0))
 
     @classmethod
-    def fit(cls, values: Array, present: Array, contexts: Array, bins: int) -> Scale:
+    def fit(cls, values: Array, present: Array, contexts: Array, bins: int) -> Self:
         usable = present & np.isfinite(values)
         values, contexts = values[usable].clip(-LARGEST, LARGEST), contexts[usable]
         if not len(values):
@@ -54,9 +50,7 @@ class Scale:
 
     def features(self, values: Array, present: Array, contexts: Array) -> Array:
         out = np.zeros((len(values), self.width), np.float32)
-        compiled(numbers.expand)(
-            values, present, contexts, (*vars(self).values(),), out
-        )
+        compiled(numbers.expand)(values, present, contexts, tuple(self), out)
         return out
 
 
@@ -87,7 +81,6 @@ def _are_sentinels(distinct: Array, recurs: Array) -> Array:
         for end in (slice(None), slice(None, None, -1)):
             for count in (1, 2):
                 last, first = distinct[end][count - 1 : count + 1]
-                found[end][:count] |= (
-                    recurs[end][:count].all() and abs(first - last) > gap
-                )
+                if recurs[end][:count].all() and abs(first - last) > gap:
+                    found[end][:count] = True
     return found

@@ -1,9 +1,7 @@
 """A vocabulary of 64-bit keys, and a learned vector for each of its rows."""
 
-from __future__ import annotations
-
-from dataclasses import dataclass, field, replace
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import torch
@@ -18,43 +16,39 @@ FEW_VALUES = 32
 # Training drops a row that was seen this often a quarter of the time, and the rarest
 # half of the time.
 _OFTEN, _MOST_DROPPED = 300, 0.5
+_sum_bags = partial(F.embedding_bag, mode="sum", sparse=True)
 
 
-def default(values: Any, dtype: str = "float64") -> Any:
-    """An array as the default of a dataclass's field."""
-    return field(default_factory=lambda: np.array(values, dtype))
-
-
-@dataclass(frozen=True)
-class Vocabulary:
+class Vocabulary(NamedTuple):
     """Row 0 is for an absent value, then come shared rows, then one for each key."""
 
-    keys: Array = default([], "int64")
+    keys: Array = np.zeros(0, np.int64)
     # How many rows the other keys are spread over.
-    buckets: Array = default(1, "int64")
+    buckets: Array = np.array(1, np.int64)
     # How often calibration met each row; empty before that.
-    counts: Array = default([], "float32")
+    counts: Array = np.zeros(0, np.float32)
 
     @classmethod
-    def fit(cls, keys: Array, counts: Array, most: int, buckets: int = 1) -> Vocabulary:
+    def fit(cls, keys: Array, counts: Array, most: int, buckets: int = 1) -> Self:
         """Keep the most frequent of some distinct keys, if they were seen twice."""
         order = np.lexsort((keys, -counts))[:most]
         return cls(np.sort(keys[order[counts[order] > 1]]), np.array(buckets))
 
-    def counting(self, rows: Array, counts: Array) -> Vocabulary:
-        totals = np.bincount(rows, counts, len(self)).astype(np.float32)
+    def counting(self, rows: Array, counts: Array) -> Self:
+        totals = np.bincount(rows, counts, self.size).astype(np.float32)
         # That a value is absent is no rare detail.
         totals[0] = np.inf
-        return replace(self, counts=totals)
+        return self._replace(counts=totals)
 
-    def __len__(self) -> int:
+    @property
+    def size(self) -> int:
         return 1 + int(self.buckets) + len(self.keys)
 
     def rows(self, keys: Array, present: Array | None = None) -> Array:
         rows = positions_in(self.keys, keys, 1, int(self.buckets))
         return rows if present is None else rows * present
 
-    def rows_in(self, old: Vocabulary) -> Array:
+    def rows_in(self, old: Self) -> Array:
         """For each row, the row that meant the same in another vocabulary, or -1."""
         shared = np.arange(1 + int(self.buckets))
         shared[1:] = shared[1:] if self.buckets == old.buckets else -1
@@ -78,7 +72,8 @@ class Embedding(Calibrated):
         self.fit_to(None)
 
     def fit_to(self, vocabulary: Vocabulary | None) -> None:
-        self.resize("weight", len(vocabulary or ()), self.width, std=self.std)
+        rows = vocabulary.size if vocabulary else 0
+        self.resize("weight", rows, self.width, std=self.std)
         self.keep_rates = None
         if vocabulary and (vocabulary.counts > 0).sum() > FEW_VALUES:
             rates = 1 - _MOST_DROPPED * _OFTEN / (_OFTEN + vocabulary.counts)
@@ -97,20 +92,12 @@ class Embedding(Calibrated):
     def sums(self, offsets: Tensor, rows: Tensor, shares: Tensor) -> Tensor:
         """The weighted sum of each stretch of `rows`."""
         weight = self.weight
-        shares = self.dropped(shares.to(weight.dtype)[:, None], rows)
+        shares = self.dropped(shares.to(weight.dtype)[:, None], rows)[:, 0]
         # This is the faster way, but it has no second derivative and no ONNX form.
-        if self.is_sparse or not (
-            torch.is_grad_enabled() or torch.compiler.is_exporting()
-        ):
-            return F.embedding_bag(
-                rows,
-                weight,
-                offsets[:-1],
-                mode="sum",
-                sparse=True,
-                per_sample_weights=shares[:, 0],
-            )
-        vectors = weight.index_select(0, rows) * shares
+        is_traced = torch.is_grad_enabled() or torch.compiler.is_exporting()
+        if self.is_sparse or not is_traced:
+            return _sum_bags(rows, weight, offsets[:-1], per_sample_weights=shares)
+        vectors = weight.index_select(0, rows) * shares[:, None]
         return sum_by(vectors, owners_in(offsets, rows.shape[0]), offsets.shape[0] - 1)
 
     def dropped(self, values: Tensor, rows: Tensor, picks: Any = slice(None)) -> Tensor:

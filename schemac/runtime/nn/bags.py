@@ -3,33 +3,23 @@
 import hashlib
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ..data.columns import Array, Lists, take_ranges
-from ..leaves.base import (
-    FIELD_STD,
-    Device,
-    Features,
-    FieldEncoder,
-    Part,
-    Remark,
-    Scope,
-    Term,
-)
+from ..data.columns import Array
+from ..imports import has_tools, need
+from ..leaves.base import FIELD_STD, FieldEncoder, Part, Remark, Scope, Term
 from ..schema.config import Config
 from ..schema.tables import Field
-from .inputs import Groups, Rows, has_none
+from .inputs import Groups, ListFeatures, Rows, has_none
 from .pooling import Pooling
 from .product import Layer, Product
 
 
-@dataclass(frozen=True)
-class HolderStats:
+class HolderStats(NamedTuple):
     # The context of the rows that the field holds. It is stored with the weights, so
     # the statistics kept under it outlive the field's name.
     context: Array
@@ -37,17 +27,6 @@ class HolderStats:
     is_bounded: Array
     # The mean length of the lists that are not empty.
     usual_length: Array
-
-
-@dataclass
-class ListFeatures(Features):
-    lists: Lists[Any]
-    items: Features
-
-    def select(self, rows: Array, device: Device) -> Groups:
-        offsets, picks = take_ranges(self.lists.offsets, rows)
-        items = self.items.select(picks, device)
-        return Groups.of(offsets, self.lists.present_at(rows), items, device)
 
 
 class Holder(FieldEncoder):
@@ -74,7 +53,7 @@ class Holder(FieldEncoder):
     def calibrate(self, column: Any, scope: Scope) -> None:
         lengths = column.lengths
         usual = lengths[lengths > 0].mean() if lengths.any() else 1.0
-        self.stats = replace(self.stats, usual_length=np.array(usual))
+        self.stats = self.stats._replace(usual_length=np.array(usual))
         if self.item:
             self.item.calibrate(column.items, _of_items(scope, lengths))
 
@@ -88,9 +67,8 @@ class Holder(FieldEncoder):
         items = children if is_all else children[groups.items]
         if not self.stats.is_bounded:
             return items
-        excess: Tensor = items.norm(dim=1, keepdim=True) / (
-            2 * math.sqrt(self.config.dim)
-        )
+        longest = 2 * math.sqrt(self.config.dim)
+        excess: Tensor = items.norm(dim=1, keepdim=True) / longest
         return items / excess.clamp(min=1)
 
 
@@ -129,16 +107,15 @@ class Bag(Holder):
     def __init__(self, config: Config, item: FieldEncoder | None = None) -> None:
         super().__init__(config, item)
         # Records come from a non-linear layer; scalars need one before they are pooled.
-        self.embed_item: Any = Product(config) if item else None
+        self.embed_item = Product(config) if item else None
         self.bypass = nn.Parameter(torch.ones(config.dim))
         self.pool_by(config.pooling)
 
     def pool_by(self, names: Sequence[str]) -> None:
         self.poolings = [name for name in names if name != "count"]
         self.reads_count, dim = "count" in names, self.config.dim
-        self.summarise = Layer(
-            len(self.poolings) * dim + 2 + self.reads_count, self.config
-        )
+        width = len(self.poolings) * dim + (3 if self.reads_count else 2)
+        self.summarise = Layer(width, self.config)
         self.score: Any = None
         if "attention" in names:
             layers = nn.Linear(dim, dim), nn.Tanh(), nn.Linear(dim, 1, bias=False)
@@ -147,23 +124,17 @@ class Bag(Holder):
     def survey(self, column: Any, records: Array) -> Remark | None:
         if not self.item:
             return None
-        remark: Remark | None = self.item.survey(
-            column.items, records.repeat(column.lengths)
-        )
-        is_of_numbers = type(self) is Bag and self.item.reads == "floats"
-        if remark or not (length := is_of_numbers and constant_length(column.lengths)):
-            return remark
-        finding = f"always has {length} numbers, whose order is ignored"
-        advice = "if their positions mean something, compile with"
-        return f"{finding}; {advice}", f"vector:{length}"
+        owners = records.repeat(column.lengths)
+        remark: Remark | None = self.item.survey(column.items, owners)
+        if not remark and has_tools():
+            remark = need("tools.explain.suggesting").vector_hint(self, column.lengths)
+        return remark
 
     def items(self, groups: Groups, children: Any) -> Tensor:
-        if not self.item:
+        if not self.embed_item:
             return self.held(groups, children)
-        items: Tensor = self.embed_item(
-            Rows(groups.owners.shape[0], {}), self.item(groups.items)
-        )
-        return items
+        rows = Rows(groups.owners.shape[0], {})
+        return self.embed_item(rows, self.item(groups.items))
 
     def forward(self, groups: Groups, children: Tensor | None = None) -> Part:
         items = self.items(groups, children)
@@ -172,13 +143,3 @@ class Bag(Holder):
         sizes = groups.sizes if self.reads_count else groups.sizes[:, 1:]
         summary = self.summarise(torch.cat([*pooled, sizes.to(items.dtype)], dim=1))
         return [Term(summary, self.weight), *(p * self.bypass for p in pooled[:1])]
-
-
-def constant_length(lengths: Array) -> int:
-    """That of enough lists that all have one above 1, apart from empty ones; or 0."""
-    lengths = lengths[lengths > 0]
-    return (
-        int(lengths[0])
-        if len(lengths) >= 10 and 1 < lengths.min() == lengths.max()
-        else 0
-    )

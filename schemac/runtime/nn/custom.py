@@ -61,10 +61,8 @@ class Custom(FieldEncoder):
 
     def calibrate(self, column: Any, scope: Scope) -> None:
         if calibrate := getattr(self.module, "calibrate", None):
-            rows, device = np.arange(len(column)), self.absent.device
-            calibrate(
-                self._cast(self.prepare(column, scope).select(rows, device).values)
-            )
+            values, rows = self.prepare(column, scope), np.arange(len(column))
+            calibrate(self._cast(values.select(rows, self.absent.device).values))
 
     def prepare(self, column: Any, scope: Scope) -> Values:
         scalar, present = self.scalar, column.mask()
@@ -87,13 +85,9 @@ class Custom(FieldEncoder):
         absent = self.absent.expand(given.size, -1)
         if has_none(given.rows):
             return absent
-        vectors, wanted = self.module(self._cast(given.values)), (
-            given.rows.shape[0],
-            self.config.dim,
-        )
-        if (
-            got := tuple(vectors.shape) if torch.is_tensor(vectors) else type(vectors)
-        ) != wanted:
+        vectors = self.module(self._cast(given.values))
+        got = tuple(vectors.shape) if torch.is_tensor(vectors) else type(vectors)
+        if got != (wanted := (given.rows.shape[0], self.config.dim)):
             raise UsageError(
                 f"the encoder of '{self.label}' must return a tensor of shape "
                 f"(values, Config.dim), here {wanted}, not {got}"

@@ -2,8 +2,7 @@
 
 import json
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -14,11 +13,9 @@ from torch.nn import functional as F
 from ..data.batch import Examples
 from ..data.columns import Array, Column, join, positions_in
 from ..data.conversions import as_floats, keys_of
-from ..data.records import json_value, python_values
 from ..data.selection import Found, gather
 from ..imports import need
 from ..leaves.base import Calibrated
-from ..leaves.category import all_symbols
 from ..schema.config import Config
 from ..schema.errors import UsageError
 from ..schema.paths import Path
@@ -27,6 +24,9 @@ from ..schema.tables import Field, Schema
 
 # The kinds of head, by the names that checkpoints know them by.
 TASKS: dict[str, type["Head"]] = {}
+# The columns of `predict`'s rows, by name.
+Columns = dict[str, list[Any]]
+Convert = Callable[[Column, Scalar], Array]
 
 
 class Labels(NamedTuple):
@@ -73,9 +73,8 @@ class Head(Calibrated, ABC):
         """The labels. A table's column of the target's name overrides its field."""
         forest, table = examples.forest, examples.table
         if table and self.name in table.labels:
-            return [
-                table.found(self.name, self.kind, self.scalar(forest.schema), examples)
-            ]
+            scalar = self.scalar(forest.schema)
+            return [table.found(self.name, self.kind, scalar, examples)]
         if self.test:
             return [need("data.tests").outcomes(forest, self.test)]
         return gather(forest, path) if (path := self.path(forest.schema)) else []
@@ -84,9 +83,7 @@ class Head(Calibrated, ABC):
         """The kind of head that these labels call for; None if there are none."""
         return type(self).__name__ if len(self.labels(examples).records) else None
 
-    def one_each(
-        self, examples: Examples, convert: Callable[[Column, Scalar], Array]
-    ) -> Labels:
+    def one_each(self, examples: Examples, convert: Convert) -> Labels:
         """Each example's label. That of a group is its last event's that has one."""
         found = self.found(examples)
         if any(each.crowded for each in found):
@@ -126,18 +123,13 @@ class Head(Calibrated, ABC):
         """Probabilities, or values in the target's unit."""
         return output
 
-    def predictions(self, estimates: Array) -> dict[str, list[Any]]:
-        """The columns of `predict`'s rows."""
+    def predictions(self, estimates: Array) -> Columns:
         return {self.name: estimates.tolist()}
 
-    def by_class(
-        self, chosen: list[Any], classes: list[Any], estimates: Array
-    ) -> dict[str, list[Any]]:
-        names = [
-            each if isinstance(each, str) else json.dumps(each) for each in classes
-        ]
-        shares = [dict(zip(names, row, strict=True)) for row in estimates.tolist()]
-        return {self.name: chosen, f"{self.name}_probabilities": shares}
+    def by_class(self, chosen: list[Any], classes: list[Any], shares: Array) -> Columns:
+        names = [c if isinstance(c, str) else json.dumps(c) for c in classes]
+        rows = [dict(zip(names, row, strict=True)) for row in shares.tolist()]
+        return {self.name: chosen, f"{self.name}_probabilities": rows}
 
 
 class Binary(Head):
@@ -164,14 +156,13 @@ class Binary(Head):
         return Labels(records[usable], (values[usable] != 0).astype(np.int64))
 
     def losses(self, output: Tensor, labels: Tensor) -> Tensor:
-        return F.binary_cross_entropy_with_logits(
-            output, labels.to(output), reduction="none"
-        )
+        marks = labels.to(output)
+        return F.binary_cross_entropy_with_logits(output, marks, reduction="none")
 
     def estimates(self, output: Array) -> Any:
         return np.exp(-np.logaddexp(0, output[:, None] * (1, -1)))
 
-    def predictions(self, estimates: Array) -> dict[str, list[Any]]:
+    def predictions(self, estimates: Array) -> Columns:
         return self.by_class((estimates[:, 1] > 0.5).tolist(), [False, True], estimates)
 
 
@@ -204,15 +195,11 @@ class Regression(Head):
         return errors.float().square() / 2
 
 
-MOST_CLASSES = 50_000
-
-
-@dataclass(frozen=True)
-class Classes:
-    keys: Array
+class Classes(NamedTuple):
+    keys: Array = np.zeros(0, np.int64)
     # The classes as a JSON list, and the share of the examples that have each.
-    names: Array
-    shares: Array
+    names: Array = np.frombuffer(b"[]", np.uint8)
+    shares: Array = np.zeros(0)
 
     def places(self, keys: Array) -> Array:
         order = np.argsort(self.keys)
@@ -225,37 +212,16 @@ class MultiClass(Head):
     kind = "category"
     stats: Classes
 
-    def bind(self, schema: Schema, seen: Sequence[Any] = ()) -> None:
-        """The classes are in the order of their values, or of an enum's numbers."""
-        own, found = self.scalar(schema), {}
-        symbols = [(all_symbols(own), own)] if own and own.meaning == "enum" else []
-        for column, scalar, *_ in (*seen, *symbols):
-            keys, firsts = np.unique(keys_of(column, scalar), return_index=True)
-            if len(keys) > MOST_CLASSES:
-                raise UsageError(f"'{self.name}' has {len(keys):,} classes: too many")
-            names = json_value(python_values(column.take(firsts), scalar))
-            values = column.values[firsts].tolist() if scalar.dtype else names
-            for key, value, name in zip(keys.tolist(), values, names, strict=True):
-                found[key] = isinstance(value, str), value, name
-        ordered = sorted(found, key=lambda key: found[key][:2])
-        text = np.frombuffer(json.dumps([found[k][2] for k in ordered]).encode(), "u1")
-        self.adopt(Classes(np.array(ordered, np.int64), text, np.full(len(found), 0.5)))
+    def bind(self, schema: Schema) -> None:
+        finder = self.field is not None and need("nn.classes")
+        self.adopt(finder.classes_of(self, schema) if finder else Classes())
 
     def adopt(self, stats: Classes) -> None:
         self.stats, self.classes = stats, json.loads(stats.names.tobytes())
         self.set_outputs(len(self.classes))
 
     def calibrate(self, examples: Examples) -> None:
-        old, weight = self.stats, self.weight
-        self.bind(examples.forest.schema, self.found(examples))
-        self.keep_rows(weight, old.places(self.stats.keys), self.std)
-        labels = self.labels(examples).values
-        shares = (self.counts(labels) + 0.5) / (len(labels) + 1)
-        self.stats = replace(self.stats, shares=shares)
-        self.bias.detach().copy_(torch.from_numpy(self.prior()))
-
-    def counts(self, labels: Array) -> Any:
-        return np.bincount(labels, minlength=len(self.classes))
+        need("nn.classes").calibrate(self, examples)
 
     def prior(self) -> Any:
         return np.log(self.stats.shares)
@@ -278,13 +244,12 @@ class MultiClass(Head):
         odds = np.exp(output - self.checked(output).max(1, keepdims=True))
         return odds / odds.sum(1, keepdims=True)
 
-    def predictions(self, estimates: Array) -> dict[str, list[Any]]:
+    def predictions(self, estimates: Array) -> Columns:
         chosen = [self.classes[index] for index in estimates.argmax(1)]
         return self.by_class(chosen, self.classes, estimates)
 
     def checked(self, output: Any) -> Any:
         if not self.classes:
-            raise UsageError(
-                f"'{self.name}' has no classes yet; fit or calibrate first"
-            )
+            advice = "fit or calibrate first"
+            raise UsageError(f"'{self.name}' has no classes yet; {advice}")
         return output

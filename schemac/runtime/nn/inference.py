@@ -1,8 +1,8 @@
-"""A model's outputs for any number of examples, in bounded memory."""
+"""A model's outputs without gradients, and what says which example each is for."""
 
 import threading
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from ..data.batch import Examples
-from ..data.columns import Array, batches, join
+from ..data.columns import Array, batches
 from ..data.records import python_values
 from ..data.selection import gather
 from ..imports import has_tools, need
@@ -20,7 +20,7 @@ from .preparing import Prepared
 # In double precision, by the target's name; or with no heads, the "embedding".
 Outputs = dict[str, Array]
 # Examples are featurised, and go through the network, this many at a time.
-_PREPARED_AT_ONCE, _EMBEDDED_AT_ONCE = 2048, 512
+PREPARED_AT_ONCE, _EMBEDDED_AT_ONCE = 2048, 512
 # The networks that were taken out of training mode, and how many calls rely on that.
 _BORROWERS: Counter[nn.Module] = Counter()
 _LOCK = threading.Lock()
@@ -30,28 +30,15 @@ def through(heads: Any, embedding: Tensor) -> dict[str, Tensor]:
     return {head.name: head(embedding) for head in heads} or {"embedding": embedding}
 
 
-def infer(
-    examples: Examples,
-    prepare: Callable[[Examples], Prepared],
-    networks: Sequence[nn.Module],
-    heads: Any,
-) -> Outputs:
-    parts: list[Outputs] = []
-    for places in batches(np.arange(len(examples)), _PREPARED_AT_ONCE):
-        prepared = prepare(
-            examples if len(places) == len(examples) else examples.view(places)
-        )
-        # The tools have a way around torch's cost per call, for a few examples.
-        if few := has_tools() and need("tools.serve.arrays").outputs(
-            prepared, networks, heads
-        ):
-            parts.append(few)
-            continue
-        with torch.no_grad(), _evaluating(networks):
-            for records in batches(np.arange(len(places)), _EMBEDDED_AT_ONCE):
-                outputs = through(heads, prepared.embed(networks, records))
-                parts.append({n: v.cpu().double().numpy() for n, v in outputs.items()})
-    return {name: join([each[name] for each in parts]) for name in parts[0]}
+def infer(prepared: Prepared, networks: list[nn.Module], heads: Any) -> list[Outputs]:
+    # The tools have a way around torch's cost per call, for a few examples.
+    tool = has_tools() and need("tools.serve.arrays")
+    if tool and (few := tool.outputs(prepared, networks, heads)):
+        return [few]
+    lots = batches(np.arange(len(prepared.masked.forest)), _EMBEDDED_AT_ONCE)
+    with torch.no_grad(), _evaluating(networks):
+        parts = (through(heads, prepared.embed(networks, each)) for each in lots)
+        return [{n: v.cpu().double().numpy() for n, v in p.items()} for p in parts]
 
 
 def identifiers(examples: Examples, key: str | None) -> dict[str, Any]:

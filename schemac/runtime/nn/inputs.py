@@ -1,17 +1,15 @@
 """What a network's `forward` is given: a minibatch, as rows of each type."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from ..data.columns import Array, lengths_of
-from ..leaves.base import Device, on
+from ..data.columns import Array, Lists, Ragged, take_ranges
+from ..leaves.base import Device, Features, on
 from ..schema.tables import Schema, Table, Type
 
 
@@ -42,7 +40,7 @@ class Inputs:
     def __getitem__(self, table: type[Table]) -> Rows:
         return self.parts.get((self.schema.types[table], self.level), NO_ROWS)
 
-    def levels(self, table: type[Table]) -> list[Inputs]:
+    def levels(self, table: type[Table]) -> list[Self]:
         """The levels of the cycle that `table` is in, deepest first; at least one."""
         cycle = next(s for s in self.schema.stages if self.schema.types[table] in s)
         last = max((level for type_, level in self.parts if type_ in cycle), default=0)
@@ -60,15 +58,24 @@ class Groups(NamedTuple):
     items: Any
 
     @classmethod
-    def of(
-        cls, offsets: Array, present: Array | None, items: Any, device: Device
-    ) -> Groups:
-        lengths = lengths_of(offsets)
+    def of(cls, links: Ragged, items: Any, device: Device) -> Self:
+        offsets, lengths, present = links.offsets, links.lengths, links.present
         sizes = np.empty((len(lengths), 3), np.float32)
         sizes[:, 0], sizes[:, 1] = np.log1p(lengths), lengths == 0
         sizes[:, 2] = 0 if present is None else ~present
         owners = np.arange(len(lengths)).repeat(lengths)
         return cls(on(device, offsets), on(device, owners), on(device, sizes), items)
+
+
+@dataclass
+class ListFeatures(Features):
+    lists: Lists[Any]
+    items: Features
+
+    def select(self, rows: Array, device: Device) -> Groups:
+        offsets, picks = take_ranges(self.lists.offsets, rows)
+        lists = Ragged(offsets, present=self.lists.present_at(rows))
+        return Groups.of(lists, self.items.select(picks, device), device)
 
 
 def has_none(rows: Tensor) -> bool:

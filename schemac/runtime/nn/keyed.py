@@ -86,7 +86,7 @@ class Keyed(FieldEncoder):
 def lift_keys(
     forest: Forest, by_type: Mapping[Type, Mapping[Field, FieldEncoder]]
 ) -> tuple[Forest, dict[Field, Column]]:
-    """Take the keys out of their bags. Their columns suit the forest once it is tidy."""
+    """Take the keys out of their bags. Their columns suit the forest once tidied."""
     keyed = [
         (type_, field, module, module.lift(forest, type_))
         for type_, own in by_type.items()

@@ -9,14 +9,11 @@ from torch.nn import functional as F
 
 from ..data.batch import Examples
 from ..data.columns import Array, join
-from .heads import Labels, MultiClass
+from .heads import Columns, Labels, MultiClass
 
 
 class MultiLabel(MultiClass):
     """Each class has a probability of its own."""
-
-    def counts(self, labels: Array) -> Any:
-        return labels[:, :-1].sum(0)
 
     def prior(self) -> Any:
         return np.log(self.stats.shares / (1 - self.stats.shares))
@@ -42,6 +39,6 @@ class MultiLabel(MultiClass):
     def estimates(self, output: Array) -> Any:
         return np.exp(-np.logaddexp(0, -self.checked(output)))
 
-    def predictions(self, estimates: Array) -> dict[str, list[Any]]:
+    def predictions(self, estimates: Array) -> Columns:
         chosen = [[self.classes[i] for i in np.flatnonzero(r > 0.5)] for r in estimates]
         return self.by_class(chosen, self.classes, estimates)

@@ -17,44 +17,41 @@ from .product import Encoder
 
 Modules = dict[Field, FieldEncoder]
 Customs = Mapping[str, nn.Module]
+Network = nn.Module
 
 
-def encoders_of(network: nn.Module, schema: Schema) -> dict[Type, Encoder]:
-    return {
-        schema.types[e._table]: e for e in network.children() if isinstance(e, Encoder)
-    }
+def encoders_of(network: Network, schema: Schema) -> dict[Type, Encoder]:
+    encoders = (each for each in network.children() if isinstance(each, Encoder))
+    return {schema.types[each._table]: each for each in encoders}
 
 
-def modules_by_type(network: nn.Module, schema: Schema) -> dict[Type, Modules]:
-    return {
-        type_: {
-            module.field_in(type_, name): module
-            for name, module in encoder.named_children()
-            if isinstance(module, FieldEncoder)
-        }
-        for type_, encoder in encoders_of(network, schema).items()
-    }
+def modules_by_type(network: Network, schema: Schema) -> dict[Type, Modules]:
+    found: dict[Type, Modules] = {}
+    for type_, encoder in encoders_of(network, schema).items():
+        own = found[type_] = {}
+        for name, module in encoder.named_children():
+            if isinstance(module, FieldEncoder):
+                own[module.field_in(type_, name)] = module
+    return found
 
 
-def field_modules(network: nn.Module, schema: Schema) -> Modules:
+def field_modules(network: Network, schema: Schema) -> Modules:
     by_type = modules_by_type(network, schema)
     return {field: module for own in by_type.values() for field, module in own.items()}
 
 
-def hidden_keys(network: nn.Module, schema: Schema) -> list[Path[Field]]:
+def hidden_keys(network: Network, schema: Schema) -> list[Path[Field]]:
     encoders = encoders_of(network, schema).items()
     return [schema.find(text, type_) for type_, e in encoders for text in e._hidden]
 
 
-def nothing_for(network: nn.Module) -> Tensor:
+def nothing_for(network: Network) -> Tensor:
     """The embeddings of no rows, in the network's width, precision and device."""
     bias = next(e for e in network.children() if isinstance(e, Encoder)).combine.bias
     return bias.new_zeros(0, len(bias))
 
 
-def assemble(
-    network: nn.Module, schema: Schema, config: Config, custom: Customs
-) -> None:
+def assemble(network: Network, schema: Schema, config: Config, custom: Customs) -> None:
     for text, names in config.bag_pooling.items():
         for owner, attribute in _places(network, schema, text):
             if not isinstance(bag := getattr(owner, attribute), Bag):
@@ -73,9 +70,9 @@ def assemble(
         bound.bind(field)
 
 
-def twin(network: Any, schema: Schema, config: Config, custom: Customs) -> nn.Module:
+def twin(network: Any, schema: Schema, config: Config, custom: Customs) -> Network:
     """A network with the same calibration and other random weights."""
-    made: nn.Module = type(network)(config)
+    made: Network = type(network)(config)
     assemble(made, schema, config, copy.deepcopy(custom))
     others: Any = dict(network.named_modules())
     for name, module in made.named_modules():
@@ -84,9 +81,7 @@ def twin(network: Any, schema: Schema, config: Config, custom: Customs) -> nn.Mo
     return made.to(nothing_for(network)).train(network.training)
 
 
-def _places(
-    network: nn.Module, schema: Schema, text: str
-) -> list[tuple[nn.Module, str]]:
+def _places(network: Network, schema: Schema, text: str) -> list[tuple[nn.Module, str]]:
     """The modules that hold a FIELD's encoders, and under which attributes."""
     routes, modules = schema.find(text).named, field_modules(network, schema)
     if any(step.key is not None for route in routes for step in route.steps):
@@ -100,6 +95,4 @@ def _places(
         advice = f"name them all, as '{schema.path_of(routes[0].field)}'"
         raise UsageError(f"'{text}' shares its weights with other places; {advice}")
     encoders = encoders_of(network, schema).items()
-    return [
-        (e, f.attribute) for type_, e in encoders for f in type_.fields if f in named
-    ]
+    return [(e, f.attribute) for t, e in encoders for f in t.fields if f in named]

@@ -14,16 +14,11 @@ class Pooling:
     def __init__(
         self, items: Tensor, groups: Groups, usual: float, score: nn.Module
     ) -> None:
-        """`usual` is the mean length of a bag, and `score` rates items for attention."""
-        self.items, self.owners, self.usual, self.score = (
-            items,
-            groups.owners,
-            usual,
-            score,
-        )
-        self.counts = (groups.offsets[1:] - groups.offsets[:-1])[:, None].to(
-            items.dtype
-        )
+        """`usual` is a bag's mean length, and `score` rates items for attention."""
+        self.items, self.owners = items, groups.owners
+        self.usual, self.score = usual, score
+        lengths = groups.offsets[1:] - groups.offsets[:-1]
+        self.counts = lengths[:, None].to(items.dtype)
         self.means = self._sums(items) / self.counts.clamp(min=1)
 
     def mean(self) -> Tensor:

@@ -2,7 +2,7 @@
 
 import functools
 import shlex
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Container
 from typing import Any
 
 import numpy as np
@@ -23,29 +23,27 @@ from .inputs import Groups, Inputs, Rows
 from .masking import Masked
 from .network import nothing_for
 
+Remarks = dict[Field, Remark]
 
-def calibrate(
-    masked: Masked, only: Container[Field] | None = None
-) -> dict[Field, Remark]:
+
+def calibrate(masked: Masked, only: Container[Field] | None = None) -> Remarks:
     """Calibrate the modules whose tables have rows, and return what they noticed."""
     modules = {f: m for f, m in masked.modules.items() if only is None or f in only}
     # All are surveyed before any is calibrated, as times anchor each other.
-    remarks = {
-        field: modules[field].survey(masked.columns[field], scope.record)
-        for field, scope in _scopes(masked).items()
-        if field in modules
-    }
+    remarks = {}
+    for field, scope in _scopes(masked).items():
+        if field in modules:
+            remarks[field] = modules[field].survey(masked.columns[field], scope.record)
     for field, scope in _scopes(masked).items():
         if field in modules:
             modules[field].calibrate(masked.columns[field], scope)
     return {field: remark for field, remark in remarks.items() if remark}
 
 
-def announce(remarks: Mapping[Field, Remark], schema: Schema) -> None:
+def announce(remarks: Remarks, schema: Schema) -> None:
     # The copies of a type may share a name.
-    for name, (text, kind) in {
-        schema.path_of(f): r for f, r in remarks.items()
-    }.items():
+    by_name = {schema.path_of(field): remark for field, remark in remarks.items()}
+    for name, (text, kind) in by_name.items():
         # At this level, Python shows it even if the program has not set up logging.
         LOG.warning(f"note: '{name}' {text} --as {shlex.quote(f'{name}={kind}')}")
 
@@ -61,9 +59,7 @@ class Prepared:
             if field.scalar
         }
 
-    def embed(
-        self, networks: Sequence[nn.Module], records: Array | None = None
-    ) -> Tensor:
+    def embed(self, networks: list[nn.Module], records: Array | None = None) -> Tensor:
         """The mean of the networks' embeddings: (records, dim)."""
         nothing = nothing_for(networks[0])
         inputs = self.select(records, nothing.device, nothing)
@@ -73,26 +69,18 @@ class Prepared:
     def select(self, records: Array | None, device: Device, nothing: Any) -> Inputs:
         """The inputs for some records, or for all."""
         masked, visits, parts = self.masked, dict[Type, list[Visit]](), {}
-        for visit in (
-            masked.visits
-            if records is None
-            else masked.forest.walk(records, masked.modules)
-        ):
+        some = None if records is None else masked.forest.walk(records, masked.modules)
+        for visit in some or masked.visits:
             visits.setdefault(visit.type, []).append(visit)
         for type_, own in visits.items():
             rows = [visit.rows for visit in own]
-            leaves = {
-                field.attribute: self.features[field].select_each(rows, device)
-                for field in masked.by_type[type_]
-                if field.scalar
-            }
+            scalars = [field for field in masked.by_type[type_] if field.scalar]
+            leaves = {f: self.features[f].select_each(rows, device) for f in scalars}
             for index, visit in enumerate(own):
-                fields = {name: each[index] for name, each in leaves.items()}
+                fields = {f.attribute: each[index] for f, each in leaves.items()}
                 for field, (links, start, _) in visit.branches.items():
                     items = slice(start, start + len(links.rows))
-                    fields[field.attribute] = Groups.of(
-                        links.offsets, links.present, items, device
-                    )
+                    fields[field.attribute] = Groups.of(links, items, device)
                 parts[type_, visit.level] = Rows(len(visit.rows), fields)
         return Inputs(masked.forest.schema, parts, nothing)
 
@@ -111,13 +99,15 @@ def _scopes(masked: Masked, device: torch.device = CPU) -> dict[Field, Scope]:
             anchors = latest[age] if masked.anchors is None else masked.anchors
             times = module.instants(column := masked.columns[field])
             scopes[field] = Scope(record, context, anchors, device, times)
-            if times is not None:
-                is_list = isinstance(column, Lists)
-                siblings += [(field, age, times)] * (not is_list)
-                for row in latest[age:]:
-                    np.maximum.at(
-                        row, record.repeat(column.lengths) if is_list else record, times
-                    )
+            if times is None:
+                continue
+            if isinstance(column, Lists):
+                owners = record.repeat(column.lengths)
+            else:
+                owners = record
+                siblings.append((field, age, times))
+            for row in latest[age:]:
+                np.maximum.at(row, owners, times)
         for field, age, _ in siblings if siblings[1:] else ():
             others = [times for f, a, times in siblings if f is not field and a <= age]
             scopes[field] = scopes[field]._replace(siblings=others)
@@ -127,10 +117,8 @@ def _scopes(masked: Masked, device: torch.device = CPU) -> dict[Field, Scope]:
 def _ancestry(masked: Masked) -> dict[Type, Array]:
     """For each type that has rows, their examples and contexts: (3, rows)."""
     forest, labels = masked.forest, masked.state.pair_keys
-    types = [visit.type for visit in masked.visits]
-    origins = {
-        t: np.zeros((3, forest.sizes[t.index]), np.int64) for t in dict.fromkeys(types)
-    }
+    sizes = {visit.type: forest.sizes[visit.type.index] for visit in masked.visits}
+    origins = {type_: np.zeros((3, size), np.int64) for type_, size in sizes.items()}
     origins[forest.root][RECORD, forest.roots] = np.arange(len(forest))
     for type_, _, rows, branches in masked.visits:
         own, key = origins[type_], _pair_key(type_)
@@ -143,16 +131,9 @@ def _ancestry(masked: Masked) -> dict[Type, Array]:
             own[IS_KEYED, rows] = True
         for field, (links, _, _) in branches.items():
             if field.child and len(links.rows):
-                context = (
-                    0 if type_.is_boxed else int(masked.modules[field].stats.context)
-                )
-                compiled(inherit)(
-                    own,
-                    rows,
-                    (links.offsets, links.rows),
-                    context,
-                    origins[field.child],
-                )
+                context = 0 if type_.is_boxed else masked.modules[field].stats.context
+                pair, below = (links.offsets, links.rows), origins[field.child]
+                compiled(inherit)(own, rows, pair, int(context), below)
     return origins
 
 

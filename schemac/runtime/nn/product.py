@@ -42,13 +42,10 @@ class Product(nn.Module):
 
     def __init__(self, config: Config) -> None:
         super().__init__()
-        self.bias, self.dropout = (
-            nn.Parameter(torch.randn(config.dim) * 0.1),
-            config.dropout,
-        )
-        self.deeper = nn.ModuleList(
-            Layer(config.dim, config) for _ in range(config.depth - 1)
-        )
+        self.dropout = config.dropout
+        self.bias = nn.Parameter(torch.randn(config.dim) * 0.1)
+        layers = [Layer(config.dim, config) for _ in range(config.depth - 1)]
+        self.deeper = nn.ModuleList(layers)
 
     def forward(self, rows: Rows, *fields: Part) -> Tensor:
         parts = [p for f in fields for p in (f if isinstance(f, list) else [f])]

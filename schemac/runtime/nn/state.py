@@ -37,7 +37,5 @@ class TrainingState:
     def calibrated_on(self, examples: Examples) -> Self:
         keys = [each for each in self.keys if each != examples.key]
         keys += filter(None, [examples.key])
-        done = replace(
-            self, is_calibrated=True, generations={}, waiting=[], pair_keys={}
-        )
-        return replace(done, keys=keys, has_cutoffs="cutoff" in examples.facts)
+        done = replace(self, is_calibrated=True, has_cutoffs="cutoff" in examples.facts)
+        return replace(done, keys=keys, generations={}, waiting=[], pair_keys={})

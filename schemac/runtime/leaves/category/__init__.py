@@ -42,7 +42,7 @@ class Category(FieldEncoder):
     def adopt(self, stats: Vocabulary) -> None:
         self.stats = stats
         # Few values start far apart. Many start as one, lest rare ones be noise.
-        self.table.std = FIELD_STD if len(stats) <= FEW_VALUES else FIELD_STD / 10
+        self.table.std = FIELD_STD if stats.size <= FEW_VALUES else FIELD_STD / 10
         self.table.fit_to(stats)
 
     def calibrate(self, column: Column, scope: Scope) -> None:

@@ -1,7 +1,6 @@
 """Quantities, and the codes and epoch times that are stored like them."""
 
 import re
-from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,20 +16,19 @@ from ..base import Dense, Device, Features, FieldEncoder, Part, Remark, Scope, T
 from ..identifiers import FEWEST, ID_WORDS, NEARLY_ALL, TO_READ, never_recur, words_of
 from ..scale import Scale
 from ..time import Clock, without_placeholders
-from ..vocabulary import Embedding, Vocabulary, default
+from ..vocabulary import Embedding, Vocabulary
 
 
-@dataclass(frozen=True)
-class NumberStats:
+class NumberStats(NamedTuple):
     # Whether the values are identifiers, of which only the presence is read.
-    is_muted: Array = default(False, "bool")
+    is_muted: Array = np.array(False)
     # For epoch times, the nanoseconds in their unit; otherwise 0.
-    step: Array = default(0, "int64")
+    step: Array = np.array(0, np.int64)
     # Where to measure from, so that large integers keep their last digits.
-    origin: Array = default(0)
-    scale: Scale = field(default_factory=Scale)
-    codes: Vocabulary = field(default_factory=Vocabulary)
-    clock: Clock = field(default_factory=Clock)
+    origin: Array = np.array(0.0)
+    scale: Scale = Scale()
+    codes: Vocabulary = Vocabulary()
+    clock: Clock = Clock()
 
 
 class NumberInputs(NamedTuple):
@@ -44,9 +42,8 @@ class NumberFeatures(Features):
         self.parts = {name: Dense(part, device) for name, part in parts.items()}
 
     def select(self, rows: Array, device: Device) -> NumberInputs:
-        return NumberInputs(
-            **{n: p.select(rows, device) for n, p in self.parts.items()}
-        )
+        parts = {name: part.select(rows, device) for name, part in self.parts.items()}
+        return NumberInputs(**parts)
 
 
 class Number(FieldEncoder):
@@ -78,7 +75,7 @@ class Number(FieldEncoder):
         unit = epoch_unit(values, self.label)
         is_muted = np.array(not unit and is_serial(values, records, self.label))
         step = np.array(NANOSECONDS[unit] if unit else 0)
-        self.adopt(replace(self.stats, is_muted=is_muted, step=step))
+        self.adopt(self.stats._replace(is_muted=is_muted, step=step))
         if unit:
             finding = f"is read as a time, in {unit} since 1970"
             return f"{finding}; if it is none, compile with", "number"
@@ -93,14 +90,14 @@ class Number(FieldEncoder):
 
     def calibrate(self, column: Any, scope: Scope) -> None:
         old, codes, bins = self.stats, self.codes.weight, self.config.bins
-        new = replace(old, scale=Scale(), codes=Vocabulary())
+        new = old._replace(scale=Scale(), codes=Vocabulary())
         if scope.times is not None:
-            new = replace(new, clock=Clock.fit(scope, bins))
+            new = new._replace(clock=Clock.fit(scope, bins))
         elif not old.is_muted:
             origin = self._origin(column)
             seen = as_floats(column, self.scalar, origin), column.mask(), scope.context
             scale, vocabulary = Scale.fit(*seen, bins), fit_codes(*seen, bins)
-            new = replace(new, origin=np.array(origin), scale=scale, codes=vocabulary)
+            new = new._replace(origin=np.array(origin), scale=scale, codes=vocabulary)
         self.adopt(new)
         self.codes.carry_over(codes, new.codes.rows_in(old.codes))
 
@@ -157,13 +154,10 @@ def epoch_unit(values: Array, name: str) -> str | None:
     if is_other or len(values) < (1 if is_named else FEWEST):
         return None
     # A second or two in nanoseconds is near 10^9 too, so a stated unit is the only one.
-    stated = [
-        unit
-        for unit, word in _UNIT_WORDS.items()
-        if re.search(rf"\b({unit}(ecs?)?|{word}(s|seconds)?)$", words)
-    ]
+    endings = {u: rf"\b({u}(ecs?)?|{w}(s|seconds)?)$" for u, w in _UNIT_WORDS.items()}
+    stated = [unit for unit, ending in endings.items() if re.search(ending, words)]
     # So are many other things, and seconds need a name that speaks of time.
-    for unit in stated or ["s", *_UNIT_WORDS][not is_named :]:
+    for unit in stated or (["s", *endings] if is_named else endings):
         seconds = values / (10**9 // NANOSECONDS[unit])
         # One value far in the future may stand for "never".
         if seconds.min() < _NEVER <= seconds.max():
@@ -179,15 +173,13 @@ def is_serial(values: Any, records: Array, name: str) -> bool:
     if values.dtype.kind not in "iu" or len(values) < FEWEST:
         return False
     is_hash = np.ptp(np.quantile(values.astype(np.float64), [0.25, 0.75])) > 2**61
-    return bool(is_hash or ID_WORDS.search(words_of(name))) and never_recur(
-        values, records
-    )
+    is_named = bool(ID_WORDS.search(words_of(name)))
+    return (is_hash or is_named) and never_recur(values, records)
 
 
 def codes_of(values: Array, contexts: Array) -> Array:
     """A key for each value in its context."""
-    keys: Array = (values + 0.0).view(np.int64) ^ contexts
-    return keys
+    return (values + 0.0).view(np.int64) ^ contexts
 
 
 def fit_codes(values: Array, present: Array, contexts: Array, bins: int) -> Vocabulary:

@@ -4,7 +4,7 @@ import functools
 import re
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -33,9 +33,8 @@ def pieces(texts: Strings) -> tuple[Array, Array]:
         data = data.copy()
         compiled(kernel.fold_case)(texts.offsets, data, _small_letters())
     most = min(2 * len(data), (kernel.WORD_BYTES + kernel.GRAM_BYTES) * count)
-    offsets, hashes = np.zeros(count + 2, np.int64), np.empty(
-        most + 2 * count + 1, np.int64
-    )
+    offsets = np.zeros(count + 2, np.int64)
+    hashes = np.empty(most + 2 * count + 1, np.int64)
     compiled(kernel.cut)(texts.offsets, data, texts.hashes(), offsets[1:], hashes)
     offsets[-1] = offsets[-2] + 1
     return offsets, hashes[: offsets[-1]].copy()
@@ -88,11 +87,7 @@ class Texts(Features):
     def __init__(self, column: Strings, vocabulary: Vocabulary) -> None:
         is_few = len(column) <= _FEW_ROWS
         texts, codes = (column, np.arange(len(column))) if is_few else column.distinct()
-        self.text_of_row = (
-            codes
-            if column.present is None
-            else np.where(column.present, codes, len(texts))
-        )
+        self.text_of_row = np.where(column.mask(), codes, len(texts))
         self.offsets, self.tokens = offsets, tokens = pieces(texts)
         self.shares = np.empty(len(tokens), np.float32)
         self.wholes = np.empty(len(texts) + 1, np.int64)
@@ -102,18 +97,13 @@ class Texts(Features):
 
     def select(self, rows: Array, device: Device) -> Tokens:
         codes = self.text_of_row.take(rows)
-        parts = self.offsets, self.tokens, self.shares, self.wholes, codes
+        parts = self.offsets, self.tokens, self.shares, self.wholes
         if len(self.wholes) > FEW_VALUES and len(rows) != len(self.text_of_row):
             firsts, numbers = renumber(codes)
-            offsets, picks = take_ranges(self.offsets, texts := codes[firsts])
-            parts = (
-                offsets,
-                self.tokens[picks],
-                self.shares[picks],
-                self.wholes[texts],
-                numbers,
-            )
-        return Tokens._make([*(on(device, each) for each in parts), {}])
+            texts, codes = codes[firsts], numbers
+            offsets, picks = take_ranges(self.offsets, texts)
+            parts = offsets, self.tokens[picks], self.shares[picks], self.wholes[texts]
+        return Tokens._make([*(on(device, each) for each in (*parts, codes)), {}])
 
     def select_each(self, levels: Sequence[Array], device: Device) -> list[Tokens]:
         # A look-up for each level would cost a gradient of the whole table for each.
@@ -124,8 +114,7 @@ class Texts(Features):
         return found or [whole]
 
 
-@dataclass(frozen=True)
-class TextStats:
+class TextStats(NamedTuple):
     # Whether the values are opaque, so that only their presence is read.
     is_muted: Array
     vocabulary: Vocabulary
@@ -152,21 +141,18 @@ class Text(FieldEncoder):
 
     def survey(self, column: Strings, records: Array) -> Remark | None:
         is_dates = self.infer and mostly(sample_of(column), DATE)
-        opaque = (
-            self.infer and not is_dates and opaque_kind(column, records, self.label)
-        )
-        self.adopt(replace(self.stats, is_muted=np.array(bool(opaque))))
+        may_mute = self.infer and not is_dates
+        opaque = opaque_kind(column, records, self.label) if may_mute else None
+        self.adopt(self.stats._replace(is_muted=np.array(bool(opaque))))
         if is_dates and self.scalar.meaning == "text":
-            return (
-                "holds times as text; to read them as such, compile with",
-                "timestamp",
-            )
+            advice = "to read them as such, compile with"
+            return f"holds times as text; {advice}", "timestamp"
         return (f"looks like {opaque}, {TO_READ}", "text") if opaque else None
 
     def calibrate(self, column: Strings, scope: Scope) -> None:
         old, weight = self.stats.vocabulary, self.table.weight
         new = fit_vocabulary(self._unless_muted(column), self.config.token_buckets)
-        self.adopt(replace(self.stats, vocabulary=new))
+        self.adopt(self.stats._replace(vocabulary=new))
         self.table.carry_over(weight, new.rows_in(old))
 
     def prepare(self, column: Strings, scope: Scope) -> Texts:
@@ -196,7 +182,7 @@ _MEASURE = rb"\A-?\d+[a-zA-Z]{0,3}\Z"
 _HEX_RUN = re.compile(rb"(?i)(?=[a-f]*\d)[0-9a-f]{6,}|\d+")
 # Letters between separators, other than those that could be hexadecimal digits.
 _WORD = re.compile(rb"(?i)(?<![^\W_])(?=[a-f]*[g-z])[a-z]{3,}(?![^\W_])")
-_CONTROL = re.compile(rb"[\x00-\x08\x0e-\x1a\x1c-\x1f]")
+_CONTROL = re.compile(r"[\x00-\x08\x0e-\x1a\x1c-\x1f]")
 
 
 def sample_of(column: Strings) -> list[bytes]:
@@ -236,20 +222,14 @@ def _is_one_pattern(sample: list[bytes]) -> bool:
     (commonest, count), *others = templates.most_common(2)
     # Bare numbers may be amounts, as may those with a unit; several are an address.
     is_plain = commonest.count(b"#") < 2 and not mostly(sample, _MEASURE)
-    return (
-        is_plain and count >= 0.9 * len(sample) and all(n < _SHARED for _, n in others)
-    )
+    is_only = count >= 0.9 * len(sample) and all(n < _SHARED for _, n in others)
+    return is_plain and is_only
 
 
 def _is_binary(sample: list[bytes]) -> bool:
     """Text in an encoding other than UTF-8 differs by having no control codes."""
-    whole = b"".join(sample)
-    # The last character may have been cut.
-    odd = [
-        e
-        for e in sample
-        if _CONTROL.search(e) or "\ufffd" in e.decode(errors="replace")[:-1]
-    ]
-    return len(_CONTROL.findall(whole)) >= len(whole) / 100 and len(odd) >= 0.8 * len(
-        sample
-    )
+    # Each text's last character may have been cut.
+    texts = [each.decode(errors="replace") for each in sample]
+    odd = sum(bool(_CONTROL.search(each)) or "\ufffd" in each[:-1] for each in texts)
+    is_dense = len(_CONTROL.findall("".join(texts))) >= sum(map(len, sample)) / 100
+    return is_dense and odd >= 0.8 * len(sample)

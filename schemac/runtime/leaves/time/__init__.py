@@ -1,8 +1,6 @@
 """Times: cycles and differences, never the date itself, which would not recur."""
 
-from __future__ import annotations
-
-from dataclasses import dataclass, field
+from typing import NamedTuple, Self
 
 import numpy as np
 from torch import Tensor
@@ -16,15 +14,14 @@ from ..base import Dense, FieldEncoder, Scope, Term
 from ..scale import Scale
 
 
-@dataclass(frozen=True)
-class Clock:
+class Clock(NamedTuple):
     """The scales of a time's age in its example, and of its gap to a sibling."""
 
-    recency: Scale = field(default_factory=Scale)
-    elapsed: Scale = field(default_factory=Scale)
+    recency: Scale = Scale()
+    elapsed: Scale = Scale()
 
     @classmethod
-    def fit(cls, scope: Scope, bins: int) -> Clock:
+    def fit(cls, scope: Scope, bins: int) -> Self:
         return cls(*(Scale.fit(*gap, scope.context, bins) for gap in _gaps(scope)))
 
     @property

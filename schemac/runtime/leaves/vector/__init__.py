@@ -1,7 +1,6 @@
 """Lists of numbers whose positions mean something."""
 
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from torch import Tensor
@@ -18,8 +17,7 @@ from ..scale import LARGEST
 _DROPOUT = 0.4
 
 
-@dataclass(frozen=True)
-class VectorStats:
+class VectorStats(NamedTuple):
     centres: Array
     spreads: Array
     # The share of positions that training drops, lest it learn few examples by heart.
@@ -49,9 +47,8 @@ class Vector(FieldEncoder):
 
     def prepare(self, column: Lists[Any], scope: Scope) -> Dense:
         values, filled = self.raw(column)
-        scores = (
-            values.clip(-LARGEST, LARGEST) - self.stats.centres
-        ) / self.stats.spreads
+        centres, spreads, _ = self.stats
+        scores = (values.clip(-LARGEST, LARGEST) - centres) / spreads
         features = np.zeros((len(column), self.length + 1), np.float32)
         features[filled, :-1] = np.nan_to_num(scores).clip(-5, 5)
         features[:, -1] = ~filled

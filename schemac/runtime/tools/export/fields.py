@@ -13,9 +13,9 @@ from ...leaves.base import Dense, FieldEncoder, owners_in
 from ...leaves.category import Category
 from ...leaves.number import Number, NumberFeatures, NumberInputs
 from ...leaves.text import Text, Texts, Tokens
-from ...nn.bags import Child, Holder, ListFeatures
+from ...nn.bags import Child, Holder
 from ...nn.custom import Custom, Given, Values
-from ...nn.inputs import Groups
+from ...nn.inputs import Groups, ListFeatures
 from ...nn.keyed import Keyed
 from ...schema.errors import UsageError
 

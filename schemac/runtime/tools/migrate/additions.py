@@ -57,7 +57,7 @@ def make_room(model: BaseModel, found: Match, fresh: Container[nn.Module]) -> No
                 if module in fresh and field.child and isinstance(module, Holder):
                     # The old fields stay as they are, so the new bound any new cycle.
                     is_bounded = np.array(stages[field.child] == stages[type_])
-                    module.stats = replace(module.stats, is_bounded=is_bounded)
+                    module.stats = module.stats._replace(is_bounded=is_bounded)
                 leaf = module.item if isinstance(module, Holder) else module
                 if isinstance(leaf, Category) and (table, field.label) in enums:
                     _rekey(leaf, enums[table, field.label][0])

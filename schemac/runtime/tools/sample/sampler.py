@@ -14,13 +14,14 @@ from statistics import NormalDist
 from typing import Any
 
 from ...model import BaseModel
+from ...sampling import Sampler, stored_value
 from ...schema.avro_scalars import CALENDAR_DURATION
 from ...schema.literals import parse_value
 from ...schema.paths import Route
 from ...schema.scalars import NANOSECONDS, Scalar
 from ...schema.tables import Field
 from ...schema.tests import Test
-from ...testing import START, YEAR, Goal, Sampler, stored_value
+from ...testing import START, YEAR, Way
 from .constraints import from_text, value_for_test
 
 _EVENTS_PER_KEY = 6
@@ -37,7 +38,7 @@ class _Learnable(Sampler):
         super().__init__(model, seed)
         schema, self.seed = model.schema, seed
         # For the steps to each target: its hidden number, and its test.
-        self.targets: dict[Goal, tuple[int, Test | None]] = {}
+        self.targets: dict[Way, tuple[int, Test | None]] = {}
         for index, head in enumerate(model.heads):
             if path := head.path(schema):
                 routes = [each for each in path.scalars if _suits(each, head.test)]
@@ -60,46 +61,43 @@ class _Learnable(Sampler):
             rng = random.Random(f"{self.seed}/{self.group}")
         self.hidden = [rng.gauss(0, 1) for _ in self.hidden]
 
-    def _target(self, goal: Goal) -> tuple[int, Test | None] | None:
-        """The target that a goal is the rest of the way to."""
-        ways = (steps for steps in self.targets if steps[-len(goal) :] == goal)
-        return next(map(self.targets.get, ways), None)
-
-    def _is_unwanted(self, goal: Goal) -> bool:
-        """Whether the goal is a test of presence, which this example is to fail."""
-        index, test = self._target(goal) or (0, None)
-        is_last = len(goal) == 1 or goal[0].key is not None
+    def _is_unwanted(self, goal: Way, way: Way) -> bool:
+        """Whether the step after `way` is tested for presence, and this is to fail."""
+        index, test = self.targets.get(goal, (0, None))
+        is_last = len(goal) == len(way) + 1 or goal[len(way)].key is not None
         return bool(is_last and test and not test.operator and self.hidden[index] < 0)
 
-    def choose(self, options: list[Field], depth: int, goals: list[Goal]) -> Any:
-        if goals and options[0].optional and all(map(self._is_unwanted, goals)):
+    def choose(self, options: list[Field], way: Way) -> Field | None:
+        goals = self.goals_through(options, way) if options[0].optional else []
+        if goals and all(self._is_unwanted(each, way) for each in goals):
             return None
-        return super().choose(options, depth, goals)
+        return super().choose(options, way)
 
-    def value(self, field: Field, depth: int, goals: list[Goal]) -> Any:
-        if not field.repeated:
-            return super().value(field, depth, goals)
-        wanted = [each for each in goals if not self._is_unwanted(each)]
-        if not wanted and any(each[0].key is None for each in goals):
-            return {} if field.shape == "map" else []
-        return super().value(field, depth, wanted)
+    def wanted(self, field: Field, way: Way) -> list[Way]:
+        goals = super().wanted(field, way)
+        return [each for each in goals if not self._is_unwanted(each, way)]
 
-    def length(self, goals: list[Goal]) -> int:
+    def count(self, field: Field, way: Way) -> int:
+        steps = [each[len(way)] for each in self.goals_through([field], way)]
+        if any(each.key is None for each in steps) and not self.wanted(field, way):
+            return 0
+        return super().count(field, way)
+
+    def label_count(self, goal: Way) -> int:
         """A list of labels has two, unless it is tested or only wraps one value."""
-        steps = next((s for s in self.targets if s[-len(goals[0]) :] == goals[0]), ())
-        is_plain = steps and not self.targets[steps][1]
-        return 2 if is_plain and all(each.key is None for each in steps) else 1
+        is_plain = goal in self.targets and not self.targets[goal][1]
+        return 2 if is_plain and all(each.key is None for each in goal) else 1
 
-    def item(self, field: Field, depth: int, goals: list[Goal]) -> Any:
+    def item(self, field: Field, way: Way) -> Any:
         if self.schema.item and field is self.schema.item.field:
             self._next_example()
-        return super().item(field, depth, goals)
+        return super().item(field, way)
 
-    def stored(self, field: Field, goals: list[Goal]) -> Any:
+    def stored(self, field: Field, way: Way) -> Any:
         scalar, noise = field.scalar, self.rng.gauss(0, 1)
         assert scalar is not None
-        target = next(filter(None, map(self._target, goals)), None)
-        if goals and not target:
+        target = self.targets.get(way)
+        if way in self.goals and not target:
             grouping = self.schema.grouping
             is_key = field is self.schema.find(grouping.key).scalars[0].field
             return self._key(scalar) if is_key else self._time(scalar, grouping.unit)

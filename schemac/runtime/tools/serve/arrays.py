@@ -28,9 +28,9 @@ from ...leaves.text import Text
 from ...leaves.time import Time
 from ...leaves.vector import Vector
 from ...leaves.vocabulary import Embedding
-from ...nn.bags import Bag, Child, Holder, ListFeatures
+from ...nn.bags import Bag, Child, Holder
 from ...nn.heads import Head
-from ...nn.inputs import NO_ROWS, Rows
+from ...nn.inputs import NO_ROWS, ListFeatures, Rows
 from ...nn.keyed import Keyed
 from ...nn.preparing import Prepared
 from ...nn.product import LEAK, Encoder, Layer, Product
@@ -304,7 +304,7 @@ def _bag(bag: Bag) -> StandIn:
     summarise, usual = _stand_in(bag.summarise), float(bag.stats.usual_length)
     add_product, items_of = compiled(layers.add_product), _held(bag)
     pool = compiled(layers.pool)
-    if bag.item:
+    if bag.embed_item:
         items_of = _scalar_items(bag.item, bag.embed_item)
 
     def add(total: Array, groups: Any, *children: Array) -> None:

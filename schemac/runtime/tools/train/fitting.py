@@ -8,7 +8,8 @@ import numpy as np
 
 from ...data.batch import BaseBatch
 from ...model import BaseModel
-from ...nn.bags import Holder, ListFeatures
+from ...nn.bags import Holder
+from ...nn.inputs import ListFeatures
 from ...nn.network import twin
 from ...nn.preparing import Prepared
 from ...schema.errors import UsageError

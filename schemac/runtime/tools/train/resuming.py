@@ -75,7 +75,7 @@ class StateFile:
         header = {_KEY: {**state, "identity": self._identity}}
         named = {f"{_KEY}/{name}": each for name, each in tensors.items()}
         try:
-            checkpoint.save(self.path, model, named, **header)
+            checkpoint.save(self.path, model, named.items(), **header)
         except OSError as error:
             # The run itself is sound, and there may be room again by its end.
             reason = str(error.strerror or error).lower()

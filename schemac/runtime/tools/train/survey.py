@@ -14,7 +14,8 @@ from ...data.batch import BaseBatch, Examples
 from ...data.columns import Array, join
 from ...data.conversions import keys_of
 from ...model import BaseModel
-from ...nn.heads import MOST_CLASSES, Head, MultiClass
+from ...nn.classes import MOST_CLASSES
+from ...nn.heads import Head, MultiClass
 from ...nn.inferred import Inferred
 from ...nn.multilabel import MultiLabel
 from . import validation

@@ -1,0 +1,150 @@
+"""Random records for the tests of a package that `testing.Sampler` would not suit."""
+
+import math
+from typing import Any
+
+from . import testing
+from .data.batch import Examples
+from .data.records import JSON_TYPES, to_records
+from .formats.options import ReadOptions
+from .formats.reader import Reader
+from .model import BaseModel
+from .nn.network import field_modules, modules_by_type
+from .schema.literals import parse_value
+from .schema.paths import Step, key_field
+from .schema.scalars import NANOSECONDS
+from .schema.tables import Field, Type
+from .testing import START, WORDS, YEAR, Way, choices_in, python_value
+
+
+class Sampler(testing.Sampler):
+    """Records of any schema, with the model's targets, items and keys, and vectors."""
+
+    def __init__(self, model: BaseModel, seed: int = 0) -> None:
+        super().__init__(model, seed)
+        schema = model.schema
+        self.modules = field_modules(model.network, schema)
+        texts = [head.field for head in model.heads]
+        texts += [schema.grouping.key, schema.grouping.time] if schema.grouping else []
+        paths = [schema.find(text) for text in texts if text]
+        routes = [*((path.scalars or path.named)[0] for path in paths), schema.item]
+        # The ways to the fields that must be set.
+        self.goals = [route.steps for route in routes if route]
+        # For each type, the least depth that one of its values can have.
+        self.heights, before = dict.fromkeys(schema.types.values(), math.inf), None
+        while self.heights != before:
+            before = dict(self.heights)
+            for type_ in before:
+                required = [own for own in choices_in(type_) if not own[0].optional]
+                lowest = (min(map(self._height, own)) for own in required)
+                self.heights[type_] = 1 + max(lowest, default=0)
+
+    def _height(self, field: Field) -> float:
+        return self.heights[field.child] if field.child and not field.repeated else 0
+
+    def record(self, is_blank: bool = False) -> Any:
+        self.is_blank = is_blank
+        return super().record(is_blank)
+
+    def goals_through(self, fields: list[Field], way: Way) -> list[Way]:
+        """Those that go on from `way` by one of the fields."""
+        depth, goals = len(way), [] if self.is_blank else self.goals
+        onward = [each for each in goals if each[:depth] == way and each[depth:]]
+        return [each for each in onward if each[depth].field in fields]
+
+    def wanted(self, field: Field, way: Way) -> list[Way]:
+        """The goals that a list must have an item for."""
+        return self.goals_through([field], way)
+
+    def row(self, type_: Type, way: Way) -> Any:
+        if type_.name in JSON_TYPES or type_.name == "google.protobuf.Any":
+            self.rows_left -= 1
+            return self._well_known(type_.name)
+        row = super().row(type_, way)
+        # Avro has an explicit null; Protobuf leaves an unset field out.
+        nulls = dict.fromkeys(f.union or f.name for f in type_.fields if not f.number)
+        return row if type_.is_entry or type_.is_boxed else nulls | row
+
+    def _well_known(self, name: str) -> Any:
+        if name not in JSON_TYPES:
+            return {"type_url": "", "value": b""}
+        rng = self.rng
+        value = rng.choice([rng.choice(WORDS), rng.randrange(40) / 4, True, [None, {}]])
+        return ({rng.choice(WORDS): value}, value, [value])[JSON_TYPES.index(name)]
+
+    def choose(self, options: list[Field], way: Way) -> Field | None:
+        if goals := self.goals_through(options, way):
+            return goals[-1][len(way)].field
+        if self.is_full(way):
+            return None if options[0].optional else min(options, key=self._height)
+        # An Avro writer picks the first branch that fits, unless it is given a name.
+        named = [f for f in options if not f.union or _is_record(f)]
+        return super().choose([options[0], *named], way)
+
+    def count(self, field: Field, way: Way) -> int:
+        count = super().count(field, way)
+        if field in self.modules and self.modules[field].length:
+            return self.modules[field].length
+        goals = [each for each in self.wanted(field, way) if each[len(way)].key is None]
+        if not goals:
+            return count
+        return max(count, 1) if field.child else self.label_count(goals[0])
+
+    def label_count(self, goal: Way) -> int:
+        return 1
+
+    def value(self, field: Field, way: Way) -> Any:
+        value = super().value(field, way)
+        keys = dict.fromkeys(goal[len(way)].key for goal in self.wanted(field, way))
+        for text in (each for each in keys if each is not None):
+            key = key_field(field.child)
+            name = python_value(parse_value(text, key.scalar), key.scalar)
+            item = self.item(field, (*way, Step(field, text)))
+            if field.shape == "map":
+                value[name] = item[1]
+            else:
+                value.append(item | {key.union or key.name: name})
+        if not (field.union and field.child) or field.repeated:
+            return value
+        # Among several records in a union, fastavro writes a value as (name, record).
+        owner = (way[-1].field.child if way else None) or self.schema.root
+        rivals = [f for f in owner.fields if f.union == field.union and _is_record(f)]
+        return (field.child.name, value) if rivals[1:] else value
+
+    def item(self, field: Field, way: Way) -> Any:
+        if field.child:
+            return super().item(field, way)
+        return python_value(self.stored(field, way), field.scalar)
+
+    def stored(self, field: Field, way: Way) -> Any:
+        return stored_value(field.scalar, self.rng.random(), few=way in self.goals)
+
+
+def _is_record(field: Field) -> bool:
+    return bool(field.child) and not field.repeated
+
+
+def stored_value(scalar: Any, share: float, few: bool) -> Any:
+    """Like `testing.stored_value`, and for Avro's times, decimals and fixed too."""
+    if scalar.unit:
+        return (START + int(share * YEAR)) * 10**9 // NANOSECONDS[scalar.unit]
+    if scalar.precision:
+        whole = int(share * (5 if few else 100))
+        return bytes([whole % 10 ** min(scalar.precision, 2)])
+    value, size = testing.stored_value(scalar, share, few), scalar.size
+    return value if size is None else value.ljust(size, b"\0")[:size]
+
+
+def read_records(reader: Reader[Any], source: Any) -> list[Any]:
+    """The records of a source as they are, not as examples."""
+    parts = reader.parts(source, ReadOptions())
+    return [r for p in parts if isinstance(p, Examples) for r in to_records(p.forest)]
+
+
+def lists_under_keys(model: BaseModel) -> set[Field]:
+    """Those within a key that is read on its own, which may depend on their order."""
+    schema, found = model.schema, set()
+    for type_, modules in modules_by_type(model.network, schema).items():
+        for key in (schema.find(f.name, type_) for f in modules if f.index < 0):
+            found |= {step.field for route in key.scalars for step in route.steps[1:]}
+    return found
