@@ -17,9 +17,8 @@ from .imports import has_tools, need
 from .leaves.base import Calibrated, on
 from .nn import inference
 from .nn.heads import TASKS, Columns, Head
-from .nn.masking import Masked
 from .nn.network import assemble, twin
-from .nn.preparing import Prepared, Remarks, announce, calibrate
+from .nn.preparing import Masked, Prepared, Remarks, announce, calibrate
 from .nn.state import TrainingState
 from .schema.config import Config
 from .schema.errors import UsageError

@@ -10,12 +10,10 @@ import torch
 from torch import Tensor, nn
 
 from ..data.columns import Array
-from ..imports import has_tools, need
-from ..leaves.base import FIELD_STD, FieldEncoder, Part, Remark, Scope, Term
+from ..leaves.base import FIELD_STD, FieldEncoder, Part, Remark, Scope, Term, sum_by
 from ..schema.config import Config
 from ..schema.tables import Field
 from .inputs import Groups, ListFeatures, Rows, has_none
-from .pooling import Pooling
 from .product import Layer, Product
 
 
@@ -122,13 +120,8 @@ class Bag(Holder):
             self.score = nn.Sequential(*layers)
 
     def survey(self, column: Any, records: Array) -> Remark | None:
-        if not self.item:
-            return None
         owners = records.repeat(column.lengths)
-        remark: Remark | None = self.item.survey(column.items, owners)
-        if not remark and has_tools():
-            remark = need("tools.explain.suggesting").vector_hint(self, column.lengths)
-        return remark
+        return self.item.survey(column.items, owners) if self.item else None
 
     def items(self, groups: Groups, children: Any) -> Tensor:
         if not self.embed_item:
@@ -138,8 +131,64 @@ class Bag(Holder):
 
     def forward(self, groups: Groups, children: Tensor | None = None) -> Part:
         items = self.items(groups, children)
-        pooling = Pooling(items, groups, float(self.stats.usual_length), self.score)
+        pooling = Pooling(self, items, groups)
         pooled = [getattr(pooling, name)() for name in self.poolings]
         sizes = groups.sizes if self.reads_count else groups.sizes[:, 1:]
         summary = self.summarise(torch.cat([*pooled, sizes.to(items.dtype)], dim=1))
         return [Term(summary, self.weight), *(p * self.bypass for p in pooled[:1])]
+
+
+class Pooling:
+    """From (items, dim) to (rows, dim), with zeros for an empty bag.
+
+    Each public method is a pooling that `Config.pooling` can name.
+    """
+
+    def __init__(self, bag: Bag, items: Tensor, groups: Groups) -> None:
+        self.items, self.owners = items, groups.owners
+        self.usual, self.score = float(bag.stats.usual_length), bag.score
+        lengths = groups.offsets[1:] - groups.offsets[:-1]
+        self.counts = lengths[:, None].to(items.dtype)
+        self.means = self._sums(items) / self.counts.clamp(min=1)
+
+    def mean(self) -> Tensor:
+        return self.means
+
+    def sum(self) -> Tensor:
+        return self.means * (self.counts / self.usual)
+
+    def soft_sum(self) -> Tensor:
+        """Linear in the count up to two usual bags, and logarithmic from there."""
+        ratio = self.counts / self.usual
+        return self.means * (ratio.clamp(max=2) + (ratio - 1).clamp(min=1).log())
+
+    def max(self) -> Tensor:
+        tops = self._tops(self.items)
+        if not self.items.requires_grad:
+            return tops
+        # The mean of the largest items has their gradient, at a quarter of the cost.
+        is_top = tops.index_select(0, self.owners).eq_(self.items.detach())
+        return self._sums(self.items * is_top) / self._sums(is_top).clamp_(min=1)
+
+    def logsumexp(self) -> Tensor:
+        tops, _, totals = self._exponentials(self.items)
+        return tops + totals.log()
+
+    def attention(self) -> Tensor:
+        _, weights, totals = self._exponentials(self.score(self.items))
+        return self._sums(self.items * weights) / totals
+
+    def _sums(self, values: Tensor) -> Tensor:
+        return sum_by(values, self.owners, self.counts.shape[0])
+
+    def _tops(self, values: Tensor) -> Tensor:
+        lowest = torch.where(self.counts > 0, -torch.inf, 0).to(values.dtype)
+        tops = lowest.expand(-1, values.shape[1])
+        owners = self.owners[:, None].expand_as(values)
+        return tops.scatter_reduce(0, owners, values.detach(), "amax")
+
+    def _exponentials(self, values: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """Each row's maximum, exp(value - maximum), and the sum of that; 1 if empty."""
+        tops = self._tops(values)
+        weights = (values - tops.index_select(0, self.owners)).exp()
+        return tops, weights, self._sums(weights).clamp(min=1)

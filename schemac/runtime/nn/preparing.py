@@ -3,16 +3,19 @@
 import functools
 import shlex
 from collections.abc import Container
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ..data.batch import CPU
-from ..data.columns import Array, Lists
+from ..data.batch import CPU, Examples
+from ..data.columns import Array, Column, Lists
 from ..data.conversions import NO_TIME, keys_of
 from ..data.forest import Visit
+from ..data.selection import hide
+from ..imports import has_tools, need
 from ..jit import compiled
 from ..kernels.arrays import CONTEXT, IS_KEYED, RECORD, inherit
 from ..leaves.base import Device, Remark, Scope
@@ -20,23 +23,73 @@ from ..schema.errors import LOG
 from ..schema.paths import is_pair, key_field
 from ..schema.tables import Field, Schema, Type
 from .inputs import Groups, Inputs, Rows
-from .masking import Masked
-from .network import nothing_for
+from .network import hidden_keys, modules_by_type, nothing_for
+from .state import TrainingState
 
 Remarks = dict[Field, Remark]
+
+
+class Masked:
+    """The part of some examples that a network reads, as its own modules decide.
+
+    A field without a module, such as a target, plays no part: not in statistics, not as
+    a time anchor, and not through the rows beneath it. Nor does a key that is hidden,
+    or a field that is new to the model and not yet calibrated.
+    """
+
+    def __init__(
+        self, examples: Examples, network: nn.Module, heads: Any, state: TrainingState
+    ) -> None:
+        forest, schema, self.state = examples.forest, examples.forest.schema, state
+        self.by_type = by_type = modules_by_type(network, schema)
+        self.modules = {f: m for own in by_type.values() for f, m in own.items()}
+        # The time from which each example's recency is measured; None for its latest.
+        self.anchors = None
+        if state.has_cutoffs:
+            self.anchors = need("data.groups").anchors(examples)
+        waiting = []
+        if state.waiting:
+            names = {f: t.stored_name(f) for t, own in by_type.items() for f in own}
+            waiting = [field for field, name in names.items() if name in state.waiting]
+            pairs = zip(schema.fields, forest.columns, strict=True)
+            blanked = [_absent(c) if field in waiting else c for field, c in pairs]
+            forest = replace(forest, columns=blanked, is_tidy=False)
+        for path in filter(None, (head.path(schema) for head in heads)):
+            if (route := path.named[0]).steps[1:]:
+                forest = need("nn.nested").fill_to(forest, route, self.modules)
+        for path in (*map(schema.find, state.keys), *hidden_keys(network, schema)):
+            forest = hide(forest, path)
+        keyed = {}
+        if any(field.index < 0 for field in self.modules):
+            forest, keyed = need("nn.keyed").lift_keys(forest, by_type)
+        has_unread = any(f.child and f not in self.modules for f in schema.fields)
+        if has_unread or not forest.is_tidy:
+            forest = forest.take(follow=self.modules)
+
+        # Each of its rows is in exactly one example.
+        self.forest, self.visits = forest, list(forest.walk(follow=self.modules))
+        self.columns = {field: forest.columns[field.index] for field in self.modules}
+        self.columns |= {f: _absent(c) if f in waiting else c for f, c in keyed.items()}
+
+
+def _absent(column: Column) -> Column:
+    return column.take_or_absent(np.full(len(column), -1))
 
 
 def calibrate(masked: Masked, only: Container[Field] | None = None) -> Remarks:
     """Calibrate the modules whose tables have rows, and return what they noticed."""
     modules = {f: m for f, m in masked.modules.items() if only is None or f in only}
-    # All are surveyed before any is calibrated, as times anchor each other.
     remarks = {}
+    # All are surveyed before any is calibrated, as times anchor each other.
     for field, scope in _scopes(masked).items():
-        if field in modules:
-            remarks[field] = modules[field].survey(masked.columns[field], scope.record)
+        if module := modules.get(field):
+            remark = module.survey(column := masked.columns[field], scope.record)
+            if not remark and has_tools():
+                remark = need("tools.explain.hints").hint(module, column)
+            remarks[field] = remark
     for field, scope in _scopes(masked).items():
-        if field in modules:
-            modules[field].calibrate(masked.columns[field], scope)
+        if module := modules.get(field):
+            module.calibrate(masked.columns[field], scope)
     return {field: remark for field, remark in remarks.items() if remark}
 
 
@@ -69,8 +122,8 @@ class Prepared:
     def select(self, records: Array | None, device: Device, nothing: Any) -> Inputs:
         """The inputs for some records, or for all."""
         masked, visits, parts = self.masked, dict[Type, list[Visit]](), {}
-        some = None if records is None else masked.forest.walk(records, masked.modules)
-        for visit in some or masked.visits:
+        walk = functools.partial(masked.forest.walk, follow=masked.modules)
+        for visit in masked.visits if records is None else walk(records):
             visits.setdefault(visit.type, []).append(visit)
         for type_, own in visits.items():
             rows = [visit.rows for visit in own]

@@ -140,13 +140,9 @@ class Text(FieldEncoder):
         self.table.fit_to(stats.vocabulary)
 
     def survey(self, column: Strings, records: Array) -> Remark | None:
-        is_dates = self.infer and mostly(sample_of(column), DATE)
-        may_mute = self.infer and not is_dates
+        may_mute = self.infer and not mostly(sample_of(column), DATE)
         opaque = opaque_kind(column, records, self.label) if may_mute else None
         self.adopt(self.stats._replace(is_muted=np.array(bool(opaque))))
-        if is_dates and self.scalar.meaning == "text":
-            advice = "to read them as such, compile with"
-            return f"holds times as text; {advice}", "timestamp"
         return (f"looks like {opaque}, {TO_READ}", "text") if opaque else None
 
     def calibrate(self, column: Strings, scope: Scope) -> None:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...data.columns import Array, Column, Numbers, Strings
+from ...data.columns import Column, Numbers, Strings
 from ...leaves.base import Remark
 from ...leaves.identifiers import FEWEST, ID_WORDS, words_of
 from ...leaves.number import Number, epoch_unit
@@ -15,6 +15,7 @@ from ...leaves.text import DATE, Text, mostly, sample_of
 from ...nn.bags import Bag
 from ...schema.tables import Field
 from .contents import Contents
+from .hints import constant_length
 from .rows_by_path import Place
 from .subject import Subject
 
@@ -54,23 +55,6 @@ def suggest(
             yield _reading_as(name, *found)
 
 
-def vector_hint(bag: Bag, lengths: Array) -> Remark | None:
-    """For calibration to print, if a bag of numbers may be a vector."""
-    is_of_numbers = type(bag) is Bag and bag.item.reads == "floats"
-    if not (is_of_numbers and (length := _constant_length(lengths))):
-        return None
-    finding = f"always has {length} numbers, whose order is ignored"
-    advice = "if their positions mean something, compile with"
-    return f"{finding}; {advice}", f"vector:{length}"
-
-
-def _constant_length(lengths: Array) -> int:
-    """That of enough lists that all have one above 1, apart from empty ones; or 0."""
-    lengths = lengths[lengths > 0]
-    is_constant = len(lengths) >= 10 and 1 < lengths.min() == lengths.max()
-    return int(lengths[0]) if is_constant else 0
-
-
 def _name(place: Place) -> str | None:
     """A FIELD for all the places that share its weights; or for its key."""
     schema = place.forest.schema
@@ -105,7 +89,7 @@ def _kind_for(place: Place, subject: Subject, name: str) -> tuple[str, str] | No
         return f"timestamp:{unit}", "holds times"
     if place.is_under_key and lengths is not None:
         is_bag = type(subject.module(place)) is Bag
-        if is_bag and (length := _constant_length(lengths)):
+        if is_bag and (length := constant_length(lengths)):
             return f"vector:{length}", f"always has {length} numbers"
     if distinct := _count_codes(values, name):
         return "category", f"is named like a code, and has {distinct:,} values"

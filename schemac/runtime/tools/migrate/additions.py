@@ -24,10 +24,9 @@ from ...model import BaseModel
 from ...nn import preparing
 from ...nn.bags import Holder
 from ...nn.heads import Classes, Head, MultiClass
-from ...nn.masking import Masked
 from ...nn.multilabel import MultiLabel
 from ...nn.network import Modules, modules_by_type
-from ...nn.preparing import announce
+from ...nn.preparing import Masked, announce
 from ...schema.changes import pair_values
 from ...schema.errors import note
 from ...schema.matching import Link, Match

@@ -7,7 +7,7 @@ import numpy as np
 
 from ...data.batch import Examples
 from ...nn.heads import Head, Regression
-from ...nn.masking import Masked
+from ...nn.preparing import Masked
 from ...schema.errors import UsageError, counted, warn
 from .leaks import MOST_EXAMPLES, LeakFinder
 from .validation import units_of

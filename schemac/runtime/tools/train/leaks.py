@@ -14,7 +14,7 @@ import numpy as np
 from ...data.columns import Array, Column, Links, Lists
 from ...data.conversions import as_floats, keys_of
 from ...leaves.vocabulary import FEW_VALUES
-from ...nn.masking import Masked
+from ...nn.preparing import Masked
 from ...schema.paths import is_pair, key_field
 from ...schema.scalars import Scalar
 from ...schema.spelling import bracketed
