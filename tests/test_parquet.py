@@ -100,7 +100,7 @@ def test_a_damaged_footer_gives_all_the_rows_or_an_error(users):
 
 
 def share(source, shard):
-    parts = user.loader.reader.parts(source, ReadOptions(), shard=shard)
+    parts = user.loader.reader.parts(source, ReadOptions(shard=shard))
     return [
         pair
         for part in parts

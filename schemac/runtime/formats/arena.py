@@ -13,6 +13,8 @@ from ..jit import compiled
 from ..kernels import wire
 from ..schema.tables import Field, Schema
 
+# Large enough to hide Python's overhead, small enough for the arena to stay in cache.
+CHUNK_BYTES = 1 << 20
 _MOST_SPARE_WORDS = 4 * 2**20
 # Before the first region comes a row for the kernels' own use.
 _SCRATCH_WORDS = 4
@@ -43,9 +45,8 @@ class Layout:
                 # A string takes one slot: its position and its length, 32 bits each.
                 case_slot, slots = 0, 2 if field.scalar and field.scalar.paired else 1
                 if field.has_presence or field in lacking:
-                    case_slot = case_slots.setdefault(
-                        field.choice_name or field, widths[table] + 1
-                    )
+                    choice = field.choice_name or field
+                    case_slot = case_slots.setdefault(choice, widths[table] + 1)
                     widths[table] = max(widths[table], case_slot)
                 if field.repeated:
                     slot, items = wire.ITEM_SLOT, len(widths)
@@ -60,9 +61,8 @@ class Layout:
     def with_room(self, capacities: Array) -> Array:
         """Regions for so many rows of each table, and after them the arena's size."""
         bases = offsets_of((capacities + 1) * self.widths) + _SCRATCH_WORDS
-        regions = np.append(
-            np.stack([bases[:-1], self.widths, capacities], 1), bases[-1] + 1
-        )
+        tables = np.stack([bases[:-1], self.widths, capacities], 1)
+        regions = np.append(tables, bases[-1] + 1)
         if regions[-1] <= _MOST_SPARE_WORDS:
             self.regions = regions
         return regions
@@ -88,9 +88,8 @@ class Workspace:
             work.stack = np.empty((depth, wire.FRAME_SIZE), np.int64)
         work.counts = np.zeros(len(regions) // wire.REGION_SIZE, np.int64)
         work.regions, work.saved = regions, work.counts.copy()
-        work.roots, work.state = np.empty(records, np.int64), np.zeros(
-            wire.STATE_SIZE, np.int64
-        )
+        work.roots = np.empty(records, np.int64)
+        work.state = np.zeros(wire.STATE_SIZE, np.int64)
         return work
 
     @property

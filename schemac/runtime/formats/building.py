@@ -14,7 +14,7 @@ from ..kernels import columns as kernel
 from ..kernels.wire import ITEM_PRESENT_SLOT
 from ..schema.scalars import Scalar
 from ..schema.tables import Field
-from .arena import Layout, Workspace
+from .arena import CHUNK_BYTES, Layout, Workspace
 
 # A table, a slot, and the slot and case that say whether a row has a value there.
 Cell = tuple[int, ...]
@@ -22,6 +22,7 @@ Cell = tuple[int, ...]
 Maker = Callable[[Iterator[Array]], Column]
 # Those that the kernel writes through come first.
 _DTYPES = ["uint8", "int32", "int64", "bool", "uint32", "uint64", "float32", "float64"]
+_OFFSETS = {"list": kernel.LIST_OFFSETS, "map": kernel.MAP_OFFSETS}
 
 
 class Measured(NamedTuple):
@@ -34,6 +35,9 @@ class Measured(NamedTuple):
     # What it adds to each array, and how many links that includes.
     lengths: Array
     links: int
+
+    def forest(self) -> Forest:
+        return ColumnBuilder(self).forest()
 
 
 class ColumnPlan:
@@ -52,9 +56,8 @@ class ColumnPlan:
                 seen = np.zeros(2 << entries.bit_length(), np.int64)
                 compiled(kernel.drop_repeated_keys)(data, work.rows, each, seen)
         # Enough to sort any list: a word for each owner, and up to four for each item.
-        room, lengths = np.empty(5 * max(counts) + 1, np.int64), np.empty(
-            len(self.steps), np.int64
-        )
+        room = np.empty(5 * max(counts) + 1, np.int64)
+        lengths = np.empty(len(self.steps), np.int64)
         links = compiled(kernel.measure)(work.rows, self.steps, room, lengths)
         return Measured(self, data, work, roots, lengths, links)
 
@@ -66,12 +69,7 @@ class ColumnPlan:
         present = self._present(cell)
         if field.repeated:
             cell = items, slot, 0, 0
-        kinds = {
-            "one": kernel.LINK_OFFSETS,
-            "list": kernel.LIST_OFFSETS,
-            "map": kernel.MAP_OFFSETS,
-        }
-        self._add(kinds[field.shape], "int64", cell, table)
+        self._add(_OFFSETS.get(field.shape, kernel.LINK_OFFSETS), "int64", cell, table)
         if field.scalar:
             cell = items, slot, ITEM_PRESENT_SLOT * field.optional_items, 1
             make = self._scalars(field.scalar, cell)
@@ -79,14 +77,10 @@ class ColumnPlan:
         assert child is not None
         self._add(kernel.LINKS, "int64", cell, child.index)
         if field.shape == "map" and (key := child.fields[0]).scalar:
-            bits = (
-                0
-                if not key.scalar.dtype
-                else -1 if "64" in key.scalar.dtype else kernel.LOW_HALF
-            )
-            self._maps.append(
-                np.array([items, child.index, self.layout.places[key].slot, bits])
-            )
+            # The bits of a number that count; a string is compared by its bytes.
+            bits = -1 if "64" in (key.scalar.dtype or "") else kernel.LOW_HALF
+            where = items, child.index, self.layout.places[key].slot
+            self._maps.append(np.array([*where, bits if key.scalar.dtype else 0]))
         return lambda a: field.column(present=present(a), offsets=next(a), rows=next(a))
 
     def _scalars(self, scalar: Scalar, cell: Cell) -> Maker:
@@ -114,18 +108,18 @@ class ColumnPlan:
 class ColumnBuilder:
     """Columns in one buffer, which grow by a chunk at a time and need no joining."""
 
-    def __init__(self, first: Measured, chunks: float = 1.0) -> None:
-        """It starts with `first`, and has room for so many like it in all."""
+    def __init__(self, first: Measured, expected: int = 0) -> None:
+        """It starts with `first`, and has room for so many bytes of input like it."""
         self._plan, self._roots, self._links = first.plan, list[Array](), 0
-        self._bounds = np.empty((3, len(first.lengths)), np.int64)
-        words = compiled(kernel.allot)(
-            self._plan.steps, first.lengths, chunks, self._bounds
-        )
+        steps, lengths, chunks = first.plan.steps, first.lengths, 1.0
+        # A short chunk says little, and an odd one must not claim over 8 bytes a byte.
+        if len(first.data) >= CHUNK_BYTES // 2:
+            size = (lengths << steps[:, kernel.SHIFT]).sum()
+            chunks = expected / max(len(first.data), size / 8)
+        self._bounds, self._is_roomy = np.empty((3, len(steps)), np.int64), chunks > 1
+        words = compiled(kernel.allot)(steps, lengths, chunks, self._bounds)
         self._views = list(map(np.empty(words, np.int64).view, _DTYPES))
-        self._sizes, self._is_roomy = (
-            np.zeros(len(first.work.counts), np.int64),
-            chunks > 1,
-        )
+        self._sizes = np.zeros(len(first.work.counts), np.int64)
         self.add(first)
 
     def add(self, chunk: Measured) -> bool:
@@ -144,21 +138,12 @@ class ColumnBuilder:
         schema, (starts, ends, _) = self._plan.layout.schema, self._bounds.tolist()
         spans = zip(self._plan.dtypes, starts, ends, strict=True)
         arrays = [self._views[dtype][start:end] for dtype, start, end in spans]
-        if (
-            self._is_roomy
-            and sum(a.nbytes for a in arrays) < 0.75 * self._views[0].nbytes
-        ):
+        room = self._views[0].nbytes
+        if self._is_roomy and sum(each.nbytes for each in arrays) < 0.75 * room:
             arrays = [each.copy() for each in arrays]
         stream, sizes = iter(arrays), self._sizes[: len(schema.types)]
-        forest = Forest(
-            schema,
-            [make(stream) for make in self._plan.makers],
-            sizes,
-            join(self._roots),
-        )
+        columns = [make(stream) for make in self._plan.makers]
+        forest = Forest(schema, columns, sizes, join(self._roots))
         # A oneof that switched, or a key sent twice, leaves rows that nothing holds.
-        return (
-            forest
-            if len(forest) + self._links == sum(sizes.tolist())
-            else forest.take()
-        )
+        has_strays = len(forest) + self._links != sum(sizes.tolist())
+        return forest.take() if has_strays else forest

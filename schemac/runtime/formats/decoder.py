@@ -15,12 +15,10 @@ from ..data.columns import Array
 from ..data.forest import Forest
 from ..kernels import wire
 from ..schema.errors import DataError
-from .arena import Layout, Workspace
-from .building import ColumnBuilder, ColumnPlan, Measured
+from .arena import CHUNK_BYTES, Layout, Workspace
+from .building import ColumnPlan, Measured
 from .options import Limits
 
-# Large enough to hide Python's overhead, small enough for the arena to stay in cache.
-CHUNK_BYTES = 1 << 20
 _REASONS = {
     wire.TRUNCATED: "the record ends in the middle of a value",
     wire.BAD_VARINT: "a number runs on for more than ten bytes",
@@ -42,8 +40,6 @@ class Segment(NamedTuple):
     records: int = 1
     # Where it starts in its source, if it was there in this form.
     offset: int | None = None
-    # Whether it was decompressed, so that only its start has an offset in the file.
-    packed: bool = False
     line: int | None = None
 
 
@@ -67,15 +63,11 @@ class Chunk(NamedTuple):
         pieces, decoders, records, *_ = zip(*segments, strict=True)
         offsets = np.array([0, *itertools.accumulate(map(len, pieces))])
         firsts = np.array([0, *itertools.accumulate(records)])
-        return cls(
-            b"".join(pieces),
-            decoders[0],
-            offsets[:-1],
-            offsets[1:],
-            firsts,
-            0,
-            segments,
-        )
+        data = b"".join(pieces)
+        return cls(data, decoders[0], offsets[:-1], offsets[1:], firsts, 0, segments)
+
+    def decode(self, limits: Limits, skip: bool = False, keep: bool = True) -> Decoded:
+        return self.decoder.run(self, limits, skip, keep)
 
 
 class Decoded(NamedTuple):
@@ -89,19 +81,23 @@ class Decoded(NamedTuple):
     fields: Sequence[int] = (0, 0, 0)
 
 
+Pieces = Iterable[Chunk | Decoded]
+Framer = Callable[[Any], Segment]
+# Each with its line. A DataError stands in for one that cannot be read.
+Records = Iterator[tuple[int | None, Any]]
+
+
 def failed(error: DataError, records: int = 1) -> Decoded:
     return Decoded(records, None, [Skipped(0, records, error)])
 
 
-def pack(pieces: Iterable[Segment | Chunk | Decoded]) -> Iterator[Chunk | Decoded]:
+def pack(pieces: Iterable[Segment | Chunk | Decoded]) -> Pieces:
     """Gather segments into chunks. An error that ends them costs one more record."""
     held, size, last = list[Segment](), 0, []
     try:
         for piece in pieces:
-            is_alike = (
-                held and isinstance(piece, Segment) and piece.decoder is held[0].decoder
-            )
-            if held and not (is_alike and size < CHUNK_BYTES):
+            decoder = piece.decoder if isinstance(piece, Segment) else None
+            if held and (decoder is not held[0].decoder or size >= CHUNK_BYTES):
                 yield Chunk.of(held)
                 held, size = [], 0
             if isinstance(piece, Segment):
@@ -119,10 +115,28 @@ def pack(pieces: Iterable[Segment | Chunk | Decoded]) -> Iterator[Chunk | Decode
     yield from last
 
 
-class Decoder(ABC):
-    # Bytes that the kernel expects after the input.
-    appendix = b""
+def each_record(records: Records, frame: Framer, limits: Limits) -> Pieces:
+    """Frame records so that a bad one costs only itself."""
 
+    def framed(line: int | None, record: Any) -> Segment | Decoded:
+        try:
+            if isinstance(record, DataError):
+                raise record
+            if len((segment := frame(record)).data) > limits.record_bytes:
+                raise limits.exceeded("record_bytes", "the record's size")
+        except RecursionError:
+            return failed(DataError("the record is nested too deeply", line=line))
+        except DataError as error:
+            if error.source is not None:
+                raise
+            error.line = error.line or line
+            return failed(error)
+        return segment if line is None else segment._replace(line=line)
+
+    return pack(itertools.starmap(framed, records))
+
+
+class Decoder(ABC):
     def __init__(self, layout: Layout, labels: list[str]) -> None:
         """`labels` has, for each of the kernel's steps, the field that it reads."""
         self.layout, self.plan, self.labels = layout, ColumnPlan(layout), labels
@@ -133,15 +147,11 @@ class Decoder(ABC):
     ) -> list[Skipped]:
         """Run the kernel up to the first fault, or with `skip`, around them all."""
 
-    def run(
-        self, chunk: Chunk, limits: Limits, skip: bool = False, keep: bool = True
-    ) -> Decoded:
-        whole = b"".join([chunk.data, self.appendix]) if self.appendix else chunk.data
-        data, regions = np.frombuffer(whole, np.uint8), self.layout.regions
+    def run(self, chunk: Chunk, limits: Limits, skip: bool, keep: bool) -> Decoded:
+        data, records = np.frombuffer(chunk.data, np.uint8), int(chunk.firsts[-1])
+        regions = self.layout.regions
         while True:
-            work = Workspace.borrow(
-                regions, records := int(chunk.firsts[-1]), limits.depth
-            )
+            work = Workspace.borrow(regions, records, limits.depth)
             faults = self.scan(chunk, data, work, limits, skip)
             keep &= skip or all(isinstance(each.error, Tombstone) for each in faults)
             room = regions[wire.CAPACITY :: wire.REGION_SIZE]
@@ -161,8 +171,8 @@ class Decoder(ABC):
     def forest_of(self, chunk: Chunk | None = None) -> Forest | None:
         """The columns of a chunk, unless it has a fault; by default, with no rows."""
         chunk = chunk or Chunk(b"", self, np.arange(0), np.arange(0), np.arange(1))
-        good = self.run(chunk, Limits()).good
-        return ColumnBuilder(good).forest() if isinstance(good, Measured) else None
+        good = chunk.decode(Limits()).good
+        return good.forest() if isinstance(good, Measured) else None
 
     def error(self, status: int, step: int, limits: Limits) -> DataError:
         if status == wire.TOO_DEEP:
@@ -177,20 +187,12 @@ class Decoder(ABC):
         """Why the kernel stopped, and where: within the steps that opened `frames`."""
         segment, record, position, _, step = work.state.tolist()[: wire.STEP + 1]
         error = self.error(status, step, limits)
-        names = [
-            self.labels[each]
-            for each in (*frames, step)
-            if each >= 0 and self.labels[each]
-        ]
-        names[12:-12] = [f"({len(names) - 24} more)"] * (len(names) > 24)
+        names = [self.labels[each] for each in (*frames, step) if each >= 0]
+        if len(names := list(filter(None, names))) > 24:
+            names[12:-12] = [f"({len(names) - 24} more)"]
         error.path, error.offset = ".".join(names), chunk.offset + position
         if chunk.segments:
-            origin, within = chunk.segments[segment], position - int(
-                chunk.starts[segment]
-            )
-            error.line, error.offset = origin.line, origin.offset
-            if origin.packed:
-                error.reason += f" (at byte {within} of the block, decompressed)"
-            elif origin.offset is not None:
-                error.offset = origin.offset + within
+            *_, start, error.line = chunk.segments[segment]
+            within = position - int(chunk.starts[segment])
+            error.offset = None if start is None else start + within
         return Skipped(record, 1, error)

@@ -3,12 +3,14 @@
 import fnmatch
 import glob
 import gzip
+import io
 import os
 import re
 import sys
 import zlib
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -17,9 +19,9 @@ from ..storage import is_url, remote
 from .options import Limits, ReadOptions
 
 if sys.version_info >= (3, 14):
-    from compression import zstd as zstd
+    from compression import zstd
 else:
-    from backports import zstd as zstd
+    from backports import zstd
 
 STANDARD_INPUT, PARQUET = "-", b"PAR1"
 # As in Hadoop and Spark, whose _SUCCESS and .crc files hold no records.
@@ -84,7 +86,7 @@ def size_of(file: Any) -> int:
     return os.path.getsize(file) if is_local else getattr(file, "listed_size", 0)
 
 
-class Source:
+class Source(io.RawIOBase):
     """Bytes that can be looked at before they are consumed.
 
     Compressed data that is cut short ends the bytes early, so that those before the
@@ -120,14 +122,22 @@ class Source:
         self.skip(len(data := self.peek(size)))
         return data
 
+    def readable(self) -> bool:
+        return True
+
+    def whole(self, limits: Limits) -> Iterator[tuple[None, bytes]]:
+        """The file as one record, which has no line."""
+        if len(data := self.read(limits.record_bytes + 1)) > limits.record_bytes:
+            raise limits.exceeded("record_bytes", "the record's size")
+        self.check()
+        yield None, data
+
     def check(self) -> None:
         if self.failure:
             raise self.failure
 
-    def give_up(
-        self, error: DataError, options: ReadOptions, lost: int = 0
-    ) -> DataError:
-        """Make an error one that cannot be skipped. `lost` bytes are consumed already."""
+    def give_up(self, error: DataError, options: ReadOptions, lost: int) -> DataError:
+        """Make an error one that cannot be skipped. `lost` bytes were read already."""
         if options.on_error == "skip":
             lost, error.source = lost + sum(map(len, iter(self.read, b""))), self.name
             error.reason += (
@@ -151,74 +161,64 @@ class Source:
         return piece
 
 
+@dataclass
 class _Expanding:
     """Holds a decompressor's output back while it grows like a bomb's."""
 
-    def __init__(self, stream: Any, packed: Source, limits: Limits) -> None:
-        self._stream, self._packed, self._limits, self._total = (
-            stream,
-            packed,
-            limits,
-            0,
-        )
+    stream: Any
+    packed: Source
+    limits: Limits
+    total: int = 0
 
     def read(self, size: int) -> bytes:
         pieces = []
-        while piece := self._stream.read1(size):
+        while piece := self.stream.read1(size):
             pieces.append(piece)
-            self._total += len(piece)
-            if self._total <= _MOST_EXPANSION * self._packed.position:
+            self.total += len(piece)
+            if self.total <= _MOST_EXPANSION * self.packed.position:
                 break
-            if self._total > self._limits.decompressed_bytes:
-                error = self._limits.exceeded(
-                    "decompressed_bytes", "the decompressed size"
-                )
-                raise DataError(error.reason, self._packed.name)
+            if self.total > self.limits.decompressed_bytes:
+                what = "the decompressed size"
+                reason = self.limits.exceeded("decompressed_bytes", what).reason
+                raise DataError(reason, self.packed.name)
         return b"".join(pieces)
 
 
 @contextmanager
 def open_source(file: Any, limits: Limits) -> Iterator[Source]:
-    with ExitStack() as stack:
-        source: Any
-        if file == STANDARD_INPUT:
-            source = Source("standard input", sys.stdin.buffer)
-        elif not isinstance(file, str):
-            source = Source(str(getattr(file, "name", "input")), file)
-        else:
+    if file == STANDARD_INPUT:
+        yield _unpacked(Source("standard input", sys.stdin.buffer), limits)
+    elif not isinstance(file, str):
+        yield _unpacked(Source(str(getattr(file, "name", "input")), file), limits)
+    else:
+        with ExitStack() as stack:
+            opener = remote().open_url if is_url(file) else io.FileIO
             try:
-                opened = stack.enter_context(
-                    remote().open_url(file) if is_url(file) else open(file, "rb")
-                )
+                stream = stack.enter_context(opener(file))
             except OSError as error:
                 reason = str(error.strerror)
                 raise DataError(reason[:1].lower() + reason[1:], file) from None
-            source = Source(file, opened, os.path.isfile(file))
-        start = 0
-        while start < 16 * _PIECE and (
-            frame := _SKIPPABLE.match(source.view(start + 8), start)
-        ):
-            start += 8 + int.from_bytes(frame[1], "little")
-        is_zstd = start < 16 * _PIECE and source.view(start + 4)[start:] == _ZSTD
-        if is_zstd or _GZIP.match(source.peek(4)):
-            stream = zstd.open(source) if is_zstd else gzip.GzipFile(fileobj=source)
-            source = Source(source.name, _Expanding(stream, source, limits))
-        yield source
+            yield _unpacked(Source(file, stream, os.path.isfile(file)), limits)
+
+
+def _unpacked(source: Any, limits: Limits) -> Any:
+    start, most = 0, 16 * _PIECE
+    while start < most and (frame := _SKIPPABLE.match(source.view(start + 8), start)):
+        start += 8 + int.from_bytes(frame[1], "little")
+    is_zstd = start < most and source.view(start + 4)[start:] == _ZSTD
+    if not (is_zstd or _GZIP.match(source.peek(4))):
+        return source
+    stream = zstd.open(source) if is_zstd else gzip.GzipFile(fileobj=source)
+    return Source(source.name, _Expanding(stream, source, limits))
 
 
 def refuse_other_compression(source: Source) -> None:
-    head, decompressor = source.peek(4096), zlib.decompressobj()
+    head, inflater = source.peek(4096), zlib.decompressobj()
+    name = other.lastgroup if (other := _OTHERS.match(head)) else None
     # zlib's two-byte header is too weak a sign, so the data must decompress too.
-    try:
-        is_zlib = (
-            len(decompressor.decompress(head)) >= 4000 <= len(head) or decompressor.eof
-        )
-    except zlib.error:
-        is_zlib = False
-    if (other := _OTHERS.match(head)) or is_zlib:
-        name, advice = (
-            other.lastgroup if other else "zlib"
-        ), "only gzip and zstd are read"
-        raise DataError(
-            f"the file is compressed with {name}; decompress it first, as {advice}"
-        )
+    with suppress(zlib.error):
+        if len(inflater.decompress(head)) >= 4000 <= len(head) or inflater.eof:
+            name = "zlib"
+    if name:
+        advice = "decompress it first, as only gzip and zstd are read"
+        raise DataError(f"the file is compressed with {name}; {advice}")

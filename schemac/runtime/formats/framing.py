@@ -24,11 +24,8 @@ def read_zigzag(data: bytes, position: int) -> tuple[int, int]:
 
 
 def varint(value: int) -> bytes:
-    return (
-        bytes([value])
-        if value < 0x80
-        else bytes([value & 0x7F | 0x80]) + varint(value >> 7)
-    )
+    rest = value >> 7
+    return bytes([value & 0x7F | 0x80]) + varint(rest) if rest else bytes([value])
 
 
 def is_framed(data: bytes) -> bool:
@@ -43,19 +40,13 @@ def schema_id(data: bytes) -> int:
 
 def writer_schema(identifier: int, hook: Any) -> Any:
     """What the user's hook gives for an id."""
-    find = (
-        hook.__getitem__
-        if isinstance(hook, Mapping)
-        else getattr(hook, "get_schema", hook)
-    )
+    find = getattr(hook, "get_schema", hook)
     try:
-        schema = find(identifier)
+        schema = hook[identifier] if isinstance(hook, Mapping) else find(identifier)
     except Exception as error:
         # An unknown id is the record's fault. A registry that is down is not.
-        if not (
-            isinstance(error, LookupError)
-            or getattr(error, "http_status_code", 0) == 404
-        ):
+        status = getattr(error, "http_status_code", None)
+        if not isinstance(error, LookupError) and status != 404:
             raise
         schema = None
     if schema is None:
@@ -69,6 +60,5 @@ def writer_schema(identifier: int, hook: Any) -> Any:
 
 
 def not_a_schema(given: Any, wanted: str) -> UsageError:
-    return UsageError(
-        f"writer_schema must give a schema as {wanted}, not {shown(given)}"
-    )
+    message = f"writer_schema must give a schema as {wanted}, not {shown(given)}"
+    return UsageError(message)

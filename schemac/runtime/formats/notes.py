@@ -13,11 +13,13 @@ class Notes:
     root: str
     options: ReadOptions
     # The warnings already given in this read, so that many files give each one once.
-    given: set[str]
+    given: set[str] = field(default_factory=set)
     known: int = 0
     unknown: int = 0
     clashes: int = 0
     examples: dict[str, str] = field(default_factory=dict)
+    lost: int = 0
+    first_loss: str = ""
 
     def warn(self, message: str) -> None:
         if message not in self.given:
@@ -37,14 +39,21 @@ class Notes:
         if is_foreign and not self.options.allow_unknown_fields:
             raise DataError(
                 f"this looks like another message type than {self.root}: "
-                f"{self.unknown:,} of {self.known + self.unknown:,} fields are unknown, "
-                f"and {self.clashes:,} have a known number with another type. Compile "
-                "with the right --root, or read it anyway with --allow-unknown-fields "
-                "(allow_unknown_fields=True)",
+                f"{self.unknown:,} of {self.known + self.unknown:,} fields are "
+                f"unknown, and {self.clashes:,} have a known number with another type. "
+                "Compile with the right --root, or read it anyway with "
+                "--allow-unknown-fields (allow_unknown_fields=True)",
                 self.source,
             )
 
-    def report_unknown(self) -> None:
+    def lose(self, count: int, error: DataError) -> None:
+        """Count bad records if they are to be skipped, and raise their error if not."""
+        self.lost, self.first_loss = self.lost + count, self.first_loss or str(error)
+        if self.options.on_error != "skip":
+            error.source = self.source
+            raise error
+
+    def report(self, records: int) -> None:
         message = f"ignored {counted(self.unknown, 'unknown field')}"
         if self.examples:
             hint = next(filter(None, self.examples.values()), "")
@@ -54,3 +63,6 @@ class Notes:
             message += f"the data may be of another message type than {self.root}"
         if self.unknown and not self.options.allow_unknown_fields:
             self.warn(message)
+        if self.lost:
+            lost = counted(self.lost, "bad record")
+            self.warn(f"skipped {lost} of {records:,}; the first: {self.first_loss}")

@@ -28,9 +28,8 @@ class Limits:
             # The kernels pack a position and a length into one word.
             most = {"record_bytes": 2000 * 2**20, "depth": 10**7}.get(name, 2**63 - 1)
             if not isinstance(value, int) or not 0 < value <= most:
-                raise UsageError(
-                    f"the limit '{name}' must be a whole number from 1 to {most:,}"
-                )
+                wanted = f"a whole number from 1 to {most:,}"
+                raise UsageError(f"the limit '{name}' must be {wanted}")
 
     def exceeded(self, name: str, what: str) -> DataError:
         return OverLimit(
@@ -63,17 +62,17 @@ class ReadOptions:
     label: str | Sequence[str] | None = None
     # The table's column of times after which events are dropped; or one such time.
     cutoff: object = None
+    # Set by `Dataset`: the share of each file that one of its readers keeps.
+    shard: Any = None
 
     def __post_init__(self) -> None:
         if self.on_error not in ("raise", "skip"):
             raise UsageError(f"on_error is 'raise' or 'skip', not {self.on_error!r}")
         hook = self.writer_schema
-        is_lookup = isinstance(hook, Mapping) and all(
-            isinstance(k, Integral) for k in hook
-        )
-        if not (
-            hook is None or is_lookup or callable(hook) or hasattr(hook, "get_schema")
-        ):
+        is_lookup = hook is None or callable(hook) or hasattr(hook, "get_schema")
+        if isinstance(hook, Mapping):
+            is_lookup = all(isinstance(each, Integral) for each in hook)
+        if not is_lookup:
             raise UsageError(
                 "writer_schema is a function, a mapping or a registry client that "
                 f"gives the schema for a whole-number id, not {shown(hook)}; for one "

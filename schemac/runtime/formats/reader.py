@@ -7,37 +7,33 @@ import os
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, BinaryIO, ClassVar, Generic, TypeVar
 
 import numpy as np
+import torch
 
 from ..data.batch import BaseBatch, Examples, Skipped
 from ..data.columns import Array, join
 from ..data.forest import Forest
 from ..imports import need
 from ..schema.errors import DataError, UsageError, counted, did_you_mean, warn
+from .arena import CHUNK_BYTES
 from .building import ColumnBuilder, Measured
-from .decoder import (
-    CHUNK_BYTES,
-    Chunk,
-    Decoded,
-    Decoder,
-    Segment,
-    Tombstone,
-    failed,
-    pack,
-)
+from .decoder import Chunk, Decoded, Decoder, Pieces, Tombstone
 from .files import PARQUET, Source, find_files, open_source, size_of
 from .notes import Notes
 from .options import ReadOptions
-from .threads import in_order
 
+T = TypeVar("T")
 B = TypeVar("B", bound=BaseBatch)
-Pieces = Iterable[Chunk | Decoded]
+Inputs = Iterable[tuple[Pieces, Notes]]
 Part = Examples | Skipped
 BYTES = (bytes, bytearray, memoryview)
 _DEFAULTS = ReadOptions()
+# Beyond this, the threads mostly wait for the one that reads the input.
+_MOST_THREADS = 8
 
 
 class Reader(ABC, Generic[B]):
@@ -102,25 +98,18 @@ class Reader(ABC, Generic[B]):
         used = [name for name in names if given.get(name) is not None]
         if not (used or schema.item or schema.grouping):
             return options, None
-        return options, need("data.shaping", f"'{''.join(used[:1])}'").Shaper(
-            schema, options
-        )
+        shaping = need("data.shaping", f"'{used[0]}'" if used else "this")
+        return options, shaping.Shaper(schema, options)
 
     def parts(
-        self,
-        source: Any,
-        options: ReadOptions,
-        shaper: Any = None,
-        merge: bool = False,
-        shard: Any = None,
+        self, source: Any, options: ReadOptions, shaper: Any = None, merge: bool = False
     ) -> Iterator[Part]:
         """Examples, if only an empty set of them, and skipped records before theirs.
 
         With `merge`, they come in as few parts as can be, and not a chunk at a time.
         """
-        size, inputs = self._inputs(source, options, shard)
-        chunks = _decoded(inputs, options)
-        for part in _merged(chunks, size if merge else None, self.decoder):
+        size, inputs = self._inputs(source, options)
+        for part in self._merged(_decoded(inputs, options, self.decoder), size, merge):
             yield shaper.shape(part) if shaper and isinstance(part, Examples) else part
         if shaper:
             shaper.report()
@@ -143,13 +132,34 @@ class Reader(ABC, Generic[B]):
                     yield self.batch(Examples.join(held), skipped)
                     held = []
         if held or pending:
-            yield self.batch(
-                Examples.join(held or [latest.take(np.arange(0))]), pending
-            )
+            held = held or [latest.take(np.arange(0))]
+            yield self.batch(Examples.join(held), pending)
 
-    def _inputs(
-        self, source: Any, options: ReadOptions, shard: Any
-    ) -> tuple[int, Iterable[tuple[Pieces, Notes]]]:
+    def _merged(self, chunks: Iterable[Any], size: int, merge: bool) -> Iterator[Part]:
+        """Build the chunks' columns. `size` is that of the input, or 0 if unknown."""
+        builder, positions, seen = None, list[Array](), 0
+        for each in chunks:
+            if isinstance(each, Skipped):
+                yield each
+                continue
+            chunk, records = each
+            if builder and not (isinstance(chunk, Measured) and builder.add(chunk)):
+                yield Examples(builder.forest(), {"record": join(positions)})
+                builder, positions = None, []
+            if isinstance(chunk, Forest) or not merge:
+                forest = chunk if isinstance(chunk, Forest) else chunk.forest()
+                yield Examples(forest, {"record": records})
+            else:
+                # A second buffer has room for as much as came before, within bounds.
+                left = size - seen if size > seen else seen
+                expected = min(seen, left, 16 * CHUNK_BYTES) if seen else size
+                builder = builder or ColumnBuilder(chunk, expected)
+                positions.append(records)
+                seen += len(chunk.data)
+        if builder:
+            yield Examples(builder.forest(), {"record": join(positions)})
+
+    def _inputs(self, source: Any, options: ReadOptions) -> tuple[int, Inputs]:
         """The bytes in the files, as far as they are known, and each input's pieces."""
         source = io.BytesIO(source) if isinstance(source, BYTES) else source
         alone = _is_arrow(source) or _is_file(source) or isinstance(source, Mapping)
@@ -159,23 +169,18 @@ class Reader(ABC, Generic[B]):
         if any(map(_is_file, head)) and not any(map(_is_arrow, head)):
             # Every name is checked before the first file is read.
             files = [file for item in items for file in _files(item)]
-            return sum(map(size_of, files)), self._opened(files, options, shard)
-        notes = Notes("input", self.schema.root.name, options, set())
+            return sum(map(size_of, files)), self._opened(files, options)
+        notes = Notes("input", self.schema.root.name, options)
         if any(map(_is_arrow, head)):
             arrow = need("tools.connect.arrow.batches", "reading Arrow")
             return 0, [(arrow.read_tables(items, self, notes), notes)]
         return 0, [(self.read_records(items, notes), notes)]
 
-    def _opened(
-        self, files: Sequence[Any], options: ReadOptions, shard: Any
-    ) -> Iterator[tuple[Pieces, Notes]]:
-        given: set[str] = set()
+    def _opened(self, files: Sequence[Any], options: ReadOptions) -> Inputs:
+        name, shard, warnings = options.format, options.shard, set[str]()
         for file in files:
             with open_source(file, options.limits) as source:
-                notes, name = (
-                    Notes(source.name, self.schema.root.name, options, given),
-                    options.format,
-                )
+                notes = Notes(source.name, self.schema.root.name, options, warnings)
                 try:
                     if name == "parquet" or (not name and source.peek(4) == PARQUET):
                         parquet = need("tools.connect.arrow.parquet", "reading Parquet")
@@ -189,62 +194,21 @@ class Reader(ABC, Generic[B]):
                 yield pieces, notes
 
 
-def each_record(
-    records: Iterable[tuple[int | None, Any]],
-    frame: Callable[[Any], Segment],
-    options: ReadOptions,
-) -> Pieces:
-    """Frame records, given with their lines, so that a bad one costs only itself."""
-
-    def framed(line: int | None, record: Any) -> Segment | Decoded:
-        try:
-            if isinstance(record, DataError):
-                raise record
-            if len((segment := frame(record)).data) > options.limits.record_bytes:
-                raise options.limits.exceeded("record_bytes", "the record's size")
-        except RecursionError:
-            return failed(DataError("the record is nested too deeply", line=line))
-        except DataError as error:
-            if error.source is not None:
-                raise
-            error.line = error.line or line
-            return failed(error)
-        return segment if line is None else segment._replace(line=line)
-
-    return pack(itertools.starmap(framed, records))
-
-
-def whole_file(source: Source, options: ReadOptions) -> Iterator[tuple[None, bytes]]:
-    data = source.read(options.limits.record_bytes + 1)
-    if len(data) > options.limits.record_bytes:
-        raise options.limits.exceeded("record_bytes", "the record's size")
-    source.check()
-    yield None, data
-
-
-def _decoded(
-    inputs: Iterable[tuple[Pieces, Notes]], options: ReadOptions
-) -> Iterator[tuple[Measured | Forest, Array] | Skipped]:
-    """Each chunk's good records, with their positions in all the input."""
-    index, tombstones, skip = 0, 0, options.on_error == "skip"
+def _decoded(inputs: Inputs, options: ReadOptions, decoder: Decoder) -> Iterator[Any]:
+    """Skipped records, and each chunk's good ones with their positions in the input."""
+    index, tombstones, is_empty, skip = 0, 0, True, options.on_error == "skip"
+    # Skipping weighs a fault against those before it, so it cannot run ahead.
+    threads = 1 if skip else min(torch.get_num_threads(), _MOST_THREADS)
 
     def decode(piece: Chunk | Decoded) -> Decoded:
-        return (
-            piece.decoder.run(piece, options.limits, skip)
-            if isinstance(piece, Chunk)
-            else piece
-        )
+        return piece.decode(options.limits, skip) if isinstance(piece, Chunk) else piece
 
     for pieces, notes in inputs:
-        first, lost, detail = index, 0, ""
-        # Skipping weighs a fault against those before it, so it cannot run ahead.
-        for records, good, faults, fields in (
-            map(decode, pieces) if skip else in_order(decode, pieces)
-        ):
-            notes.count(*fields if good is not None else (0, 0, 0))
-            positions = (
-                np.arange(index, index + records) if good is not None else np.arange(0)
-            )
+        first = index
+        for records, good, faults, fields in _in_order(decode, iter(pieces), threads):
+            if good is not None:
+                notes.count(*fields)
+            positions = np.arange(index, index + (0 if good is None else records))
             for fault in faults:
                 start, error = index + fault.index, copy.copy(fault.error)
                 positions[fault.index : fault.index + fault.count] = -1
@@ -252,62 +216,38 @@ def _decoded(
                 if isinstance(error, Tombstone):
                     tombstones += fault.count
                 else:
-                    lost, detail = lost + fault.count, detail or str(error)
+                    notes.lose(fault.count, error)
                 error.source = notes.source
-                if lost and not skip:
-                    raise error
                 yield Skipped(start, fault.count, error)
             if good is not None and len(good.roots):
                 yield good, positions[positions >= 0] if faults else positions
+                is_empty = False
             index += records
-        notes.report_unknown()
-        if lost:
-            notes.warn(
-                f"skipped {counted(lost, 'bad record')} of {index - first:,}; the first: {detail}"
-            )
+        notes.report(index - first)
     if tombstones:
         warn(f"skipped {counted(tombstones, 'tombstone')} among {index:,} messages")
+    if is_empty:
+        yield decoder.forest_of(), np.arange(0)
 
 
-def _merged(
-    chunks: Iterable[Any], size: int | None, decoder: Decoder
-) -> Iterator[Part]:
-    """With the input's `size`, or 0 if that is unknown, chunks share their columns."""
-    builder, positions, seen = None, list[Array](), 0
-    for each in chunks:
-        if isinstance(each, Skipped):
-            yield each
-            continue
-        chunk, records = each
-        if builder and isinstance(chunk, Measured) and builder.add(chunk):
-            positions.append(records)
-            seen += len(chunk.data)
-            continue
-        if builder:
-            yield Examples(builder.forest(), {"record": join(positions)})
-        builder, positions = None, [records]
-        if isinstance(chunk, Forest) or size is None:
-            forest = (
-                chunk if isinstance(chunk, Forest) else ColumnBuilder(chunk).forest()
-            )
-            yield Examples(forest, {"record": records})
-            continue
-        # A second buffer has room for as much as came before, within bounds.
-        expected = (
-            min(seen, 16 * CHUNK_BYTES, size - seen if size > seen else seen)
-            if seen
-            else size
-        )
-        # One odd chunk must not claim much for each byte, and a short one says little.
-        usual = max(len(chunk.data), chunk.lengths.sum())
-        builder = ColumnBuilder(
-            chunk, expected / usual if len(chunk.data) >= CHUNK_BYTES // 2 else 1.0
-        )
-        seen += len(chunk.data)
-    if builder or not positions:
-        last = builder.forest() if builder else decoder.forest_of()
-        assert last is not None
-        yield Examples(last, {"record": join(positions)})
+def _in_order(
+    work: Callable[..., T], items: Iterator[Any], threads: int
+) -> Iterator[T]:
+    """`map`, working a few items ahead. Errors come in the same order as with `map`."""
+    yield from map(work, itertools.islice(items, 1) if threads > 1 else items)
+    # Only a second item starts a thread.
+    if second := list(itertools.islice(items, 1)):
+        pending: deque[Future[T]] = deque()
+        with ThreadPoolExecutor(threads) as pool:
+            try:
+                for item in itertools.chain(second, items):
+                    pending.append(pool.submit(work, item))
+                    if len(pending) > threads + 2:
+                        yield pending.popleft().result()
+            except Exception:
+                yield from (each.result() for each in pending)
+                raise
+            yield from (each.result() for each in pending)
 
 
 def _is_arrow(item: Any) -> bool:

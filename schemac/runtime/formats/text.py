@@ -4,22 +4,23 @@ import codecs
 import io
 import json
 import re
-from collections.abc import Iterator
-from typing import Any
+from dataclasses import dataclass, field
+from typing import TextIO
 
 from ..schema.errors import DataError
+from .decoder import Records
 from .files import Source
 from .options import ReadOptions
 
 BLANK = " \t\r\n\ufeff\x1a"
 _GAP = re.compile(f"[{BLANK},]*")
+_ARRAY = re.compile(r"\[\s*([{\[\]]|null|$)")
+_PIECE = 1 << 20
 _CONTROL = re.compile(r"[\x00-\x08\x0b\x0e-\x19\x1b-\x1f]")
 # Stands for bytes that do not decode. Sound text never holds a lone surrogate.
 DAMAGE = "\udcff"
 codecs.register_error("schemac", lambda error: (DAMAGE, getattr(error, "end", 0)))
 NOT_TEXT = "the text is not valid in its encoding; save the file as UTF-8"
-# Each with its line. A DataError stands in for one that cannot be read.
-Records = Iterator[tuple[int | None, Any]]
 
 
 def _encoding_of(data: bytes) -> str:
@@ -55,107 +56,99 @@ def holds_json_lines(source: Source) -> bool:
 
 
 def _first_lines(source: Source) -> list[str]:
-    text = decode_text(source.peek(1 << 20)).lstrip(BLANK)
-    return [
-        line.rstrip(BLANK) for line in re.split(r"[\r\n]\s*(?=\S)", text, maxsplit=16)
-    ][:16]
+    text = decode_text(source.peek(_PIECE)).lstrip(BLANK)
+    lines = re.split(r"[\r\n]\s*(?=\S)", text, maxsplit=16)
+    return [line.rstrip(BLANK) for line in lines[:16]]
 
 
-def json_records(
-    source: Source, options: ReadOptions, brackets: str = "{}", parse_float: Any = None
-) -> Records:
-    """`brackets` are those around one record."""
-    first, *others = lines = _first_lines(source)
-    whole = [line == "null" or line[:1] + line[-1:] == brackets for line in lines]
-    is_lines = whole[0] and first.count(brackets[0]) == first.count(brackets[1])
-    is_lines |= 2 * sum(whole[1:]) >= len(whole)
-    is_lines |= not first.startswith(brackets[0]) and holds_json_lines(source)
-    is_array = brackets != "[]" and re.match(r"\[\s*([{\[\]]|null|$)", first)
+@dataclass
+class JsonFile:
+    source: Source
+    options: ReadOptions
+    # Those around one record.
+    brackets: str = "{}"
+    decoder: json.JSONDecoder = field(default_factory=json.JSONDecoder)
 
-    decoder = codecs.getincrementaldecoder(_encoding_of(source.peek(4096)))("schemac")
-    newlines = io.IncrementalNewlineDecoder(decoder, translate=True)
-    parse = json.JSONDecoder(parse_float=parse_float).raw_decode
-
-    def read(held: int) -> str:
-        """More text, to follow a value of which so much is held; empty at the end."""
-        if held > options.limits.record_bytes:
-            what = "the JSON value is broken, or its size"
-            raise _Stranded(options.limits.exceeded("record_bytes", what).reason, held)
-        data = source.read(max(held, 1 << 20))
-        return newlines.decode(data, not data) or (read(held) if data else "")
-
-    try:
-        if is_array or not (others and is_lines):
-            yield from _values("", 1, read, parse, brackets)
-            source.check()
-            return
-        text, more, number = "", "any", 0
-        while more:
-            *found, text = (text + (more := read(len(text)))).split("\n")
-            if not more:
-                source.check()
-            for line in found if more else [text]:
-                try:
-                    yield from list(
-                        _values(line, number := number + 1, None, parse, brackets)
-                    )
-                except DataError as error:
-                    yield number, DataError(error.reason)
-    except _Stranded as error:
-        yield error.line, source.give_up(error, options, error.held)
-    except DataError as error:
-        yield error.line, error
-
-
-class _Stranded(DataError):
-    """An error that other records may follow. `held` is what was read of them."""
-
-    def __init__(
-        self, reason: str = "", held: int = 0, line: int | None = None
-    ) -> None:
-        super().__init__(reason, line=line)
-        self.held = held
-
-
-def _values(text: str, line: int, read: Any, parse: Any, brackets: str) -> Records:
-    """The values in `text` and in what `read` adds, holding few at a time."""
-    position, in_array, ended = 0, False, read is None
-    while True:
-        start = gap.end() if (gap := _GAP.match(text, position)) else position
-        line, position = line + text.count("\n", position, start), start
-        if text.startswith("[]"[in_array], start) and brackets != "[]":
-            position, in_array = start + 1, not in_array
-            continue
+    def records(self) -> Records:
+        encoding = _encoding_of(self.source.peek(4096))
+        stream = io.TextIOWrapper(self.source, encoding, "schemac")
         try:
-            value, end = parse(text, start) if start < len(text) else (None, 0)
-        except (ValueError, RecursionError) as error:
-            if ended:
-                raise _broken(error, text, start, line, brackets[0]) from None
-            end = 0
-        # A number at the end of a piece may go on in the next.
-        if end and (ended or end + 2 < len(text) or not isinstance(value, int | float)):
-            yield line, DataError(NOT_TEXT) if DAMAGE in text[start:end] else value
-            line, position = line + text.count("\n", start, end), end
-        elif ended:
-            break
-        elif not (ended := not (more := read(len(text) - start))):
-            text, position = text[start:] + more, 0
-    if in_array:
-        raise DataError("the JSON array is not closed", line=line)
+            yield from self._lines(stream) if self._is_lines() else self._values(stream)
+            self.source.check()
+        except DataError as error:
+            yield error.line, error
 
+    def _is_lines(self) -> bool:
+        first, *others = lines = _first_lines(self.source)
+        if not others or (self.brackets != "[]" and _ARRAY.match(first)):
+            return False
+        whole = [e == "null" or e[:1] + e[-1:] == self.brackets for e in lines]
+        opener, closer = self.brackets[0], self.brackets[1]
+        if whole[0] and first.count(opener) == first.count(closer):
+            return True
+        is_junk_first = not first.startswith(opener) and holds_json_lines(self.source)
+        return is_junk_first or 2 * sum(whole[1:]) >= len(whole)
 
-def _broken(
-    error: Exception, text: str, start: int, line: int, opener: str
-) -> DataError:
-    if not isinstance(error, json.JSONDecodeError):
-        is_deep = isinstance(error, RecursionError)
-        reason = (
-            "the JSON is nested too deeply" if is_deep else f"invalid JSON: {error}"
-        )
-        return _Stranded(reason, len(text) - start, line)
-    line += text.count("\n", start, error.pos)
-    reason = f"invalid JSON at column {error.colno}: {error.msg}"
-    reason = NOT_TEXT if text.startswith(DAMAGE, error.pos) else reason
-    if error.msg.startswith("Unterminated string") or text.find(opener, error.pos) < 0:
-        return DataError(reason, line=line)
-    return _Stranded(reason, len(text) - start, line)
+    def _lines(self, stream: TextIO) -> Records:
+        most = self.options.limits.record_bytes + _PIECE
+        for number, line in enumerate(iter(lambda: stream.readline(most), ""), 1):
+            if not line.endswith("\n"):
+                self._check_size(len(line))
+                self.source.check()
+            try:
+                yield from list(self._values(None, line.rstrip("\n"), number))
+            except DataError as error:
+                yield number, error
+
+    def _values(self, stream: TextIO | None, text: str = "", line: int = 1) -> Records:
+        """The values in one line, or those in a stream, of which few are held."""
+        position, in_array, ended = 0, False, stream is None
+        while True:
+            start = gap.end() if (gap := _GAP.match(text, position)) else position
+            line, position = line + text.count("\n", position, start), start
+            bracket = "]" if in_array else "["
+            if text.startswith(bracket, start) and self.brackets != "[]":
+                position, in_array = start + 1, not in_array
+                continue
+            if ended and start == len(text):
+                break
+            try:
+                value, end = self.decoder.raw_decode(text, start)
+            except (ValueError, RecursionError) as error:
+                if ended:
+                    raise self._broken(error, text, start, line, stream) from None
+                end = 0
+            # A number at the end of a piece may go on in the next.
+            if end and (ended or end + 2 < len(text) or not text[end - 1].isdigit()):
+                yield line, DataError(NOT_TEXT) if DAMAGE in text[start:end] else value
+                line, position = line + text.count("\n", start, end), end
+            elif stream:
+                self._check_size(held := len(text) - start)
+                if more := stream.read(max(held, _PIECE)):
+                    text, position = text[start:] + more, 0
+                ended = not more
+        if in_array:
+            raise DataError("the JSON array is not closed", line=line)
+
+    def _check_size(self, held: int) -> None:
+        if held > self.options.limits.record_bytes:
+            what = "the JSON value is broken, or its size"
+            error = self.options.limits.exceeded("record_bytes", what)
+            raise self.source.give_up(error, self.options, held)
+
+    def _broken(
+        self, cause: Exception, text: str, start: int, line: int, stream: TextIO | None
+    ) -> DataError:
+        """In a stream, it cannot be skipped if other records may follow."""
+        error, is_last = DataError(f"invalid JSON: {cause}", line=line), False
+        if isinstance(cause, RecursionError):
+            error.reason = "the JSON is nested too deeply"
+        elif isinstance(cause, json.JSONDecodeError):
+            reason = f"invalid JSON at column {cause.colno}: {cause.msg}"
+            error.reason = NOT_TEXT if text.startswith(DAMAGE, cause.pos) else reason
+            error.line = line + text.count("\n", start, cause.pos)
+            is_cut = cause.msg.startswith("Unterminated string")
+            is_last = is_cut or text.find(self.brackets[0], cause.pos) < 0
+        if is_last or stream is None:
+            return error
+        return self.source.give_up(error, self.options, len(text) - start)

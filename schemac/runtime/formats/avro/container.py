@@ -3,6 +3,7 @@
 import bz2
 import itertools
 import lzma
+import sys
 import zlib
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
@@ -14,13 +15,19 @@ from ...data.columns import offsets_of
 from ...jit import compiled
 from ...kernels.avro import EMPTY_ITEMS_PER_BYTE, split_blocks
 from ...schema.errors import DataError
-from ..decoder import CHUNK_BYTES, Chunk, Decoded, Segment, failed
-from ..files import Source, zstd
+from ..arena import CHUNK_BYTES
+from ..decoder import Chunk, Decoded, Segment, failed
+from ..files import Source
 from ..framing import read_zigzag
 from ..notes import Notes
-from .decoder import AvroDecoder, too_many_empty
+from .decoder import AvroDecoder, Unpacked, too_many_empty
 from .header import MAGIC, SYNC_SIZE, Header, read_header
 from .program import empty_cost
+
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
 
 _STREAM_CODECS: dict[str, Callable[[], Any]] = {
     "deflate": lambda: zlib.decompressobj(-zlib.MAX_WBITS),
@@ -176,7 +183,7 @@ class Container:
                     DataError(too_many_empty(self.limits).reason, offset=start)
                 )
             self._empty_records += cost
-        return Segment(data, self.decoder, count, start, packed)
+        return (Unpacked if packed else Segment)(data, self.decoder, count, start)
 
     def _decompress(self, data: bytes) -> bytes:
         codec, most = self.header.codec, self.limits.record_bytes
@@ -270,7 +277,7 @@ class Container:
         if len(markers) == 2 and markers[0] == markers[1]:
             reason = "the sync marker in the header is damaged"
             error = DataError(reason, self.source.name, offset=self.source.position)
-            raise self.source.give_up(error, self.options)
+            raise self.source.give_up(error, self.options, 0)
 
 
 def _expand(

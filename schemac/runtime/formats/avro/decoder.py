@@ -11,7 +11,7 @@ from ...schema.avro import AvroType
 from ...schema.errors import DataError
 from ...schema.tables import Schema
 from ..arena import Layout, Workspace
-from ..decoder import Chunk, Decoder, Tombstone
+from ..decoder import Chunk, Decoded, Decoder, Segment, Tombstone
 from ..options import Limits
 from .program import Program
 from .resolution import is_weightless
@@ -24,6 +24,10 @@ _REASONS = {
 }
 
 
+class Unpacked(Segment):
+    """A block that was decompressed, so that only its start is in the file."""
+
+
 class AvroDecoder(Decoder):
     def __init__(
         self, schema: Schema, writer: AvroType, reader: AvroType, flagged: bool = False
@@ -34,7 +38,7 @@ class AvroDecoder(Decoder):
             layout = Layout(schema, program.lacking)
             program = Program(layout, writer, reader, flagged)
         super().__init__(program.layout, program.labels)
-        self.appendix = program.defaults
+        self._defaults = program.defaults
         self.has_null_roots = program.has_null_roots
         self.warnings = program.warnings()
         self.weightless = is_weightless(writer, {})
@@ -42,6 +46,12 @@ class AvroDecoder(Decoder):
         self._steps = np.array(program.steps, np.int64)
         lookup = np.array(program.lookup, np.int64)
         self._program = self._steps, kernel.shortcuts_of(self._steps), lookup
+
+    def run(self, chunk: Chunk, limits: Limits, skip: bool, keep: bool) -> Decoded:
+        # The kernel expects the fields' defaults after the input.
+        if self._defaults:
+            chunk = chunk._replace(data=b"".join([chunk.data, self._defaults]))
+        return super().run(chunk, limits, skip, keep)
 
     def scan(
         self, chunk: Chunk, data: Array, work: Workspace, limits: Limits, skip: bool
@@ -61,6 +71,8 @@ class AvroDecoder(Decoder):
                 frames = work.stack[: state[wire.DEPTH], 0]
                 calls = frames[self._steps[frames, 0] == kernel.CALL]
                 found[segment] = self.fault(status, chunk, work, calls, limits)
+                if chunk.segments and isinstance(chunk.segments[segment], Unpacked):
+                    _point_at_block(found[segment].error, chunk.segments[segment])
                 # A block is read again, to save the records around a bad value.
                 lenient = segment
             if not skip:
@@ -85,6 +97,12 @@ class AvroDecoder(Decoder):
             self._reasons[step] if status == kernel.UNRESOLVED else _REASONS.get(status)
         )
         return DataError(reason) if reason else super().error(status, step, limits)
+
+
+def _point_at_block(error: DataError, block: Segment) -> None:
+    within = (error.offset or 0) - (block.offset or 0)
+    error.reason += f" (at byte {within} of the block, decompressed)"
+    error.offset = block.offset
 
 
 def too_many_empty(limits: Limits) -> DataError:

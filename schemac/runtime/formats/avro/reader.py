@@ -17,12 +17,12 @@ from ...data.batch import Skipped
 from ...schema.avro import AvroType, SchemaError, dump, parse
 from ...schema.errors import DataError
 from .. import framing
-from ..decoder import Chunk, Segment, Tombstone, pack
+from ..decoder import Chunk, Pieces, Segment, Tombstone, each_record, pack
 from ..files import Source, refuse_other_compression
 from ..notes import Notes
 from ..options import OverLimit
-from ..reader import BYTES, B, Pieces, Reader, each_record, whole_file
-from ..text import holds_json_lines, json_records, opening_text
+from ..reader import BYTES, B, Reader
+from ..text import JsonFile, holds_json_lines, opening_text
 from . import FORMATS
 from .container import Container
 from .decimals import ExactFloat, Notation
@@ -83,18 +83,18 @@ class AvroReader(Reader[B]):
         name = options.format or self._detect(source, notes)
         if name == "json" or name in _NOTATIONS:
             brackets = "[]" if self.type.kind == "array" else "{}"
-            records = json_records(source, options, brackets, ExactFloat)
+            exact = json.JSONDecoder(parse_float=ExactFloat)
+            records = JsonFile(source, options, brackets, exact).records()
             head = list(itertools.islice(records, _NOTATION_RECORDS))
             notation = self._notation([record for _, record in head], notes)
             return each_record(
                 itertools.chain(head, records),
                 lambda record: self._from_dict(record, notes, notation),
-                options,
+                options.limits,
             )
         if name != "container":
-            return each_record(
-                whole_file(source, options), self._framer(name, notes), options
-            )
+            frame = self._framer(name, notes)
+            return each_record(source.whole(options.limits), frame, options.limits)
         container = Container(source, lambda s: self._decoder_for(s, notes), notes)
         return pack(container.blocks())
 
@@ -114,7 +114,7 @@ class AvroReader(Reader[B]):
             return framer(bytes(record))
 
         numbered = zip(itertools.repeat(None), itertools.chain(head, records))
-        return each_record(numbered, frame, notes.options)
+        return each_record(numbered, frame, notes.options.limits)
 
     def write(self, records: Iterable[Any], stream: BinaryIO, as_json: bool) -> None:
         schema = fastavro.parse_schema(dump(self.type, defaults=False))
@@ -279,6 +279,4 @@ class AvroReader(Reader[B]):
 
     def _faults(self, samples: list[bytes], notes: Notes) -> Sequence[Skipped]:
         chunk = Chunk.of([Segment(each, self.decoder) for each in samples])
-        return self.decoder.run(
-            chunk, notes.options.limits, skip=True, keep=False
-        ).faults
+        return chunk.decode(notes.options.limits, skip=True, keep=False).faults

@@ -30,10 +30,9 @@ _INTEGER = kernel.INTEGER, kernel.VARINT
 class ProtobufDecoder(Decoder):
     def __init__(self, schema: Schema) -> None:
         # A field has at most four keys, and a sparse table needs few probes.
-        self._steps = np.zeros(
-            (32 << len(schema.fields).bit_length(), kernel.STEP_SIZE), np.int64
-        )
-        super().__init__(Layout(schema), [""] * len(self._steps))
+        size = 32 << len(schema.fields).bit_length()
+        self._steps = np.zeros((size, kernel.STEP_SIZE), np.int64)
+        super().__init__(Layout(schema), [""] * size)
         # The values of closed enums, each after its step; and each message's shortcuts.
         self._members: list[int] = []
         self._shortcuts: list[dict[int, int]] = [{} for _ in schema.types]
@@ -47,11 +46,8 @@ class ProtobufDecoder(Decoder):
         shortcuts = (offsets_of(np.array(sizes)) + len(sizes) + 1).tolist()
         for by_tag, size in zip(self._shortcuts, sizes, strict=True):
             shortcuts += [by_tag.get(tag, 0) for tag in range(size)]
-        self._tables = (
-            self._steps,
-            np.array(shortcuts),
-            np.array(sorted(self._members), int),
-        )
+        members = np.array(sorted(self._members), int)
+        self._tables = self._steps, np.array(shortcuts), members
 
     def scan(
         self, chunk: Chunk, data: Array, work: Workspace, limits: Limits, skip: bool
@@ -70,11 +66,8 @@ class ProtobufDecoder(Decoder):
     def _add_field(self, field: Field) -> int:
         """Add a step for each tag that a field accepts, and return the usual one."""
         scalar: Any = field.scalar
-        child, extra, wire_type = (
-            0,
-            0,
-            kernel.START_GROUP if field.group else kernel.LEN,
-        )
+        wire_type = kernel.START_GROUP if field.group else kernel.LEN
+        child = extra = 0
         if field.child:
             kind = kernel.ENTRY if field.child.is_entry else kernel.MESSAGE
             child = field.child.index
@@ -86,14 +79,13 @@ class ProtobufDecoder(Decoder):
             for slot in range(extra):
                 self._insert(child, slot + 1, inner_type, [inner, slot, 0, 0, -1, 0, 0])
         elif scalar.meaning == "enum":
-            kind, wire_type = (
-                kernel.CLOSED_ENUM if scalar.closed else kernel.INTEGER
-            ), kernel.VARINT
+            kind = kernel.CLOSED_ENUM if scalar.closed else kernel.INTEGER
+            wire_type = kernel.VARINT
         else:
             kind, wire_type = _ENCODINGS.get(scalar.name, _INTEGER)
 
         table, *place = self.layout.places[field]
-        packed = [kernel.LEN] * (field.repeated and kind < kernel.BYTES)
+        packed = [kernel.LEN] if field.repeated and kind < kernel.BYTES else []
         for each in (*packed, kernel.ANY_WIRE_TYPE, wire_type):
             step = self._insert(table, field.number, each, [kind, *place, child, extra])
             self.labels[step] = field.name
@@ -101,31 +93,23 @@ class ProtobufDecoder(Decoder):
                 self._members += [step << 32 | n & 0xFFFFFFFF for n in scalar.names()]
         return step
 
-    def _insert(
-        self, message: int, number: int, wire_type: int, step: list[int]
-    ) -> int:
+    def _insert(self, table: int, number: int, wire_type: int, step: list[int]) -> int:
         tag, mask = number << 3 | wire_type, len(self._steps) - 1
         # The interpreted function: compiling it for this would take longer.
-        index: int = getattr(kernel.home, "py_func", kernel.home)(
-            message << 32 | tag, mask
-        )
+        home = getattr(kernel.home, "py_func", kernel.home)
+        index: int = home(table << 32 | tag, mask)
         while self._steps[index, kernel.KEY]:
             index = (index + 1) & mask
-        self._steps[index] = [message << 32 | tag, *step]
+        self._steps[index] = [table << 32 | tag, *step]
 
         kind, slot, case_slot, case, items, child, _ = step
-        parts = (
-            (items, child, index)
-            if items >= 0
-            else (slot, case_slot, case if case_slot else 0)
-        )
-        is_common = kind == kernel.MESSAGE if items >= 0 else kind in kernel.PLAIN_KINDS
+        parts = slot, case_slot, case if case_slot else 0
+        is_common = kind in kernel.PLAIN_KINDS
+        if items >= 0:
+            parts, is_common = (items, child, index), kind == kernel.MESSAGE
+        is_usual = wire_type not in (kernel.START_GROUP, kernel.ANY_WIRE_TYPE)
         fits = tag < 1 << 14 and max(parts) < 1 << (kernel.SLOT_BITS - 1)
-        if (
-            is_common
-            and fits
-            and wire_type not in (kernel.START_GROUP, kernel.ANY_WIRE_TYPE)
-        ):
+        if is_common and is_usual and fits:
             packed = sum(part << i * kernel.SLOT_BITS for i, part in enumerate(parts))
-            self._shortcuts[message][tag] = packed << kernel.KIND_BITS | kind
+            self._shortcuts[table][tag] = packed << kernel.KIND_BITS | kind
         return index

@@ -1,8 +1,8 @@
 """Checking that a Confluent frame holds this package's message, and no other."""
 
-import base64
 import re
-from collections.abc import Callable, Iterator
+from base64 import b64decode
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
@@ -13,30 +13,25 @@ from ...schema.errors import DataError
 from ..framing import HEADER_SIZE, not_a_schema, read_zigzag, schema_id, writer_schema
 
 Indexes = tuple[int, ...]
+Names = dict[Indexes, str]
 _TOKENS = re.compile(
     r"""(?s)//[^\n]*|/\*.*?\*/|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'"""
     r"|\bmessage\s+(\w+)\s*\{|([{}])"
 )
 
 
-def unframer(root: Any, hook: Any) -> Callable[[bytes], int]:
-    """What finds the start of the message in a frame."""
-    files: dict[int, dict[Indexes, str]] = {}
-
-    def start_of_message(frame: bytes) -> int:
-        identifier, (indexes, start) = schema_id(frame), message_indexes(frame)
-        if identifier not in files:
-            schema = root.file if hook is None else writer_schema(identifier, hook)
-            files[identifier] = dict(_names(_descriptor(schema), ()))
-        if (name := files[identifier].get(indexes)) != root.name:
-            raise DataError(
-                f"the Confluent frame holds {name or f'the message at {list(indexes)}'}, not {root.name}; "
-                f"if schema {identifier} orders its messages differently, pass writer_schema",
-                offset=HEADER_SIZE,
-            )
-        return start
-
-    return start_of_message
+def message_start(frame: bytes, root: Any, hook: Any, files: dict[int, Names]) -> int:
+    """`files` keeps what each schema id was found to hold."""
+    identifier, (indexes, start) = schema_id(frame), message_indexes(frame)
+    if identifier not in files:
+        schema = root.file if hook is None else writer_schema(identifier, hook)
+        files[identifier] = dict(_names(_messages(schema), ()))
+    name = files[identifier].get(indexes) or f"the message at {list(indexes)}"
+    if name != root.name:
+        reason = f"the Confluent frame holds {name}, not {root.name}; if schema "
+        reason += f"{identifier} orders its messages differently, pass writer_schema"
+        raise DataError(reason, offset=HEADER_SIZE)
+    return start
 
 
 def message_indexes(frame: bytes) -> tuple[Indexes, int]:
@@ -50,25 +45,21 @@ def message_indexes(frame: bytes) -> tuple[Indexes, int]:
     return tuple(indexes or [0]), position
 
 
-def _descriptor(schema: Any) -> Any:
-    """A file with at least its messages' names, from any form that a registry gives."""
+def _messages(schema: Any) -> Any:
+    """A file's messages, if only their names, from any form that a registry gives."""
     with suppress(ValueError, DecodeError):
         # Confluent's serializers register a descriptor in base 64.
-        data = (
-            base64.b64decode(schema, validate=True)
-            if isinstance(schema, str)
-            else schema
-        )
+        data = b64decode(schema, validate=True) if isinstance(schema, str) else schema
         if isinstance(data := getattr(data, "serialized_pb", data), bytes):
             schema = FileDescriptorProto.FromString(data)
     if isinstance(schema, str):
         # For each open brace, the list that a message within it belongs to.
         scopes = [(file := FileDescriptorProto()).message_type]
         for name, brace in _TOKENS.findall(schema):
-            if name or brace == "{":
-                scopes.append(
-                    scopes[-1].add(name=name).nested_type if name else scopes[-1]
-                )
+            if name:
+                scopes.append(scopes[-1].add(name=name).nested_type)
+            elif brace == "{":
+                scopes.append(scopes[-1])
             elif brace and scopes[1:]:
                 scopes.pop()
         schema = file

@@ -1,35 +1,28 @@
 """Message objects from dicts, whether these hold Python values or ProtoJSON."""
 
-import base64
-import copy
 import datetime
 import functools
 import json
 import math
 import re
+from base64 import b64decode
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from google.protobuf import (
-    descriptor_pb2,
-    descriptor_pool,
-    json_format,
-    message_factory,
-)
+from google.protobuf import descriptor_pb2, descriptor_pool, json_format
 from google.protobuf.message import Message
+from google.protobuf.message_factory import GetMessageClass
 
 from ...data.records import JSON_TYPES
 from ...schema.errors import DataError, did_you_mean, shown
 from ..notes import Notes
 
 # The files of the types for which ProtoJSON has a notation of their own.
-_SPECIAL = {
-    f"google/protobuf/{name}.proto"
-    for name in ("any", "duration", "field_mask", "struct", "timestamp", "wrappers")
-}
+_NOTATIONS = "any", "duration", "field_mask", "struct", "timestamp", "wrappers"
+_SPECIAL = {f"google/protobuf/{name}.proto" for name in _NOTATIONS}
 _NULLS = "google.protobuf.Value", "google.protobuf.NullValue"
 _NUMBER = re.compile(r"-?(\d+\.?\d*([eE][-+]?\d+)?|Infinity)|NaN", re.ASCII)
 # From here on, a number rounds to infinity in single precision.
@@ -41,11 +34,10 @@ _REFUSALS = TypeError, ValueError, AttributeError, OverflowError, json_format.Pa
 def message_class(schema_file: Path, name: str) -> Any:
     """Built from the descriptors that a package carries."""
     files, pool = descriptor_pb2.FileDescriptorSet(), descriptor_pool.DescriptorPool()
-    for file in json_format.Parse(
-        schema_file.read_bytes(), files, max_recursion_depth=1000
-    ).file:
+    json_format.Parse(schema_file.read_bytes(), files, max_recursion_depth=1000)
+    for file in files.file:
         pool.Add(file)
-    return message_factory.GetMessageClass(pool.FindMessageTypeByName(name))
+    return GetMessageClass(pool.FindMessageTypeByName(name))
 
 
 def serialize(message: Message, expected: str) -> bytes:
@@ -57,16 +49,11 @@ def serialize(message: Message, expected: str) -> bytes:
 def build(message: Any, record: Any, notes: Notes) -> Any:
     names, own = _fields(message.DESCRIPTOR), message.DESCRIPTOR
     is_strict = not notes.options.allow_unknown_fields and own.file.name not in _SPECIAL
-    if (
-        is_strict
-        and isinstance(record, Mapping)
-        and record
-        and not names.keys() & record
-    ):
-        hint = did_you_mean(str(first := next(iter(record))), names)
-        raise DataError(
-            f"none of the record's fields, such as {first!r}, is in {own.full_name}{hint}"
-        )
+    given = record if is_strict and isinstance(record, Mapping) else {}
+    if given and not names.keys() & given:
+        hint = did_you_mean(str(first := next(iter(given))), names)
+        reason = f"none of the record's fields, such as {first!r}, is in "
+        raise DataError(reason + own.full_name + hint)
     try:
         _fill(message, record, notes)
     except _REFUSALS as error:
@@ -76,13 +63,10 @@ def build(message: Any, record: Any, notes: Notes) -> Any:
 
 @functools.cache
 def _fields(descriptor: Any) -> dict[str, Any]:
-    fields = {each.json_name: each for each in descriptor.fields}
     extensions = descriptor.file.pool.FindAllExtensions(descriptor)
-    return (
-        fields
-        | dict(descriptor.fields_by_name)
-        | {f"[{e.full_name}]": e for e in extensions}
-    )
+    fields = {each.json_name: each for each in descriptor.fields}
+    fields |= {each.name: each for each in descriptor.fields}
+    return fields | {f"[{each.full_name}]": each for each in extensions}
 
 
 def _fill(message: Any, value: Any, notes: Notes) -> None:
@@ -121,11 +105,8 @@ def _set(message: Any, field: Any, value: Any, notes: Notes) -> None:
             setattr(message, field.name, _scalar(field, value))
         return
 
-    held = (
-        message.Extensions[field]
-        if field.is_extension
-        else getattr(message, field.name)
-    )
+    is_own = not field.is_extension
+    held = getattr(message, field.name) if is_own else message.Extensions[field]
     if not field.is_repeated:
         _fill(held, value, notes)
     elif child and child.GetOptions().map_entry:
@@ -146,38 +127,37 @@ def _set(message: Any, field: Any, value: Any, notes: Notes) -> None:
         held.extend([_scalar(field, item) for item in value])
 
 
-def _fill_well_known(
-    message: Any, value: Any, notes: Notes, lenient: bool = False
-) -> None:
+def _fill_well_known(message: Any, value: Any, notes: Notes) -> None:
     if isinstance(value, datetime.datetime):
         message.FromDatetime(value)
     elif isinstance(value, datetime.timedelta):
         message.FromTimedelta(value)
     elif message.DESCRIPTOR.file.name.endswith("wrappers.proto"):
         message.value = _scalar(message.DESCRIPTOR.fields[0], value)
-    elif isinstance(value, Mapping) and not (
-        value["@type"] and isinstance(value["@type"], str)
-    ):
-        raise TypeError(f"expected a URL as '@type', got {shown(value['@type'])}")
+    elif isinstance(value, Mapping):
+        _fill_any(message, value, notes, lenient=False)
     else:
-        try:
-            json_format.ParseDict(
-                copy.copy(value), message, lenient, message.DESCRIPTOR.file.pool
-            )
-        except KeyError as error:
-            raise ValueError(f"an Any of {value['@type']} needs {error}") from None
-        except json_format.ParseError as error:
-            if not lenient and (
-                name := re.search(r'no field named "(.*?)"', str(error))
-            ):
-                notes.unknown_name(name[1], [])
-                _fill_well_known(message, value, notes, lenient=True)
-            elif "Can not find message descriptor" in str(error):
-                # A type in the payload is not in the schema, so it stays as JSON text.
-                message.type_url = (rest := dict(value)).pop("@type")
-                message.value = json.dumps(rest, sort_keys=True).encode()
-            else:
-                raise
+        json_format.ParseDict(value, message)
+
+
+def _fill_any(message: Any, value: Any, notes: Notes, lenient: bool) -> None:
+    if not (isinstance(url := value["@type"], str) and url):
+        raise TypeError(f"expected a URL as '@type', got {shown(url)}")
+    try:
+        pool = message.DESCRIPTOR.file.pool
+        json_format.ParseDict(dict(value), message, lenient, pool)
+    except KeyError as error:
+        raise ValueError(f"an Any of {url} needs {error}") from None
+    except json_format.ParseError as error:
+        if not lenient and (name := re.search(r'no field named "(.*?)"', str(error))):
+            notes.unknown_name(name[1], [])
+            _fill_any(message, value, notes, lenient=True)
+        elif "Can not find message descriptor" in str(error):
+            # A type in the payload is not in the schema, so it stays as JSON text.
+            message.type_url = (rest := dict(value)).pop("@type")
+            message.value = json.dumps(rest, sort_keys=True).encode()
+        else:
+            raise
 
 
 def _holds_null(field: Any) -> bool:
@@ -193,17 +173,14 @@ def _scalar(field: Any, value: Any) -> Any:
     if field.type == field.TYPE_BYTES:
         if isinstance(value, str):
             with suppress(ValueError):
-                value = base64.b64decode(
-                    value + "=" * (-len(value) % 4), b"-_", validate=True
-                )
+                value = b64decode(value + "=" * (-len(value) % 4), b"-_", validate=True)
         return bytes(_expect(value, bytes | bytearray | memoryview, "bytes in base64"))
     if (enum := field.enum_type) and value is None and _holds_null(field):
         return 0
     if enum and isinstance(value, str) and not re.fullmatch(r"-?\d+", value):
         if value not in (symbols := enum.values_by_name):
-            raise ValueError(
-                f"{enum.name} has no value {value!r}{did_you_mean(value, symbols)}"
-            )
+            hint = did_you_mean(value, symbols)
+            raise ValueError(f"{enum.name} has no value {value!r}{hint}")
         return symbols[value].number
 
     number = value

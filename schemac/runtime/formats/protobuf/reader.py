@@ -3,25 +3,25 @@
 import functools
 import json
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, BinaryIO
 
 from google.protobuf import json_format, text_format
 from google.protobuf.message import Message
 
 from ...schema.errors import DataError
-from ..decoder import Decoder, Segment, Tombstone
+from ..decoder import Decoder, Framer, Pieces, Segment, Tombstone, each_record
 from ..files import Source
 from ..framing import is_framed, varint
 from ..notes import Notes
 from ..options import ReadOptions
-from ..reader import BYTES, B, Pieces, Reader, each_record, whole_file
-from ..text import DAMAGE, NOT_TEXT, decode_text, json_records
+from ..reader import BYTES, B, Reader
+from ..text import DAMAGE, NOT_TEXT, JsonFile, decode_text
 from . import FORMATS, messages
 from .decoder import ProtobufDecoder
 from .detection import detect
-from .framing import framed
-from .kafka import unframer
+from .framing import Frames
+from .kafka import Names, message_start
 
 # In the text format. Strings and comments are matched only to be passed over.
 _TOKENS = re.compile(
@@ -47,26 +47,20 @@ class ProtobufReader(Reader[B]):
             except (DataError, RecursionError):
                 return False
 
-        options = notes.options
-        name = options.format or detect(source, self.decoder, options.limits, is_text)
+        options, limits = notes.options, notes.options.limits
+        name = options.format or detect(source, self.decoder, limits, is_text)
         if name in ("delimited", "tfrecord"):
-            return framed(source, self.decoder, notes, name == "tfrecord")
-        records = (
-            json_records(source, options)
-            if name == "json"
-            else whole_file(source, options)
-        )
-        return each_record(records, self._framer(name, notes), options)
+            return Frames(self.decoder, limits, name == "tfrecord").read(source, notes)
+        text = JsonFile(source, options)
+        records = text.records() if name == "json" else source.whole(limits)
+        return each_record(records, self._framer(name, notes), limits)
 
     def read_records(self, records: Iterator[Any], notes: Notes) -> Pieces:
-        frame = self._framer(notes.options.format, notes)
-        return each_record(((None, each) for each in records), frame, notes.options)
+        frame, limits = self._framer(notes.options.format, notes), notes.options.limits
+        return each_record(((None, each) for each in records), frame, limits)
 
     def write(self, records: Iterable[Any], stream: BinaryIO, as_json: bool) -> None:
-        notes, pool = (
-            Notes("", "", ReadOptions(), set()),
-            self.message.DESCRIPTOR.file.pool,
-        )
+        notes, pool = Notes("", "", ReadOptions()), self.message.DESCRIPTOR.file.pool
         for message in (messages.build(self.message(), r, notes) for r in records):
             if as_json:
                 plain = json_format.MessageToDict(
@@ -77,22 +71,19 @@ class ProtobufReader(Reader[B]):
                 data = message.SerializePartialToString(deterministic=True)
                 stream.write(varint(len(data)) + data)
 
-    def _framer(self, name: str | None, notes: Notes) -> Callable[[Any], Segment]:
+    def _framer(self, name: str | None, notes: Notes) -> Framer:
         """What turns one record of any form into its bytes."""
-        root, find_start = self.schema.root.name, None
+        root, hook = self.schema.root.name, notes.options.writer_schema
+        files: dict[int, Names] = {}
 
         def frame(record: Any) -> Segment:
-            nonlocal find_start
             if isinstance(record, BYTES) and name != "text":
                 data, start = bytes(record), 0
                 if not data and name == "confluent":
                     raise Tombstone("tombstone")
                 # No message starts with a zero, as no field has that number.
                 if name == "confluent" or (not name and is_framed(data)):
-                    find_start = find_start or unframer(
-                        self.message.DESCRIPTOR, notes.options.writer_schema
-                    )
-                    start = find_start(data)
+                    start = message_start(data, self.message.DESCRIPTOR, hook, files)
                 return Segment(data[start:], self.decoder, 1, start)
             if record is None and root != "google.protobuf.Value":
                 raise Tombstone("tombstone")
@@ -111,28 +102,22 @@ class ProtobufReader(Reader[B]):
         # A single field at the top that is set again shows a second message.
         # protobuf's parser misses this after a zero, and after any other error.
         for token in _TOKENS.finditer(text):
-            field = (
-                root.fields_by_name.get(token[1]) if token[2] and not depth else None
-            )
-            if field and not field.is_repeated:
+            field = root.fields_by_name.get(token[1] or "")
+            if field and token[2] and not depth and not field.is_repeated:
                 oneof = field.containing_oneof
                 name = oneof.name if oneof and len(oneof.fields) > 1 else field.name
                 if name in seen:
+                    reason = f"'{name}' is set a second time, but a file in the text "
+                    reason += "format holds one message; for several, use JSON Lines"
+                    line = 1 + text.count("\n", 0, token.start())
                     # Naming the source keeps it from being skipped as one record.
-                    raise DataError(
-                        f"'{name}' is set a second time, but a file in the text "
-                        "format holds one message; for several, use JSON Lines",
-                        notes.source,
-                        line=1 + text.count("\n", 0, token.start()),
-                    )
+                    raise DataError(reason, notes.source, line=line)
                 seen.add(name)
             if not token[0].startswith("#"):
                 depth += token[0].endswith(("{", "<")) - token[0].endswith(("}", ">"))
-        lenient = notes.options.allow_unknown_fields
+        message, lax = self.message(), notes.options.allow_unknown_fields
         try:
-            return text_format.Parse(
-                text, self.message(), lenient, False, root.file.pool, lenient
-            )
+            return text_format.Parse(text, message, lax, False, root.file.pool, lax)
         except text_format.ParseError as error:
             reason = f"not valid in Protobuf's text format: {str(error)[:300]}"
             raise DataError(reason, line=error.GetLine()) from None

@@ -8,6 +8,7 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -155,7 +156,8 @@ class BaseDataset(IterableDataset[B]):
             return
 
         def read(file: int, share: Shard) -> Iterator[Part]:
-            for part in self.reader.parts(self._files[file], options, shard=share):
+            own = replace(options, shard=share)
+            for part in self.reader.parts(self._files[file], own):
                 if isinstance(part, Examples) and len(part):
                     yield Part(shaper.shape(part) if shaper else part, file)
 

@@ -3,9 +3,8 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from ...formats.decoder import Chunk, Decoded
+from ...formats.decoder import Chunk, Decoded, Pieces
 from ...formats.options import ReadOptions
-from ...formats.reader import Pieces
 
 # Whole files are dealt out if no reader then has more than this times the mean.
 _MOST_IMBALANCE = 1.2
