@@ -1,7 +1,5 @@
 """Where each field sits in a kernel's arena, and the memory that the kernels use."""
 
-from __future__ import annotations
-
 from collections import deque
 from collections.abc import Container
 from typing import NamedTuple
@@ -19,6 +17,7 @@ _MOST_SPARE_WORDS = 4 * 2**20
 # Before the first region comes a row for the kernels' own use.
 _SCRATCH_WORDS = 4
 _EMPTY: Array = np.arange(0)
+SPARES: deque["Workspace"] = deque(maxlen=12)
 
 
 class Place(NamedTuple):
@@ -69,36 +68,24 @@ class Layout:
 
 
 class Workspace:
-    """What a kernel decodes a chunk into. It is reused, as fresh pages are costly."""
+    """What a kernel decodes a chunk into. Fresh pages are costly, so it is reused."""
 
-    # `counts` has the rows of each table, and `saved` those before the last segment.
-    arena = regions = counts = saved = roots = stack = state = _EMPTY
+    arena = stack = saved = _EMPTY
+    rows = _EMPTY, _EMPTY, _EMPTY
 
-    @staticmethod
-    def borrow(regions: Array, records: int, depth: int) -> Workspace:
-        try:
-            work = _SPARES.pop()
-        except IndexError:
-            work = Workspace()
-        work.saved.fill(0)
-        work.rewind()
-        if len(work.arena) < regions[-1]:
-            work.arena = np.zeros(regions[-1], np.int64)
-        if len(work.stack) != depth:
-            work.stack = np.empty((depth, wire.FRAME_SIZE), np.int64)
-        work.counts = np.zeros(len(regions) // wire.REGION_SIZE, np.int64)
-        work.regions, work.saved = regions, work.counts.copy()
-        work.roots = np.empty(records, np.int64)
-        work.state = np.zeros(wire.STATE_SIZE, np.int64)
-        return work
-
-    @property
-    def rows(self) -> tuple[Array, Array, Array]:
-        return self.arena, self.regions, self.counts
-
-    @property
-    def arrays(self) -> tuple[Array, ...]:
-        return *self.rows, self.saved, self.roots, self.stack, self.state
+    def prepare(self, regions: Array, records: int, depth: int) -> None:
+        self.saved.fill(0)
+        self.rewind()
+        if len(self.arena) < regions[-1]:
+            self.arena = np.zeros(regions[-1], np.int64)
+        if len(self.stack) != depth:
+            self.stack = np.empty((depth, wire.FRAME_SIZE), np.int64)
+        # The rows of each table, and those that it had before the last segment.
+        self.counts = np.zeros(len(regions) // wire.REGION_SIZE, np.int64)
+        self.saved, self.roots = self.counts.copy(), np.empty(records, np.int64)
+        self.state = np.zeros(wire.STATE_SIZE, np.int64)
+        self.rows = self.arena, regions, self.counts
+        self.arrays = *self.rows, self.saved, self.roots, self.stack, self.state
 
     def rewind(self) -> None:
         """Take back the rows of the segment that was being read."""
@@ -106,7 +93,4 @@ class Workspace:
 
     def give_back(self) -> None:
         if max(len(self.arena), self.stack.size) <= _MOST_SPARE_WORDS:
-            _SPARES.append(self)
-
-
-_SPARES: deque[Workspace] = deque(maxlen=12)
+            SPARES.append(self)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import operator
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,7 +15,7 @@ from ..data.columns import Array
 from ..data.forest import Forest
 from ..kernels import wire
 from ..schema.errors import DataError
-from .arena import CHUNK_BYTES, Layout, Workspace
+from .arena import CHUNK_BYTES, SPARES, Layout, Workspace
 from .building import ColumnPlan, Measured
 from .options import Limits
 
@@ -84,7 +84,7 @@ class Decoded(NamedTuple):
 Pieces = Iterable[Chunk | Decoded]
 Framer = Callable[[Any], Segment]
 # Each with its line. A DataError stands in for one that cannot be read.
-Records = Iterator[tuple[int | None, Any]]
+Records = Iterable[tuple[int | None, Any]]
 
 
 def failed(error: DataError, records: int = 1) -> Decoded:
@@ -92,27 +92,20 @@ def failed(error: DataError, records: int = 1) -> Decoded:
 
 
 def pack(pieces: Iterable[Segment | Chunk | Decoded]) -> Pieces:
-    """Gather segments into chunks. An error that ends them costs one more record."""
-    held, size, last = list[Segment](), 0, []
-    try:
-        for piece in pieces:
-            decoder = piece.decoder if isinstance(piece, Segment) else None
-            if held and (decoder is not held[0].decoder or size >= CHUNK_BYTES):
-                yield Chunk.of(held)
-                held, size = [], 0
-            if isinstance(piece, Segment):
-                held.append(piece)
-                size += len(piece.data) + piece.records
-            else:
-                yield piece
-    except DataError as error:
-        # One that names its source is never skipped.
-        if error.source is not None:
-            raise
-        last = [failed(error)]
+    """Gather segments into chunks."""
+    held, size = list[Segment](), 0
+    for piece in pieces:
+        decoder = piece.decoder if isinstance(piece, Segment) else None
+        if held and (decoder is not held[0].decoder or size >= CHUNK_BYTES):
+            yield Chunk.of(held)
+            held, size = [], 0
+        if isinstance(piece, Segment):
+            held.append(piece)
+            size += len(piece.data) + piece.records
+        else:
+            yield piece
     if held:
         yield Chunk.of(held)
-    yield from last
 
 
 def each_record(records: Records, frame: Framer, limits: Limits) -> Pieces:
@@ -127,6 +120,7 @@ def each_record(records: Records, frame: Framer, limits: Limits) -> Pieces:
         except RecursionError:
             return failed(DataError("the record is nested too deeply", line=line))
         except DataError as error:
+            # One that names its source is never skipped.
             if error.source is not None:
                 raise
             error.line = error.line or line
@@ -149,16 +143,19 @@ class Decoder(ABC):
 
     def run(self, chunk: Chunk, limits: Limits, skip: bool, keep: bool) -> Decoded:
         data, records = np.frombuffer(chunk.data, np.uint8), int(chunk.firsts[-1])
+        try:
+            work = SPARES.pop()
+        except IndexError:
+            work = Workspace()
         regions = self.layout.regions
         while True:
-            work = Workspace.borrow(regions, records, limits.depth)
+            work.prepare(regions, records, limits.depth)
             faults = self.scan(chunk, data, work, limits, skip)
             keep &= skip or all(isinstance(each.error, Tombstone) for each in faults)
             room = regions[wire.CAPACITY :: wire.REGION_SIZE]
             if not keep or all(map(operator.le, work.counts.tolist(), room.tolist())):
                 break
             regions = self.layout.with_room(np.maximum(room, work.counts * 3 // 2))
-            work.give_back()
         if faults and skip and chunk.check_skipping:
             chunk.check_skipping(faults)
         fields = work.state.tolist()[wire.KNOWN : wire.CLASHES + 1]

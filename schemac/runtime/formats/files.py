@@ -8,8 +8,8 @@ import os
 import re
 import sys
 import zlib
-from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -36,8 +36,10 @@ _OTHERS = re.compile(
 )
 
 
-def find_files(pattern: Any) -> list[str]:
-    """The files that a path, URL, folder or glob stands for, in sorted order."""
+def find_files(pattern: Any) -> list[Any]:
+    """The files that a path, URL, folder, glob or open file stands for, in order."""
+    if not isinstance(pattern, str | os.PathLike):
+        return [pattern]
     if is_url(pattern):
         return list(remote().find_files(pattern))
     if (path := os.path.expanduser(pattern)) == STANDARD_INPUT:
@@ -60,15 +62,12 @@ def _files_in(path: str) -> list[str]:
     return [file for each in inner for file in _files_in(each)]
 
 
-def unhidden(paths: Iterable[str], pattern: str) -> list[str]:
+def unhidden(paths: Collection[str], pattern: str) -> list[str]:
     """Those with no hidden name on their way, but for one that the pattern spells."""
-    spelled = [each for each in Path(pattern).parts if each.startswith(HIDDEN)]
-
-    def is_shown(name: str) -> bool:
-        is_spelled = any(name == e or fnmatch.fnmatchcase(name, e) for e in spelled)
-        return is_spelled or not name.startswith(HIDDEN)
-
-    return [path for path in paths if all(map(is_shown, Path(path).parts))]
+    hidden = {n for path in paths for n in Path(path).parts if n.startswith(HIDDEN)}
+    for part in (each for each in Path(pattern).parts if each.startswith(HIDDEN)):
+        hidden -= {part, *fnmatch.filter(hidden, part)}
+    return [path for path in paths if hidden.isdisjoint(Path(path).parts)]
 
 
 def refuse_versioned(names: Iterable[str], folder: str) -> None:
@@ -125,12 +124,11 @@ class Source(io.RawIOBase):
     def readable(self) -> bool:
         return True
 
-    def whole(self, limits: Limits) -> Iterator[tuple[None, bytes]]:
-        """The file as one record, which has no line."""
+    def whole(self, limits: Limits) -> bytes | DataError:
+        """The file as one record, or why it is not one."""
         if len(data := self.read(limits.record_bytes + 1)) > limits.record_bytes:
-            raise limits.exceeded("record_bytes", "the record's size")
-        self.check()
-        yield None, data
+            return limits.exceeded("record_bytes", "the record's size")
+        return self.failure or data
 
     def check(self) -> None:
         if self.failure:
@@ -191,13 +189,12 @@ def open_source(file: Any, limits: Limits) -> Iterator[Source]:
     elif not isinstance(file, str):
         yield _unpacked(Source(str(getattr(file, "name", "input")), file), limits)
     else:
-        with ExitStack() as stack:
-            opener = remote().open_url if is_url(file) else io.FileIO
-            try:
-                stream = stack.enter_context(opener(file))
-            except OSError as error:
-                reason = str(error.strerror)
-                raise DataError(reason[:1].lower() + reason[1:], file) from None
+        try:
+            stream = remote().open_url(file) if is_url(file) else io.FileIO(file)
+        except OSError as error:
+            reason = str(error.strerror)
+            raise DataError(reason[:1].lower() + reason[1:], file) from None
+        with stream:
             yield _unpacked(Source(file, stream, os.path.isfile(file)), limits)
 
 

@@ -3,10 +3,9 @@
 import copy
 import io
 import itertools
-import os
 from abc import ABC, abstractmethod
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, BinaryIO, ClassVar, Generic, TypeVar
@@ -26,7 +25,6 @@ from .files import PARQUET, Source, find_files, open_source, size_of
 from .notes import Notes
 from .options import ReadOptions
 
-T = TypeVar("T")
 B = TypeVar("B", bound=BaseBatch)
 Inputs = Iterable[tuple[Pieces, Notes]]
 Part = Examples | Skipped
@@ -167,8 +165,10 @@ class Reader(ABC, Generic[B]):
         head = list(itertools.islice(items, 1))
         items = itertools.chain(head, items)
         if any(map(_is_file, head)) and not any(map(_is_arrow, head)):
+            if not all(map(_is_file, names := list(items))):
+                raise UsageError("give either files or records, not both in one list")
             # Every name is checked before the first file is read.
-            files = [file for item in items for file in _files(item)]
+            files = [file for name in names for file in find_files(name)]
             return sum(map(size_of, files)), self._opened(files, options)
         notes = Notes("input", self.schema.root.name, options)
         if any(map(_is_arrow, head)):
@@ -196,16 +196,10 @@ class Reader(ABC, Generic[B]):
 
 def _decoded(inputs: Inputs, options: ReadOptions, decoder: Decoder) -> Iterator[Any]:
     """Skipped records, and each chunk's good ones with their positions in the input."""
-    index, tombstones, is_empty, skip = 0, 0, True, options.on_error == "skip"
-    # Skipping weighs a fault against those before it, so it cannot run ahead.
-    threads = 1 if skip else min(torch.get_num_threads(), _MOST_THREADS)
-
-    def decode(piece: Chunk | Decoded) -> Decoded:
-        return piece.decode(options.limits, skip) if isinstance(piece, Chunk) else piece
-
+    index, tombstones, is_empty = 0, 0, True
     for pieces, notes in inputs:
         first = index
-        for records, good, faults, fields in _in_order(decode, iter(pieces), threads):
+        for records, good, faults, fields in _decode_ahead(iter(pieces), options):
             if good is not None:
                 notes.count(*fields)
             positions = np.arange(index, index + (0 if good is None else records))
@@ -230,18 +224,23 @@ def _decoded(inputs: Inputs, options: ReadOptions, decoder: Decoder) -> Iterator
         yield decoder.forest_of(), np.arange(0)
 
 
-def _in_order(
-    work: Callable[..., T], items: Iterator[Any], threads: int
-) -> Iterator[T]:
-    """`map`, working a few items ahead. Errors come in the same order as with `map`."""
-    yield from map(work, itertools.islice(items, 1) if threads > 1 else items)
-    # Only a second item starts a thread.
-    if second := list(itertools.islice(items, 1)):
-        pending: deque[Future[T]] = deque()
+def _decode_ahead(pieces: Iterator[Any], options: ReadOptions) -> Iterator[Decoded]:
+    """Decode on as many threads as torch may use. Results and errors stay in order."""
+    skip = options.on_error == "skip"
+    # Skipping weighs a fault against those before it, so it cannot run ahead.
+    threads = 1 if skip else min(torch.get_num_threads(), _MOST_THREADS)
+
+    def decode(piece: Chunk | Decoded) -> Decoded:
+        return piece.decode(options.limits, skip) if isinstance(piece, Chunk) else piece
+
+    yield from map(decode, itertools.islice(pieces, 1) if threads > 1 else pieces)
+    # Only a second piece starts a thread.
+    if second := list(itertools.islice(pieces, 1)):
+        pending: deque[Future[Decoded]] = deque()
         with ThreadPoolExecutor(threads) as pool:
             try:
-                for item in itertools.chain(second, items):
-                    pending.append(pool.submit(work, item))
+                for piece in itertools.chain(second, pieces):
+                    pending.append(pool.submit(decode, piece))
                     if len(pending) > threads + 2:
                         yield pending.popleft().result()
             except Exception:
@@ -257,9 +256,3 @@ def _is_arrow(item: Any) -> bool:
 def _is_file(item: Any) -> bool:
     is_open = hasattr(item, "read") and not hasattr(item, "DESCRIPTOR")
     return is_open or isinstance(item, str) or hasattr(item, "__fspath__")
-
-
-def _files(item: Any) -> Sequence[Any]:
-    if not _is_file(item):
-        raise UsageError("give either files or records, not both in one list")
-    return find_files(item) if isinstance(item, str | os.PathLike) else [item]

@@ -17,7 +17,7 @@ from ...data.batch import Skipped
 from ...schema.avro import AvroType, SchemaError, dump, parse
 from ...schema.errors import DataError
 from .. import framing
-from ..decoder import Chunk, Pieces, Segment, Tombstone, each_record, pack
+from ..decoder import Chunk, Pieces, Segment, Tombstone, each_record, failed, pack
 from ..files import Source, refuse_other_compression
 from ..notes import Notes
 from ..options import OverLimit
@@ -84,7 +84,7 @@ class AvroReader(Reader[B]):
         if name == "json" or name in _NOTATIONS:
             brackets = "[]" if self.type.kind == "array" else "{}"
             exact = json.JSONDecoder(parse_float=ExactFloat)
-            records = JsonFile(source, options, brackets, exact).records()
+            records = iter(JsonFile(source, options, brackets, exact).records())
             head = list(itertools.islice(records, _NOTATION_RECORDS))
             notation = self._notation([record for _, record in head], notes)
             return each_record(
@@ -93,10 +93,10 @@ class AvroReader(Reader[B]):
                 options.limits,
             )
         if name != "container":
-            frame = self._framer(name, notes)
-            return each_record(source.whole(options.limits), frame, options.limits)
+            whole = [(None, source.whole(options.limits))]
+            return each_record(whole, self._framer(name, notes), options.limits)
         container = Container(source, lambda s: self._decoder_for(s, notes), notes)
-        return pack(container.blocks())
+        return pack(_ending_in_a_fault(container.blocks()))
 
     def read_records(self, records: Iterator[Any], notes: Notes) -> Pieces:
         head = list(itertools.islice(records, _TRIAL_RECORDS))
@@ -280,3 +280,13 @@ class AvroReader(Reader[B]):
     def _faults(self, samples: list[bytes], notes: Notes) -> Sequence[Skipped]:
         chunk = Chunk.of([Segment(each, self.decoder) for each in samples])
         return chunk.decode(notes.options.limits, skip=True, keep=False).faults
+
+
+def _ending_in_a_fault(blocks: Iterable[Any]) -> Iterator[Any]:
+    """An error that ends the blocks costs a record, unless it names its source."""
+    try:
+        yield from blocks
+    except DataError as error:
+        if error.source is not None:
+            raise
+        yield failed(error)

@@ -2,10 +2,8 @@
 
 import itertools
 import re
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 
@@ -23,28 +21,35 @@ _HEAD_BYTES, _TRIAL_RECORDS = 1 << 16, 256
 _JSON_START = re.compile(r"\{|\[\s*([{\]]|null|$)|null\s*([{n]|$)|$")
 _JSON_MEMBER = re.compile(r'[\[\s]*\{\s*"[^"\n]*"\s*:')
 _TEXT_START = re.compile(r"(#.*+|\s)*+((\w+|\[[\w./ ]+\])\s*[:{<\[#]|\Z)")
+_TEXT_FIELD = re.compile(r"\b(\w++)\s*[:{<]")
 _TFRECORD_LENGTH = re.compile(rb"(?=(?!\0{3})...\0{5})", re.DOTALL)
 
 
-class Trial(NamedTuple):
-    format: str
-    # The fields of the sound records. A newer schema has unknown ones, but no clashes.
-    known: int
-    unknown: int
-    clashes: int
-    parses: bool
-    # Whether more records are sound than chance would give, whatever the others are.
-    is_sure: bool
-    # Whether it parses, or there is reason to see a damaged file in this format.
-    is_plausible: bool
+class Trial:
+    """How well a chunk's records read. `is_cut` says that a partial one follows."""
 
-    @property
-    def is_clean(self) -> bool:
-        return self.parses and not self.unknown
-
-    @property
-    def score(self) -> int:
-        return self.known - self.clashes
+    def __init__(self, name: str, chunk: Chunk, limits: Limits, is_cut: bool) -> None:
+        count, _, faults, fields = chunk.decode(limits, skip=True, keep=False)
+        # Known fields do not get so deep or so many by chance, but unknown groups can.
+        excused = OverLimit if fields[0] >= fields[1] else ()
+        bad = [each.index for each in faults if not isinstance(each.error, excused)]
+        sound = np.flatnonzero(chunk.ends - chunk.starts)
+        if bad:
+            sound = np.setdiff1d(sound, bad)
+            spans = chunk.starts[sound], chunk.ends[sound], np.arange(len(sound) + 1)
+            rest = Chunk(chunk.data, chunk.decoder, *spans)
+            fields = rest.decode(limits, skip=True, keep=False).fields
+        # A newer schema has unknown fields, but none that clash with known ones.
+        known, self.unknown, self.clashes = fields
+        self.format, self.known = name, known + len(faults) - len(bad)
+        self.score = self.known - self.clashes
+        self.parses = count > 0 and not (bad or is_cut)
+        self.is_clean = self.parses and not self.unknown
+        # Whether more records are sound than chance would give, whatever the others.
+        self.is_sure = self.known >= len(sound) > max(2, len(bad)) and not self.clashes
+        leading = np.searchsorted(sound, min(bad, default=count))
+        is_damaged = self.score > 0 and (leading > 0 or len(sound) >= len(bad))
+        self.is_plausible = self.parses or is_damaged or leading >= 8
 
     def rivals(self, best: "Trial") -> bool:
         if self.parses and not best.is_clean:
@@ -52,10 +57,7 @@ class Trial(NamedTuple):
         return self.is_clean or (self.score > best.score and not self.clashes)
 
 
-def detect(
-    source: Source, decoder: Decoder, limits: Limits, is_text: Callable[[bytes], bool]
-) -> str:
-    """The format's name. `is_text` says whether bytes are valid in the text format."""
+def detect(source: Source, decoder: Decoder, limits: Limits) -> str:
     if not (head := source.peek(_HEAD_BYTES)) or is_summed(head, 0):
         return "tfrecord" if head else "delimited"
     if head.startswith(b"Obj\x01"):
@@ -65,6 +67,7 @@ def detect(
     # A lowered limit refuses records, but must not hide their format.
     depth, items = max(limits.depth, Limits.depth), max(limits.items, Limits.items)
     frames = Frames(decoder, replace(limits, depth=depth, items=items))
+    root = decoder.layout.schema.root
     opening, first = opening_text(source), _try_delimited(source, frames, CHUNK_BYTES)
     # A large file is held whole only if its start leaves some doubt.
     if len(head) >= 4096 and _JSON_MEMBER.match(opening or "") and not first.is_sure:
@@ -77,10 +80,11 @@ def detect(
 
     # Binary messages can consist of printable characters, so their look is only a hint.
     is_json_like = opening is not None and _JSON_START.match(opening)
+    is_text_like = opening is not None and _TEXT_START.match(opening)
     if not (best.is_sure or (best.parses and best.known > best.unknown)):
         if is_json_like or holds_json_lines(source):
             return "json"
-        if opening is not None and _TEXT_START.match(opening):
+        if is_text_like:
             return "text"
     if opening is None:
         _refuse_other_framing(head, best)
@@ -90,14 +94,15 @@ def detect(
             raise limits.exceeded("record_bytes", what)
         source.check()
         raise DataError(
-            f"the file does not read as {decoder.layout.schema.root.name} in any "
-            "format: it is damaged, cut short or of another message type; name its "
-            "format with --format to see what is wrong"
+            f"the file does not read as {root.name} in any format: it is damaged, cut "
+            "short or of another message type; name its format with --format to see "
+            "what is wrong"
         )
 
     rivals = [each.format for each in others if each.rivals(best)]
     rivals += ["json"] if is_json_like and is_json(head) else []
-    rivals += ["text"] if opening is not None and is_text(head) else []
+    named = set(_TEXT_FIELD.findall(opening or "")) & {f.name for f in root.fields}
+    rivals += ["text"] if is_text_like and named else []
     if rivals:
         reason = f"the file reads both as '{best.format}' and as '{rivals[0]}'"
         raise DataError(f"{reason}; say which with --format (format=...)")
@@ -114,7 +119,7 @@ def _trials(source: Source, frames: Frames) -> list[Trial]:
             starts["confluent"] = message_indexes(data)[1]
     for name, start in starts.items():
         chunk = Chunk.of([Segment(data[start:], frames.decoder)])
-        trial = _try(name, chunk, frames.limits)
+        trial = Trial(name, chunk, frames.limits, is_cut=False)
         # Empty records are runs of zeros too, so only fields are evidence.
         if trial.known or trial.unknown:
             trials.append(trial)
@@ -124,28 +129,7 @@ def _trials(source: Source, frames: Frames) -> list[Trial]:
 def _try_delimited(source: Source, frames: Frames, size: int) -> Trial:
     chunk = frames.split(head := source.view(size), _TRIAL_RECORDS)
     is_cut = len(chunk.starts) < _TRIAL_RECORDS and len(chunk.data) < len(head) < size
-    return _try("delimited", chunk, frames.limits, is_cut)
-
-
-def _try(name: str, chunk: Chunk, limits: Limits, is_cut: bool = False) -> Trial:
-    count, _, faults, fields = chunk.decode(limits, skip=True, keep=False)
-    # Known fields do not get so deep or so many by chance, though unknown groups can.
-    is_known = fields[0] >= fields[1]
-    bad = [f.index for f in faults if not (is_known and isinstance(f.error, OverLimit))]
-    filled = np.flatnonzero(chunk.ends - chunk.starts)
-    if bad:
-        filled = np.setdiff1d(filled, bad)
-        starts, ends = chunk.starts[filled], chunk.ends[filled]
-        rest = Chunk(chunk.data, chunk.decoder, starts, ends, np.arange(len(ends) + 1))
-        fields = rest.decode(limits, skip=True, keep=False).fields
-    (known, unknown, clashes), sound = fields, len(filled)
-    known += len(faults) - len(bad)
-    parses = count > 0 and not (bad or is_cut)
-    is_sure = known >= sound > max(2, len(bad)) and not clashes
-    leading = int(np.searchsorted(filled, min(bad, default=count)))
-    is_damaged = known > clashes and (leading > 0 or sound >= len(bad))
-    is_plausible = parses or is_damaged or leading >= 8
-    return Trial(name, known, unknown, clashes, parses, is_sure, is_plausible)
+    return Trial("delimited", chunk, frames.limits, is_cut)
 
 
 def _refuse_other_framing(head: bytes, best: Trial) -> None:

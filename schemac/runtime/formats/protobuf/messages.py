@@ -76,8 +76,17 @@ def _fill(message: Any, value: Any, notes: Notes) -> None:
         message.MergeFromString(serialize(value, descriptor.full_name))
     elif descriptor.full_name in JSON_TYPES:
         json_format.ParseDict(value, message, max_recursion_depth=1000)
-    elif descriptor.file.name in _SPECIAL and (not is_mapping or "@type" in value):
-        _fill_well_known(message, value, notes)
+    elif descriptor.file.name in _SPECIAL and not is_mapping:
+        if isinstance(value, datetime.datetime):
+            message.FromDatetime(value)
+        elif isinstance(value, datetime.timedelta):
+            message.FromTimedelta(value)
+        elif descriptor.file.name.endswith("wrappers.proto"):
+            message.value = _scalar(descriptor.fields[0], value)
+        else:
+            json_format.ParseDict(value, message)
+    elif descriptor.file.name in _SPECIAL and "@type" in value:
+        _fill_any(message, value, notes, lenient=False)
     else:
         fields = _fields(descriptor)
         for name, item in _expect(value, Mapping, f"a {descriptor.name}").items():
@@ -125,19 +134,6 @@ def _set(message: Any, field: Any, value: Any, notes: Notes) -> None:
             _fill(held.add(), item, notes)
     else:
         held.extend([_scalar(field, item) for item in value])
-
-
-def _fill_well_known(message: Any, value: Any, notes: Notes) -> None:
-    if isinstance(value, datetime.datetime):
-        message.FromDatetime(value)
-    elif isinstance(value, datetime.timedelta):
-        message.FromTimedelta(value)
-    elif message.DESCRIPTOR.file.name.endswith("wrappers.proto"):
-        message.value = _scalar(message.DESCRIPTOR.fields[0], value)
-    elif isinstance(value, Mapping):
-        _fill_any(message, value, notes, lenient=False)
-    else:
-        json_format.ParseDict(value, message)
 
 
 def _fill_any(message: Any, value: Any, notes: Notes, lenient: bool) -> None:

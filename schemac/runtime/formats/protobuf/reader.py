@@ -41,19 +41,14 @@ class ProtobufReader(Reader[B]):
         return messages.message_class(self.schema_file, self.schema.root.name)
 
     def read_file(self, source: Source, notes: Notes) -> Pieces:
-        def is_text(head: bytes) -> bool:
-            try:
-                return bool(self._from_text(head, notes).ListFields())
-            except (DataError, RecursionError):
-                return False
-
         options, limits = notes.options, notes.options.limits
-        name = options.format or detect(source, self.decoder, limits, is_text)
+        name = options.format or detect(source, self.decoder, limits)
         if name in ("delimited", "tfrecord"):
             return Frames(self.decoder, limits, name == "tfrecord").read(source, notes)
-        text = JsonFile(source, options)
-        records = text.records() if name == "json" else source.whole(limits)
-        return each_record(records, self._framer(name, notes), limits)
+        frame = self._framer(name, notes)
+        if name == "json":
+            return each_record(JsonFile(source, options).records(), frame, limits)
+        return each_record([(None, source.whole(limits))], frame, limits)
 
     def read_records(self, records: Iterator[Any], notes: Notes) -> Pieces:
         frame, limits = self._framer(notes.options.format, notes), notes.options.limits
