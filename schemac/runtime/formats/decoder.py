@@ -15,8 +15,7 @@ from ..data.columns import Array
 from ..data.forest import Forest
 from ..kernels import wire
 from ..schema.errors import DataError
-from .arena import CHUNK_BYTES, SPARES, Layout, Workspace
-from .building import ColumnPlan, Measured
+from .arena import CHUNK_BYTES, SPARES, ColumnPlan, Layout, Measured, Workspace
 from .options import Limits
 
 _REASONS = {

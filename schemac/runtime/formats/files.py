@@ -72,11 +72,9 @@ def unhidden(paths: Collection[str], pattern: str) -> list[str]:
 
 def refuse_versioned(names: Iterable[str], folder: str) -> None:
     for name in _TABLE_LOGS.keys() & names:
-        raise DataError(
-            f"this holds a {_TABLE_LOGS[name]} table, whose files may have deleted and "
-            "outdated rows; read it with its own library, and load the Arrow batches",
-            folder,
-        )
+        reason = f"this holds a {_TABLE_LOGS[name]} table, whose files may have deleted"
+        advice = "read it with its own library, and load the Arrow batches"
+        raise DataError(f"{reason} and outdated rows; {advice}", folder)
 
 
 def size_of(file: Any) -> int:
@@ -138,10 +136,8 @@ class Source(io.RawIOBase):
         """Make an error one that cannot be skipped. `lost` bytes were read already."""
         if options.on_error == "skip":
             lost, error.source = lost + sum(map(len, iter(self.read, b""))), self.name
-            error.reason += (
-                f"; the {lost:,} bytes from here on cannot be read, and may hold any "
-                "number of records, so they are not skipped"
-            )
+            error.reason += f"; the {lost:,} bytes from here on cannot be read, and "
+            error.reason += "may hold any number of records, so they are not skipped"
         return error
 
     def _next_piece(self, offset: int) -> bytes:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from ..schema.errors import DataError, UsageError, shown
+from ..schema.errors import DataError
 
 HEADER_SIZE = 5
 
@@ -57,8 +57,3 @@ def writer_schema(identifier: int, hook: Any) -> Any:
     # A registry client returns an object that holds the schema's text, or wraps one.
     schema = getattr(schema, "schema", schema)
     return getattr(schema, "schema_str", schema)
-
-
-def not_a_schema(given: Any, wanted: str) -> UsageError:
-    message = f"writer_schema must give a schema as {wanted}, not {shown(given)}"
-    return UsageError(message)

@@ -18,8 +18,7 @@ from ..data.columns import Array, join
 from ..data.forest import Forest
 from ..imports import need
 from ..schema.errors import DataError, UsageError, counted, did_you_mean, warn
-from .arena import CHUNK_BYTES
-from .building import ColumnBuilder, Measured
+from .arena import CHUNK_BYTES, ColumnBuilder, Measured
 from .decoder import Chunk, Decoded, Decoder, Pieces, Tombstone
 from .files import PARQUET, Source, find_files, open_source, size_of
 from .notes import Notes

@@ -84,10 +84,9 @@ class JsonFile:
             return False
         whole = [e == "null" or e[:1] + e[-1:] == self.brackets for e in lines]
         opener, closer = self.brackets[0], self.brackets[1]
-        if whole[0] and first.count(opener) == first.count(closer):
-            return True
-        is_junk_first = not first.startswith(opener) and holds_json_lines(self.source)
-        return is_junk_first or 2 * sum(whole[1:]) >= len(whole)
+        is_first = whole[0] and first.count(opener) == first.count(closer)
+        follows_junk = not first.startswith(opener) and holds_json_lines(self.source)
+        return is_first or follows_junk or 2 * sum(whole[1:]) >= len(whole)
 
     def _lines(self, stream: TextIO) -> Records:
         most = self.options.limits.record_bytes + _PIECE

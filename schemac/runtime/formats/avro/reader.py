@@ -15,7 +15,7 @@ from fastavro.schema import fingerprint, to_parsing_canonical_form
 
 from ...data.batch import Skipped
 from ...schema.avro import AvroType, SchemaError, dump, parse
-from ...schema.errors import DataError
+from ...schema.errors import DataError, UsageError, shown
 from .. import framing
 from ..decoder import Chunk, Pieces, Segment, Tombstone, each_record, failed, pack
 from ..files import Source, refuse_other_compression
@@ -132,7 +132,8 @@ class AvroReader(Reader[B]):
             try:
                 schema = json.dumps(schema)
             except (TypeError, ValueError):
-                raise framing.not_a_schema(schema, "its text or parsed JSON") from None
+                wanted = "writer_schema must give a schema as its text or parsed JSON"
+                raise UsageError(f"{wanted}, not {shown(schema)}") from None
         decoder = self._resolved(schema)
         for warning in decoder.warnings:
             notes.warn(warning)

@@ -119,11 +119,9 @@ def _trials(source: Source, frames: Frames) -> list[Trial]:
             starts["confluent"] = message_indexes(data)[1]
     for name, start in starts.items():
         chunk = Chunk.of([Segment(data[start:], frames.decoder)])
-        trial = Trial(name, chunk, frames.limits, is_cut=False)
-        # Empty records are runs of zeros too, so only fields are evidence.
-        if trial.known or trial.unknown:
-            trials.append(trial)
-    return trials
+        trials.append(Trial(name, chunk, frames.limits, is_cut=False))
+    # Empty records are runs of zeros too, so only fields are evidence of a message.
+    return trials[:1] + [each for each in trials[1:] if each.known or each.unknown]
 
 
 def _try_delimited(source: Source, frames: Frames, size: int) -> Trial:
@@ -152,7 +150,6 @@ def _refuse_other_framing(head: bytes, best: Trial) -> None:
             is_cut = position > len(head) and head.startswith(b"\0\0")
             is_cut &= not (best.parses or best.is_sure)
             if filled > 1 or (filled and position == len(head) < _HEAD_BYTES) or is_cut:
-                raise DataError(
-                    "the records seem to have four-byte lengths, as in gRPC; split "
-                    "them and pass their bytes, or give --format if this is by chance"
-                )
+                reason = "the records seem to have four-byte lengths, as in gRPC"
+                advice = "split them and pass their bytes, or else give --format"
+                raise DataError(f"{reason}; {advice}")

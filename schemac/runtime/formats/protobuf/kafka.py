@@ -9,8 +9,8 @@ from typing import Any
 from google.protobuf.descriptor_pb2 import FileDescriptorProto
 from google.protobuf.message import DecodeError
 
-from ...schema.errors import DataError
-from ..framing import HEADER_SIZE, not_a_schema, read_zigzag, schema_id, writer_schema
+from ...schema.errors import DataError, UsageError, shown
+from ..framing import HEADER_SIZE, read_zigzag, schema_id, writer_schema
 
 Indexes = tuple[int, ...]
 Names = dict[Indexes, str]
@@ -64,7 +64,8 @@ def _messages(schema: Any) -> Any:
                 scopes.pop()
         schema = file
     if not hasattr(schema, "message_type"):
-        raise not_a_schema(schema, "a string or a file descriptor")
+        wanted = "writer_schema must give a schema as a string or a file descriptor"
+        raise UsageError(f"{wanted}, not {shown(schema)}")
     return schema.message_type
 
 

@@ -103,8 +103,10 @@ def _fill(message: Any, value: Any, notes: Notes) -> None:
 
 def _set(message: Any, field: Any, value: Any, notes: Notes) -> None:
     child, oneof = field.message_type, field.containing_oneof
-    if value is None and (field.is_repeated or not _holds_null(field)):
-        return
+    if value is None:
+        name = getattr(child or field.enum_type, "full_name", "")
+        if field.is_repeated or name not in _NULLS:
+            return
     if oneof and (other := message.WhichOneof(oneof.name)):
         raise ValueError(f"'{other}' is already set in the oneof '{oneof.name}'")
     if not (field.is_repeated or child):
@@ -156,10 +158,6 @@ def _fill_any(message: Any, value: Any, notes: Notes, lenient: bool) -> None:
             raise
 
 
-def _holds_null(field: Any) -> bool:
-    return getattr(field.message_type or field.enum_type, "full_name", "") in _NULLS
-
-
 def _scalar(field: Any, value: Any) -> Any:
     value = value.item() if isinstance(value, np.generic) else value
     if field.type == field.TYPE_STRING:
@@ -171,7 +169,7 @@ def _scalar(field: Any, value: Any) -> Any:
             with suppress(ValueError):
                 value = b64decode(value + "=" * (-len(value) % 4), b"-_", validate=True)
         return bytes(_expect(value, bytes | bytearray | memoryview, "bytes in base64"))
-    if (enum := field.enum_type) and value is None and _holds_null(field):
+    if (enum := field.enum_type) and value is None and enum.full_name in _NULLS:
         return 0
     if enum and isinstance(value, str) and not re.fullmatch(r"-?\d+", value):
         if value not in (symbols := enum.values_by_name):

@@ -1,14 +1,14 @@
 """Protobuf records, from every kind of file and from memory."""
 
 import functools
-import json
 import re
 from collections.abc import Iterable, Iterator
 from typing import Any, BinaryIO
 
-from google.protobuf import json_format, text_format
+from google.protobuf import text_format
 from google.protobuf.message import Message
 
+from ...imports import need
 from ...schema.errors import DataError
 from ..decoder import Decoder, Framer, Pieces, Segment, Tombstone, each_record
 from ..files import Source
@@ -55,13 +55,10 @@ class ProtobufReader(Reader[B]):
         return each_record(((None, each) for each in records), frame, limits)
 
     def write(self, records: Iterable[Any], stream: BinaryIO, as_json: bool) -> None:
-        notes, pool = Notes("", "", ReadOptions()), self.message.DESCRIPTOR.file.pool
+        notes = Notes("", "", ReadOptions())
         for message in (messages.build(self.message(), r, notes) for r in records):
             if as_json:
-                plain = json_format.MessageToDict(
-                    message, preserving_proto_field_name=True, descriptor_pool=pool
-                )
-                stream.write(json.dumps(plain).encode() + b"\n")
+                stream.write(need("tools.sample.protobuf").json_line(message))
             else:
                 data = message.SerializePartialToString(deterministic=True)
                 stream.write(varint(len(data)) + data)
