@@ -433,3 +433,12 @@ def test_tombstones_are_told_from_damage(proto, avro):
     assert tombstones(proto, b'null\n{"n": 1}\nnull') == [(0, 1), (2, 1)]
     assert tombstones(proto, [b"", None]) == [(1, 1)]
     assert tombstones(proto, [b""], format="confluent") == [(0, 1)]
+
+
+def test_an_error_in_the_callers_iterator_does_not_pass_for_its_end(proto):
+    def records():
+        yield GOOD
+        raise proto.DataError("the feed broke")
+
+    with pytest.raises(proto.DataError, match="the feed broke"):
+        proto.load(records(), on_error="skip")

@@ -433,3 +433,17 @@ def test_a_bad_first_single_object_costs_only_itself(avro):
             [b"junk", *(mark + datum(r) for r in RECORDS)], on_error="skip"
         )
     assert data.to_records() == RECORDS
+
+
+def test_a_message_that_is_also_text_is_not_guessed_at(wide):
+    with pytest.raises(wide.DataError, match="both as 'single' and as 'text'"):
+        wide.load(b"\n\tn: 123456")
+
+
+def test_like_chunks_share_one_buffer(build):
+    fields = "".join(f"string s{n} = {n};" for n in range(1, 13))
+    reader = build.proto(f"message M {{ {fields} }}").loader.reader
+    file = io.BytesIO(delimited([b"\n\24" + b"a" * 20]) * 200_000)
+    file.listed_size = len(file.getvalue())
+
+    assert len(list(reader.parts(file, *reader.options({}), merge=True))) == 1
