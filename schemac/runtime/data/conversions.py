@@ -42,6 +42,8 @@ def as_floats(column: Any, scalar: Scalar, origin: float = 0.0) -> Array:
     elif origin and values.dtype in (np.int64, np.uint64):
         high, low = divmod(origin, 2.0**32)
         values = ((values >> 32) - high) * 2.0**32 + ((values & 0xFFFFFFFF) - low)
+    elif values.dtype.kind != "f":
+        values = values - np.float64(origin)
     else:
         # Widening a signalling NaN sets the "invalid" flag.
         with np.errstate(invalid="ignore"):

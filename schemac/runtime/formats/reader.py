@@ -236,11 +236,16 @@ def _decode_ahead(pieces: Iterator[Any], options: ReadOptions) -> Iterator[Decod
     # Only a second piece starts a thread.
     if second := list(itertools.islice(pieces, 1)):
         pending: deque[Future[Decoded]] = deque()
-        with ThreadPoolExecutor(threads) as pool:
+        with ThreadPoolExecutor(threads - 1) as pool:
             try:
                 for piece in itertools.chain(second, pieces):
-                    pending.append(pool.submit(decode, piece))
-                    if len(pending) > threads + 2:
+                    # This thread decodes too, once the others have work waiting.
+                    if sum(not each.done() for each in pending) < 2 * (threads - 1):
+                        pending.append(pool.submit(decode, piece))
+                    else:
+                        (own := Future[Decoded]()).set_result(decode(piece))
+                        pending.append(own)
+                    while pending and (pending[0].done() or len(pending) > 3 * threads):
                         yield pending.popleft().result()
             except Exception:
                 yield from (each.result() for each in pending)

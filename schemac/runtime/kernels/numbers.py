@@ -21,14 +21,15 @@ def expand(
 ) -> None:
     """Write each value's damped standard score, and a ramp for each pair of edges.
 
-    A sentinel is flagged like NaN, with a score that says which it is.
+    A sentinel is flagged like NaN, with a score that says which it is. An empty
+    `present` stands for all.
     """
     known, centres, spreads, edges, sentinels = scale
     for i in range(len(values)):
         value, own, row, sentinel = values[i], place_of(known, contexts[i]), out[i], 0
         for place in range(sentinels.shape[1]):
             sentinel = place + 1 if value == sentinels[own, place] else sentinel
-        if not present[i]:
+        if len(present) and not present[i]:
             row[ABSENT] = 1
         elif sentinel or math.isnan(value):
             row[NOT_A_NUMBER] = 1

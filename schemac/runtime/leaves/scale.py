@@ -15,6 +15,7 @@ _FEWEST_VALUES, _MOST_CONTEXTS = 16, 1024
 LARGEST = 1e150
 # A sentinel is this many times farther from the other values than those are spread.
 _SENTINEL_GAP = 3
+_ALL = np.zeros(0, bool)
 
 
 class Scale(NamedTuple):
@@ -46,10 +47,12 @@ class Scale(NamedTuple):
 
     @property
     def width(self) -> int:
-        return int(numbers.RAMPS + self.edges.shape[1] - 1)
+        width: int = numbers.RAMPS + self.edges.shape[1] - 1
+        return width
 
-    def features(self, values: Array, present: Array, contexts: Array) -> Array:
+    def features(self, values: Array, present: Array | None, contexts: Array) -> Array:
         out = np.zeros((len(values), self.width), np.float32)
+        present = _ALL if present is None else present
         compiled(numbers.expand)(values, present, contexts, tuple(self), out)
         return out
 

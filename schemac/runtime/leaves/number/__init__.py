@@ -38,12 +38,12 @@ class NumberInputs(NamedTuple):
 
 
 class NumberFeatures(Features):
-    def __init__(self, device: torch.device, **parts: Array) -> None:
-        self.parts = {name: Dense(part, device) for name, part in parts.items()}
+    def __init__(self, device: torch.device, *parts: Array | None) -> None:
+        self.parts = [each if each is None else Dense(each, device) for each in parts]
 
     def select(self, rows: Array, device: Device) -> NumberInputs:
-        parts = {name: part.select(rows, device) for name, part in self.parts.items()}
-        return NumberInputs(**parts)
+        parts: list[Any] = [each and each.select(rows, device) for each in self.parts]
+        return NumberInputs(*parts)
 
 
 class Number(FieldEncoder):
@@ -111,15 +111,16 @@ class Number(FieldEncoder):
     def prepare(self, column: Any, scope: Scope) -> NumberFeatures:
         stats, context = self.stats, scope.context
         if scope.times is not None:
-            return NumberFeatures(scope.device, features=stats.clock.features(scope))
+            return NumberFeatures(scope.device, stats.clock.features(scope))
         values = as_floats(column, self.scalar, float(stats.origin))
         values = np.zeros_like(values) if stats.is_muted else values
-        parts = {"features": stats.scale.features(values, column.mask(), context)}
+        features = stats.scale.features(values, column.present, context)
+        contexts = codes = None
         if len(stats.scale.contexts) > 1:
-            parts["contexts"] = 1 + positions_in(stats.scale.contexts, context)
+            contexts = 1 + positions_in(stats.scale.contexts, context)
         if len(stats.codes.keys):
-            parts["codes"] = stats.codes.rows(codes_of(values, context), column.present)
-        return NumberFeatures(scope.device, **parts)
+            codes = stats.codes.rows(codes_of(values, context), column.present)
+        return NumberFeatures(scope.device, features, contexts, codes)
 
     def forward(self, inputs: NumberInputs) -> Part:
         part: Term | Tensor = Term(inputs.features, self.weight)
