@@ -121,7 +121,8 @@ def test_imports_are_found_in_ancestors_and_with_include(schemac, tmp_path):
     code, _, err = schemac("inspect", "protos/acme/v1/a.proto")
     assert (code, err) == (
         2,
-        "protos/acme/v1/a.proto:2:31: cannot find the import 'far.proto'; name its folder with -I\n",
+        "protos/acme/v1/a.proto:2:31: cannot find the import 'far.proto'; name its folder with -I\n"
+        "protos/acme/v1/a.proto:2:143: unknown type 'Far'\n",
     )
     assert (
         "currency_code"
@@ -178,8 +179,10 @@ def test_a_data_file_is_a_schema(schemac):
         ("a.proto", PROTO3 + "enum E { Z = 0; }", "1:1: the file defines no message"),
         (
             "a.proto",
-            PROTO3 + 'import "google/protobuf/timestmp.proto";',
-            "2:1: cannot find the import 'google/protobuf/timestmp.proto'; did you mean 'google/protobuf/timestamp.proto'?",
+            PROTO3
+            + 'import "google/protobuf/timestmp.proto";\nmessage A { google.protobuf.Timestamp t = 1; }',
+            "2:1: cannot find the import 'google/protobuf/timestmp.proto'; did you mean 'google/protobuf/timestamp.proto'?\n"
+            "a.proto:3:13: unknown type 'google.protobuf.Timestamp'",
         ),
         (
             "a.avsc",

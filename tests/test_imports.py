@@ -174,3 +174,97 @@ def test_avro_schemas_keep_their_own_names(schemac, more):
     assert schemac("compile", *files)[0] == 0
     assert packages() == {"x": ["apples", "extra"], "y": ["pears"]}
     assert "'Common' is defined twice" in schemac("compile", *files, "--root", "X")[2]
+
+
+WITH_OPTIONS = """syntax = "proto2";
+IMPORT
+option (file_rule) = true; option java_package = "a";
+// An order.
+message A {
+  option (message_rule).(inner).text = "a; b] (c)";
+  // How many.
+  optional int32 n = 1 [(rule).int32 = {gt: 0, in: [1, 2]}, default = 7];
+  repeated int32 codes = 2 [packed = true, (rule) = -1.5, (other) = inf]; // As sent.
+  optional string s = 3 [(rule) = {cel: {expression: "}"}}, /* , */ (other) = 'x'];
+  oneof choice {
+    option (oneof_rule) = true;
+    E e = 4 [
+      (rule) = 1
+    ];
+  }
+  extensions 100 to 200 [(range_rule) = 1];
+}
+enum E { option (enum_rule) = false; Z = 0 [(name) = "z"]; }
+service S { rpc Get (A) returns (A) { option (http) = { get: "/a" }; } }
+"""
+WITHOUT_OPTIONS = """syntax = "proto2";
+// An order.
+message A {
+  // How many.
+  optional int32 n = 1 [default = 7];
+  repeated int32 codes = 2 [packed = true]; // As sent.
+  optional string s = 3;
+  oneof choice { E e = 4; }
+  extensions 100 to 200;
+}
+enum E { Z = 0; }
+"""
+
+
+def test_an_import_that_gives_only_options_need_not_be_on_disk(schemac):
+    imports = 'import "buf/validate/validate.proto"; import "gogoproto/gogo.proto";'
+    outputs = []
+    for text in (WITH_OPTIONS.replace("IMPORT", imports), WITHOUT_OPTIONS):
+        Path("a.proto").write_text(text)
+        assert schemac("compile", "a.proto", "-o", "generated")[0] == 0
+        outputs.append({f: f.read_text() for f in Path("generated/a").glob("*.*")})
+
+    assert outputs[0] == outputs[1]
+    assert "As sent." in outputs[0][Path("generated/a/loader.py")]
+
+
+@pytest.mark.parametrize("type_", ["int32", "Rule"])
+def test_a_descriptor_set_may_lack_the_imports_whose_types_it_does_not_use(
+    schemac, type_
+):
+    rules = "message Rule {} extend google.protobuf.FieldOptions { optional int32 low = 5000; }"
+    write_protos(
+        {
+            "in/rules.proto": f'import "google/protobuf/descriptor.proto"; {rules}',
+            "in/a.proto": f'import "rules.proto"; message A {{ optional {type_} n = 1 [(low) = 1]; }}',
+        }
+    )
+
+    code, _, err = schemac("inspect", descriptor_set("in", "a"))
+
+    assert (code, "cannot find the import 'rules.proto'" in err) == (
+        (0, False) if type_ == "int32" else (2, True)
+    )
+
+
+@pytest.mark.parametrize(
+    ("name", "settings"),
+    [
+        ("buf.yaml", "version: v2\nmodules:\n  - path: api\n  - path: third/protos\n"),
+        ("buf.work.yaml", "version: v1\ndirectories: [api, third/protos]\n"),
+        ("buf.yaml", "version: v1beta1\nbuild:\n  roots: [api, third/protos]\n"),
+    ],
+)
+def test_imports_are_found_in_the_modules_of_a_buf_workspace(schemac, name, settings):
+    write_protos(
+        {
+            "api/shop/a.proto": importer("A", "money/common.proto"),
+            "third/protos/money/common.proto": message("Common", "int32", "apples"),
+            "money/common.proto": message("Common", "int32", "pears"),
+        }
+    )
+    Path(name).write_text(settings)
+
+    assert schemac("compile", "api/shop/a.proto", "-o", "generated")[0] == 0
+    assert packages() == {"a": ["apples"]}
+
+    Path(name).write_text("modules:\n  - path: [api\n")
+    assert (
+        f"{name}:3:1: this is not valid YAML"
+        in schemac("inspect", "api/shop/a.proto")[2]
+    )

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
 from ...runtime.schema.errors import did_you_mean
-from ..diagnostics import Collector, Position, error, position_in
+from ..diagnostics import Collector, Diagnostic, Position, error, position_in
+from .buf import module_folders
 from .sources import read_text
 
 _STRING = r""""((?:\\.|[^"\\\n])*)"|'((?:\\.|[^'\\\n])*)'"""
@@ -31,6 +32,7 @@ class Imports:
 
     def __init__(self, named: Sequence[Path], include: Sequence[Path]) -> None:
         self.files: dict[str, ProtoFile] = {}
+        self._missing: dict[str, Diagnostic] = {}
         self._include = include
         self._named = named
         # For each file's real path, the name under which protoc gets its text.
@@ -49,6 +51,10 @@ class Imports:
     def add_import(self, name: str, importer: Path, position: Position) -> None:
         self._add(name, importer, position, [])
         self._problems.raise_any()
+
+    def unfound(self) -> dict[str, Diagnostic]:
+        """Imports that are not on disk. They may give only options, which go unread."""
+        return {n: each for n, each in self._missing.items() if n not in self.files}
 
     def _follow(self, file: ProtoFile, home: list[Path]) -> None:
         for match in _IMPORT.finditer(file.text):
@@ -73,7 +79,9 @@ class Imports:
                 return
             if not found:
                 hint = _nearest_file(name, folders) or "; name its folder with -I"
-                raise error(position, f"cannot find the import '{name}'{hint}")
+                message = f"cannot find the import '{name}'{hint}"
+                self._missing.setdefault(name, Diagnostic(position, message))
+                return
             self._take(name, found[0], position)
 
     def _take(self, name: str, folder: Path, position: Position) -> None:
@@ -101,6 +109,7 @@ class Imports:
         """Where to look: `home` is the folder under which the importer was found."""
         yield from self._include
         yield from home
+        yield from module_folders(importer)
         for file in (importer, *self._named):
             yield from file.parents
             yield from file.resolve().parents

@@ -12,7 +12,7 @@ from google.protobuf.descriptor_pb2 import FeatureSet, FieldDescriptorProto
 
 from ...runtime.schema import scalars
 from ...runtime.schema.scalars import Scalar
-from ..diagnostics import CompileError, Position, error
+from ..diagnostics import CompileError, Diagnostic, Position, error
 from ..tree import (
     Bag,
     Choice,
@@ -127,7 +127,8 @@ class _Lowering:
         try:
             self.pool.Add(file)
         except TypeError as problem:
-            raise error(Position(path), self._refusal(file, problem)) from None
+            refusal = Diagnostic(Position(path), self._refusal(file, problem))
+            raise CompileError(refusal, *self.descriptors.unfound) from None
 
         locations = {tuple(each.path): each for each in file.source_code_info.location}
         for full, raw, place in _declarations(file, Name(file.package, ()), ()):

@@ -13,13 +13,14 @@ from google.protobuf.message import DecodeError
 
 from ...runtime.schema.errors import did_you_mean
 from ..diagnostics import CompileError, Diagnostic, Position, error
+from .custom_options import without_custom_options
 from .imports import Imports, is_library
 from .sources import is_descriptor_set, read_bytes, read_text
 
 _MESSAGE = re.compile(r"(.+?):(?:(\d+):(\d+):)? (.*)")
 _UNDEFINED = re.compile(r'"([\w.]+)" is not defined\.')
 _CLASH = re.compile(r'"(.+)" is already defined.* in file "(.+)"\.')
-_DECLARED = re.compile(r"\b(?:message|enum)\s+(\w+)")
+_DECLARED = re.compile(r"\b(?:message|enum)\s+(\w+)\s*\{")
 _SCALARS = (
     *("double", "float", "bool", "string", "bytes"),
     *(
@@ -37,6 +38,8 @@ class Descriptors:
     paths: dict[str, str] = field(default_factory=dict)
     # The files that each of the user's paths stands for.
     named: dict[Path, list[str]] = field(default_factory=dict)
+    # The imports that were not found, and that empty files stand for.
+    unfound: list[Diagnostic] = field(default_factory=list)
 
     def add(self, file: FileDescriptorProto, path: str) -> None:
         held = self.files.get(file.name)
@@ -81,9 +84,12 @@ def read_descriptors(
             else:
                 imports.add_import(needed, path, Position(str(path)))
 
-    if imports.files:
-        for file in _run_protoc(imports):
-            found.add(file, str(imports.files[file.name].path))
+    for file in _run_protoc(imports) if imports.files else ():
+        found.add(file, str(imports.files[file.name].path))
+    for name, diagnostic in imports.unfound().items():
+        if name not in found.files:
+            found.add(FileDescriptorProto(name=name), name)
+            found.unfound.append(diagnostic)
     return found
 
 
@@ -113,11 +119,15 @@ def _essence(file: FileDescriptorProto) -> FileDescriptorProto:
 
 def _run_protoc(imports: Imports) -> Sequence[FileDescriptorProto]:
     """protoc reads UTF-8 copies, laid out under the names that imports use."""
+    texts = {name: file.text for name, file in imports.files.items()}
+    if unfound := imports.unfound():
+        texts = {name: without_custom_options(text) for name, text in texts.items()}
+        texts |= dict.fromkeys(unfound, 'syntax = "proto3";')
     with tempfile.TemporaryDirectory() as folder:
-        for name, file in imports.files.items():
+        for name, text in texts.items():
             copy = Path(folder, "in", name)
             copy.parent.mkdir(parents=True, exist_ok=True)
-            copy.write_bytes(file.text.encode(errors="surrogateescape"))
+            copy.write_bytes(text.encode(errors="surrogateescape"))
         # In process, protoc's messages would bypass sys.stderr.
         command = [sys.executable, "-P", "-m", "grpc_tools.protoc", "-I.", "-o../out"]
         command += ["--include_source_info", *(f"./{name}" for name in imports.files)]
@@ -146,6 +156,8 @@ def _diagnose(output: str, imports: Imports) -> CompileError:
             hint = did_you_mean(name, set(names) - {name})
             hint = hint.replace("'", f"'{scope}{dot}", 1)
             message = f"unknown type '{undefined[1]}'{hint}"
+        if "is not defined" in match[4]:
+            causes += imports.unfound().values()
         elif (clash := _CLASH.fullmatch(message)) and clash[2] in imports.files:
             message = (
                 f"'{clash[1]}' is also defined in {imports.files[clash[2]].path}; "
