@@ -15,13 +15,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any, BinaryIO
 
-from ...formats.files import refuse_versioned, unhidden
+from ...formats.files import live_files, unhidden
 from ...schema.errors import CheckpointError, DataError, UsageError
 from ...storage import is_url
 from ..extras import optional
 
 # With the package that each needs. In these, an object appears only once it is whole.
 _OBJECT_STORES = {"s3": "s3fs", "s3a": "s3fs", "gs": "gcsfs", "gcs": "gcsfs"}
+_WEB = ("http", "https")
 _BLOCK_BYTES = 4 << 20
 _LONGEST_REASON = 300
 
@@ -53,7 +54,7 @@ def _explained(url: str) -> Iterator[None]:
 
 
 def _protocol(url: str) -> str:
-    return url.partition("://")[0]
+    return url.partition("://")[0].rpartition("::")[2]
 
 
 def _locate(url: str) -> tuple[Any, str]:
@@ -78,58 +79,63 @@ def _info(system: Any, path: str) -> dict[str, Any] | None:
 
 
 def find_files(url: str) -> list[str]:
-    if isinstance(url, Listed):
-        return [url]
     try:
-        listed = _list_files(url)
+        with _explained(url):
+            system, path = _locate(url)
+            matches = _matches(url, system, path)
+            found = dict(matches)
+            for name, info in matches.items():
+                # `**` has gone through the folders already.
+                if info["type"] == "directory" and not path.endswith("**"):
+                    found |= system.find(name, detail=True)
+            if not found:
+                _check_bucket(url, system, path)
     except OSError as error:
         raise DataError(str(error.strerror), url) from None
-    is_glob = glob.has_magic(url)
-    if not is_glob:
-        inside = (each[len(url) :].split("/") for each in listed)
-        refuse_versioned({name for names in inside for name in names}, url)
-    if files := unhidden(listed, url):
-        return files
-    raise DataError("no file matches" if is_glob else "no files here", url)
+
+    files = []
+    for name in sorted(found, key=lambda name: name.split("/")):
+        if found[name]["type"] != "directory" and not name.endswith("/"):
+            files.append(listed := Listed(_url_of(name, url, path)))
+            listed.listed_size = int(found[name].get("size") or 0)
+    if not (kept := unhidden(files, url)):
+        is_glob = glob.has_magic(url)
+        raise DataError("no file matches" if is_glob else "no files here", url)
+    # A web server has no folders to look in, and a chain's are not its URL's.
+    if _protocol(url) in _WEB or "::" in url:
+        return kept
+
+    def search(pattern: str) -> list[str]:
+        with suppress(OSError), _explained(url):
+            return list(system.glob(fsspec.core.strip_protocol(pattern)))
+        return []
+
+    fsspec, named = optional("fsspec", ""), [_url_of(n, url, path) for n in matches]
+    return live_files(kept, named, lambda each: each.rstrip("/"), search)
 
 
-def _list_files(url: str) -> list[Listed]:
-    """The file at a URL, or all the files beneath what it names or matches."""
-    with _explained(url):
-        system, path = _locate(url)
-        info = _info(system, path)
-        if info and info["type"] != "directory":
-            return [_listed(url, info)]
-        if info:
-            found = system.find(path, detail=True)
-        elif glob.has_magic(path):
-            found = {}
-            with suppress(FileNotFoundError):
-                found = system.glob(path, detail=True)
-            for name, each in list(found.items()):
-                # `**` has gone through the folders already.
-                if each["type"] == "directory" and not path.endswith("**"):
-                    found |= system.find(name, detail=True)
-        else:
-            _check_bucket(url, system, path)
-            raise FileNotFoundError
-        if not found:
-            _check_bucket(url, system, path)
-
-    # The names lack the protocol, and any host.
-    stem, path = url.rstrip("/"), path.rstrip("/")
-    start = stem.removesuffix(path) if stem.endswith(path) else None
-    return [
-        _listed(start + name if start else system.unstrip_protocol(name), found[name])
-        for name in sorted(found, key=lambda name: name.split("/"))
-        if found[name]["type"] != "directory" and not name.endswith("/")
-    ]
+def _matches(url: str, system: Any, path: str) -> dict[str, Any]:
+    """The files and folders that a path names, with what is known of each."""
+    if info := _info(system, path):
+        return {path: info}
+    if not glob.has_magic(path):
+        _check_bucket(url, system, path)
+        raise FileNotFoundError
+    with suppress(FileNotFoundError):
+        return dict(system.glob(path, detail=True))
+    return {}
 
 
-def _listed(url: str, info: dict[str, Any]) -> Listed:
-    listed = Listed(url)
-    listed.listed_size = int(info.get("size") or 0)
-    return listed
+def _url_of(name: str, url: str, path: str) -> str:
+    """A listed name lacks the host, the account and the rest of a chain of URLs."""
+    if name == path:
+        return url
+    links = url.split("::")
+    at = next(i for i, link in enumerate(links) if link.partition("://")[1])
+    link, path = (each.rstrip("/") if path else each for each in (links[at], path))
+    shared = len(os.path.commonprefix([link[::-1], path[::-1]]))
+    links[at] = link[: len(link) - shared] + name[len(path) - shared :]
+    return "::".join(links)
 
 
 def _check_bucket(url: str, system: Any, path: str) -> None:
@@ -156,8 +162,9 @@ def remove(path: str) -> None:
 
 
 class _Download(io.RawIOBase):
-    def __init__(self, url: str, file: Any) -> None:
-        self._url, self._file = url, file
+    def __init__(self, url: str, file: Any, system: Any) -> None:
+        # An archive's system closes its file once it is dropped.
+        self._url, self._file, self._system = url, file, system
 
     def read(self, size: int = -1) -> bytes:
         with _explained(self._url):
@@ -174,7 +181,7 @@ class _Download(io.RawIOBase):
         return True
 
     def seekable(self) -> bool:
-        return bool(self._file.seekable())
+        return _protocol(self._url) not in _WEB and bool(self._file.seekable())
 
     def close(self) -> None:
         self._file.close()
@@ -185,7 +192,15 @@ def open_url(url: str) -> io.RawIOBase:
     with _explained(url):
         system, path = _locate(url)
         options = {"block_size": _BLOCK_BYTES, "cache_type": "readahead"}
-        return _Download(url, system.open(path, "rb", **options))
+        if _protocol(url) in _WEB:
+            # One response, as not every server has ranges. It lasts as long as the work.
+            patience = optional("aiohttp", "").ClientTimeout(sock_read=300, connect=60)
+            options = {"block_size": 0, "timeout": patience}
+        file = system.open(path, "rb", **options)
+        # Google unpacks such an object as it sends it, so sizes and ranges are wrong.
+        if getattr(file, "details", {}).get("contentEncoding"):
+            file = io.BytesIO(system.cat_file(path))
+        return _Download(url, file, system)
 
 
 @contextmanager
