@@ -18,7 +18,7 @@ from typing import Any
 
 import torch
 
-from schemac.runtime.formats.framing import varint
+from schemac.runtime.formats.varints import varint
 
 from . import shapes, shop
 from .packages import compile_and_import

@@ -16,25 +16,24 @@ from confluent_kafka.schema_registry import SchemaRegistryClient
 from generated import user, user_avro
 
 Row = dict[str, Any]
-Values = Sequence[bytes | None]
+# A client's messages, or only their values.
+Messages = Sequence[Any]
 
 
 class Scorer:
-    """Scores message values. One may be shared by several threads."""
+    """Scores messages. One may be shared by several threads."""
 
     def __init__(self, package: Any, checkpoint: str, registry: Any = None) -> None:
         self.package, self.registry = package, registry
         self.model = package.Model.load(checkpoint)
 
-    def __call__(self, values: Values) -> list[Row]:
-        """For each value its prediction, or an error if it is bad or a tombstone."""
+    def __call__(self, messages: Messages) -> list[Row]:
+        """For each message its prediction, or an error if it is bad or a tombstone."""
         batch = self.package.load(
-            values,
+            messages,
             format="confluent",
             writer_schema=self.registry,
             on_error="skip",
-            # Or a message of another type would fail its whole batch.
-            allow_unknown_fields=True,
         )
         rows: list[Row] = self.model.predict(batch)
         for skipped in batch.skipped:
@@ -43,7 +42,7 @@ class Scorer:
         return rows
 
 
-def scored(consumer: Any, score: Callable[[Values], list[Row]]) -> Iterator[Row]:
+def scored(consumer: Any, score: Callable[[Messages], list[Row]]) -> Iterator[Row]:
     """Rows without end. Offsets are committed only once their rows have been taken."""
     while True:
         messages = consumer.consume(num_messages=500, timeout=0.1)
@@ -52,7 +51,7 @@ def scored(consumer: Any, score: Callable[[Values], list[Row]]) -> Iterator[Row]
                 raise KafkaException(message.error())
         if not messages:
             continue
-        rows = score([message.value() for message in messages])
+        rows = score(messages)
         for message, row in zip(messages, rows, strict=True):
             yield {"partition": message.partition(), "offset": message.offset(), **row}
         consumer.commit(asynchronous=False)
@@ -65,7 +64,7 @@ def main() -> None:
     parser.add_argument("--brokers", required=True)
     parser.add_argument("--group", default="score-users")
     parser.add_argument("--avro", action="store_true", help="default: Protobuf")
-    parser.add_argument("--registry", metavar="URL", help="for the writers' schemas")
+    parser.add_argument("--registry", metavar="URL", help="for the writers' schemas; Avro needs it")
     arguments = parser.parse_args()
 
     registry = None

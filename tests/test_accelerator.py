@@ -3,8 +3,19 @@
 import numpy as np
 import pytest
 import torch
+from torch.utils._python_dispatch import TorchDispatchMode
 
 from .conftest import runtime, sample
+
+
+class LikeApples(TorchDispatchMode):
+    """Their GPUs have no float64, and may make a non-blocking copy too late."""
+
+    def __torch_dispatch__(self, function, types, arguments=(), options=None):
+        assert not (options or {}).get("non_blocking")
+        result = function(*arguments, **options or {})
+        assert not (getattr(result, "is_meta", False) and result.dtype == torch.float64)
+        return result
 
 
 def test_a_step_reads_nothing_back_from_its_device(each_package, monkeypatch):
@@ -15,9 +26,10 @@ def test_a_step_reads_nothing_back_from_its_device(each_package, monkeypatch):
     monkeypatch.setattr(calibrated, "is_fitting", True)
     objective = runtime(each_package, "tools.train.objective").Objective
 
-    own, records = objective.of(model, data.to("meta")), np.arange(5)
-    loss = own.loss(own.prepared.embed(model.networks, records), records)
-    loss.backward()
+    with LikeApples():
+        own, records = objective.of(model, data.to("meta")), np.arange(5)
+        loss = own.loss(own.prepared.embed(model.networks, records), records)
+        (loss + model.loss(data.to("meta"))).backward()
 
     assert loss.is_meta
     assert model.heads[0].weight.grad.is_meta

@@ -9,18 +9,21 @@ import resource
 import sys
 import threading
 import uuid
+import zipfile
+from functools import partial
 from email import message_from_bytes
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler, SimpleHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl, unquote, urlsplit
 
 import fsspec
 import pytest
 import torch
+from fsspec.implementations.memory import MemoryFileSystem
 from generated._runtime.tools.connect import remote
 from torch.utils.data import DataLoader
 
 from generated import user
-from generated._runtime.formats.files import find_files, size_of
+from generated._runtime.formats.finding import find_files, size_of
 from generated._runtime.schema.errors import CheckpointError, DataError, UsageError
 from generated._runtime.storage import replacing
 
@@ -71,7 +74,8 @@ class CloudStorage(BaseHTTPRequestHandler):
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
 
         def about(name):
-            return {"bucket": bucket, "name": name, "size": str(len(objects[name]))}
+            own = {"bucket": bucket, "name": name, "size": str(len(objects[name]))}
+            return own | ({"contentEncoding": "gzip"} if "encoded" in name else {})
 
         if bucket == "private":
             return self.reply(403, {"error": {"code": 403, "message": "no permission"}})
@@ -85,6 +89,8 @@ class CloudStorage(BaseHTTPRequestHandler):
             return self.reply(200, about(name))
         if self.command == "DELETE":
             return self.reply(200, objects.pop(name)[:0])
+        if query.get("alt") == "media" and "encoded" in name:
+            return self.reply(200, gzip.decompress(objects[name]))
         if query.get("alt") == "media":
             first, last = self.headers.get("Range", "bytes=0-")[6:].split("-")
             return self.reply(200, objects[name][int(first) : int(last or 2**40) + 1])
@@ -184,6 +190,66 @@ def test_files_folders_and_globs(store, users):
         user.load(f"{store}/data/b.pb")
     with pytest.raises(DataError, match="no file matches"):
         user.load(f"{store}/data/*.avro")
+
+
+@pytest.mark.services
+def test_an_object_that_google_unpacks_as_it_sends_it(gs):
+    text = "".join(f'{{"age": {n}}}\n' for n in range(1000))
+    put(f"{gs}/encoded.jsonl", gzip.compress(text.encode()))
+
+    assert len(user.load(f"{gs}/encoded.jsonl", on_error="skip")) == 1000
+
+
+class Account(MemoryFileSystem):
+    """As in Azure's abfs://CONTAINER@ACCOUNT/, paths leave the account out."""
+
+    protocol = "account"
+
+    @classmethod
+    def _strip_protocol(cls, path):
+        return super()._strip_protocol(path.replace("account://", "").replace("@me", ""))
+
+    @staticmethod
+    def _get_kwargs_from_urls(url):
+        assert "@me" in url
+        return {}
+
+
+def test_urls_with_an_account(users):
+    fsspec.register_implementation("account", Account, clobber=True)
+    top = f"account://{uuid.uuid4().hex}@me"
+    put(f"{top}/data/1.pb", as_delimited(users))
+
+    for rest in ("", "/", "/data", "/data/", "/d*/*.pb"):
+        assert find_files(top + rest) == [f"{top}/data/1.pb"]
+    assert user.load(top).to_records() == users
+
+
+def test_chains_of_urls(users, tmp_path, monkeypatch, memory):
+    monkeypatch.chdir(tmp_path)
+    with zipfile.ZipFile("data.zip", "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("a.pb", as_delimited(users[:50]))
+        archive.writestr("in/b.parquet", as_parquet(users[50:]))
+    put(f"{memory}/data.zip", (tmp_path / "data.zip").read_bytes())
+    put(f"{memory}/all/a.pb", as_delimited(users))
+
+    assert user.load("zip://a.pb::data.zip").to_records() == users[:50]
+    for url in ("zip://::data.zip", f"zip://*::{memory}/data.zip", f"simplecache::{memory}/all"):
+        assert user.load(url).to_records() == users
+
+
+@pytest.mark.parametrize("form", [as_delimited, as_parquet])
+def test_a_web_server_with_no_ranges(users, tmp_path, form):
+    large = [each | {"id": uuid.uuid4().hex * 2500} for each in users]
+    (tmp_path / "data").write_bytes(form(large))
+    handler = partial(SimpleHTTPRequestHandler, directory=tmp_path)
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        data = user.load(f"http://127.0.0.1:{server.server_port}/data?signed=1")
+        server.shutdown()
+
+    assert data.to_records() == large
 
 
 def test_checkpoints(store, users):

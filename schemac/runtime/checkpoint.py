@@ -72,7 +72,8 @@ def read(path: FilePath) -> tuple[dict[str, Any], dict[str, Tensor]]:
         try:
             with safetensors.safe_open(os.fspath(local), "pt") as file:
                 header = json.loads((file.metadata() or {}).get(_KEY, "{}"))
-            tensors = safetensors.torch.load_file(local)
+            # Not mapped into memory, or Windows would refuse to replace the file.
+            tensors = safetensors.torch.load(Path(local).read_bytes())
         except (safetensors.SafetensorError, ValueError) as error:
             reason = f"damaged, cut short or not a safetensors file ({error})"
             raise CheckpointError(f"{path}: {reason}") from None

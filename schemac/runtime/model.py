@@ -70,7 +70,7 @@ class BaseModel(Calibrated):
         for head in self.heads:
             records, labels = head.learnable(data.examples)
             output = head(embedding[on(total.device, records)])
-            losses = head.losses(output, on(total.device, labels))
+            losses = head.losses(output, torch.from_numpy(labels))
             total = total + losses.sum() / max(len(labels), 1)
         return total
 

@@ -128,6 +128,8 @@ def stored_value(scalar: Any, share: float, few: bool) -> Any:
     """Like `testing.stored_value`, and for Avro's times, decimals and fixed too."""
     if scalar.unit:
         return (START + int(share * YEAR)) * 10**9 // NANOSECONDS[scalar.unit]
+    if scalar.name == "big-decimal":
+        return bytes([2, int(share * (5 if few else 100)), 0])
     if scalar.precision:
         whole = int(share * (5 if few else 100))
         return bytes([whole % 10 ** min(scalar.precision, 2)])

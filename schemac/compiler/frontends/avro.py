@@ -78,9 +78,27 @@ def _located(path: Path) -> Iterator[None]:
         raise error(position, str(problem)) from None
 
 
+def _is_data(path: Path) -> bool:
+    return read_bytes(path, len(MAGIC)) == MAGIC
+
+
+def _outermost(top: AvroType) -> list[AvroType]:
+    """A union's branches, but for null and those that only serve another."""
+
+    def within(type_: AvroType) -> list[AvroType]:
+        found = [type_]
+        for each in found:
+            inner = dict.fromkeys([*each.parts, *(field.type for field in each.fields)])
+            found += [part for part in inner if part not in found]
+        return found[1:]
+
+    parts = {part for branch in top.branches for part in within(branch)}
+    return [each for each in top.branches if each.kind != "null" and each not in parts]
+
+
 def _document(path: Path) -> Any:
     """The JSON of a schema file, or of a data file's header."""
-    if read_bytes(path, len(MAGIC)) != MAGIC:
+    if not _is_data(path):
         return located_json.parse(str(path), read_text(path))
     try:
         header = read_header(lambda size: read_bytes(path, size))
@@ -136,7 +154,9 @@ class _Lowering:
 
     def roots(self, top: AvroType, path: Path) -> list[Product]:
         records = [self._record(each) for each in top.branches if each.kind == "record"]
-        if records or all(each.name for each in top.branches):
+        # A schema file lists types in this way. In a data file, it is a choice.
+        is_choice = _is_data(path) and len(_outermost(top)) > 1
+        if not is_choice and (records or all(each.name for each in top.branches)):
             return records
         name = Name("", (camel_case(path.stem),))
         boxed = self._holder(name, Form.BOXED, top, Position(str(path)))

@@ -25,7 +25,7 @@ _CORE_NEEDS = {
     "formats/protobuf/": ("protobuf",),
     "tools/": (
         *("chardet", "markupsafe", "matplotlib"),
-        *("python-dateutil", "tabulate", "tqdm"),
+        *("tabulate", "tqdm"),
     ),
 }
 

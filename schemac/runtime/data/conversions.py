@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from ..schema.literals import parse_number, parse_time
+from ..schema.literals import parse_number
+from ..schema.times import parse_time
 from ..schema.scalars import NANOSECONDS, Enumeration, Scalar
 from .columns import Array, Strings
 
@@ -89,9 +90,9 @@ def _step(values: Array, unit: str | None) -> Any:
 
 def _instant(value: bytes, unit: str | None) -> int:
     text = value.decode(errors="replace").strip()
-    time, number = None if unit else parse_time(text), parse_number(text)
-    # Python would take some runs of nine or more digits for a date and an hour.
-    if number is not None and (time is None or len(text) > 8):
+    number = parse_number(text)
+    time = None if unit and number is not None else parse_time(text)
+    if number is not None and time is None:
         number = max(-FARTHEST, min(number, FARTHEST))
         time = int(number * int(_step(np.array(number), unit)))
     return NO_TIME if time is None else max(-FARTHEST, min(time, FARTHEST))

@@ -8,7 +8,8 @@ import numpy as np
 
 from ..imports import need
 from ..schema.errors import UsageError, counted, note, shown, warn
-from ..schema.literals import parse_time
+from ..schema.literals import parse_number
+from ..schema.times import parse_time
 from ..schema.scalars import NANOSECONDS
 from ..schema.tables import Table
 from .batch import Examples
@@ -63,7 +64,7 @@ def group_events(events: Examples, grouping: Grouping) -> Examples:
     groups = np.argsort(appearance)[codes]
     times = _event_times(forest, grouping)[kept]
     if grouping.time is not None and (times == NO_TIME).any():
-        _report_unreadable(forest.view(kept[times == NO_TIME]), grouping.time)
+        _refuse_unreadable(forest.view(kept[times == NO_TIME]), grouping.time)
     rows = forest.roots[kept[np.lexsort((times, groups))]]
     offsets = offsets_of(np.bincount(groups, minlength=len(firsts)))
     return Examples(
@@ -76,8 +77,8 @@ def group_events(events: Examples, grouping: Grouping) -> Examples:
 
 
 def cut_off_at(groups: Examples, text: str) -> Examples:
-    """One cutoff for all. The tools read it in any form that a table's cell has."""
-    time = parse_time(text) if re.match(r"\d{4}-\d\d-\d\d", text) else None
+    """One cutoff for all. The tools work out what a number, such as 20240531, means."""
+    time = parse_time(text) if parse_number(text) is None else None
     if time is None:
         joining = need("tools.tables.joining", f"the cutoff '{text}'")
         time = joining.read_cutoff(text, groups)
@@ -138,12 +139,12 @@ def _shown_time(time: int) -> str:
     return str(np.datetime_as_string(np.datetime64(int(time), "ns"), "s", "UTC"))
 
 
-def _report_unreadable(untimed: Forest, field: str) -> None:
+def _refuse_unreadable(untimed: Forest, field: str) -> None:
     for found in gather(untimed, untimed.schema.find(field)):
         column = found.column
         if isinstance(column, Strings) and len(rows := np.flatnonzero(column.lengths)):
             first = column.take(rows[:1]).tolist()[0].decode(errors="replace")
-            warn(
+            raise UsageError(
                 f"cannot read '{field}' as a time in {counted(len(rows), 'event')}, "
                 f"such as {shown(first)}; times look like 2024-05-31T12:00:00Z"
             )

@@ -1,12 +1,17 @@
 """Testing examples, and reading the keys and times that options name."""
 
+from base64 import b64decode
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
+from uuid import UUID
 
 import numpy as np
 
-from ..schema.errors import UsageError, warn
-from ..schema.literals import Moment, parse_number, parse_time, parse_value
+from ..schema.errors import DataError, UsageError
+from ..schema.literals import Moment, parse_number, parse_value
+from ..schema.times import parse_time
 from ..schema.paths import Path, Route
 from ..schema.scalars import BOOL, Scalar
 from ..schema.tables import Field
@@ -26,6 +31,17 @@ def outcomes(forest: Forest, test: Test) -> Found:
     return Found(Numbers(passes(forest, test)), BOOL, everyone, everyone)
 
 
+def spellings(scalar: Scalar) -> list[Callable[[str], bytes]]:
+    """The ways to write a key that is held as bytes. Each raises for text that is not."""
+    ways: list[Callable[[str], bytes]] = [partial(str.encode, errors="surrogateescape")]
+    if scalar.name == "uuid":
+        ways += [lambda text: text.lower().encode(), lambda text: text.upper().encode()]
+    if scalar.meaning == "bytes":
+        ways += [bytes.fromhex, partial(b64decode, validate=True)]
+        ways += [lambda text: UUID(text).bytes]
+    return ways
+
+
 def compare(column: Column, scalar: Scalar, symbol: str, text: str) -> Array:
     """Which values pass. Raises a UsageError if `text` is no value of this type."""
     holds, value = OPERATORS[symbol], parse_value(text, scalar)
@@ -35,7 +51,7 @@ def compare(column: Column, scalar: Scalar, symbol: str, text: str) -> Array:
         passed = holds(times, value) & (times != NO_TIME)
         is_plain = not (scalar.unit or scalar.paired)
         if is_plain and 0 < times.max(initial=0) < EARLIEST_DATE <= value:
-            warn(
+            raise DataError(
                 f"the numbers that are compared with {text} are too small for seconds "
                 "since 1970; compare them with a number in their own unit"
             )
@@ -51,7 +67,11 @@ def compare(column: Column, scalar: Scalar, symbol: str, text: str) -> Array:
             passed = holds(values, value)
     elif symbol in ("==", "!="):
         assert isinstance(column, Strings)
-        passed = holds(column.hashes(), Strings.of([value]).hashes())
+        values = []
+        for read in spellings(scalar):
+            with suppress(ValueError):
+                values.append(read(text))
+        passed = holds(np.isin(column.hashes(), Strings.of(values).hashes()), True)
     elif (number := parse_number(text)) is not None:
         passed = holds(as_floats(column, scalar), number)
     elif (time := parse_time(text)) is not None:
@@ -107,9 +127,11 @@ def passes(forest: Forest, test: Test) -> Array:
     for each in gather(forest, path):
         comparable[each.owners] = True
         # The value need only suit one branch of a choice.
-        with suppress(UsageError):
-            passed = compare(each.column, each.scalar, symbol, test.value)
-            matched[each.owners[passed]] = True
+        try:
+            parse_value(test.value, each.scalar)
+        except UsageError:
+            continue
+        matched[each.owners[compare(each.column, each.scalar, symbol, test.value)]] = True
     result: Array = comparable & ~matched if test.operator == "!=" else matched
     return result
 

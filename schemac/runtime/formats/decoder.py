@@ -24,7 +24,9 @@ _REASONS = {
     wire.BAD_TAG: "invalid field tag",
     wire.BAD_GROUP: "a group ends that was not open",
     wire.BAD_UTF8: "the string is not valid UTF-8",
+    wire.WRONG_TYPE: "the value has another type than the field",
 }
+KCAT = "kcat writes a newline after each message unless it is given -D ''"
 
 
 class Tombstone(DataError):
@@ -120,9 +122,9 @@ def each_record(records: Records, frame: Framer, limits: Limits) -> Pieces:
             return failed(DataError("the record is nested too deeply", line=line))
         except DataError as error:
             # One that names its source is never skipped.
+            error.line = error.line or line
             if error.source is not None:
                 raise
-            error.line = error.line or line
             return failed(error)
         return segment if line is None else segment._replace(line=line)
 
@@ -187,6 +189,8 @@ class Decoder(ABC):
         if len(names := list(filter(None, names))) > 24:
             names[12:-12] = [f"({len(names) - 24} more)"]
         error.path, error.offset = ".".join(names), chunk.offset + position
+        if chunk.data[position : chunk.ends[segment]] == b"\n":
+            error.reason = f"a newline follows the record; {KCAT}"
         if chunk.segments:
             *_, start, error.line = chunk.segments[segment]
             within = position - int(chunk.starts[segment])

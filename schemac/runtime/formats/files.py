@@ -1,4 +1,4 @@
-"""Finding input files, and reading their bytes through any compression."""
+"""Reading a file's bytes, through any compression."""
 
 import fnmatch
 import glob
@@ -24,63 +24,13 @@ else:
     from backports import zstd
 
 STANDARD_INPUT, PARQUET = "-", b"PAR1"
-# As in Hadoop and Spark, whose _SUCCESS and .crc files hold no records.
-HIDDEN = (".", "_")
-_TABLE_LOGS = {"_delta_log": "Delta Lake", ".hoodie": "Hudi"}
-_PIECE, _MOST_EXPANSION = 1 << 20, 500
+_PIECE, MOST_EXPANSION = 1 << 20, 500
 # A record of 31 bytes can begin as gzip does, so its reserved flags count too.
 _GZIP, _ZSTD = re.compile(rb"\x1f\x8b\x08[\0-\x1f]"), b"\x28\xb5\x2f\xfd"
 _SKIPPABLE = re.compile(rb"[\x50-\x5f]\x2a\x4d\x18(....)", re.DOTALL)
 _OTHERS = re.compile(
     rb"(?P<bzip2>BZh\d(1AY&SY|\x17rE8P\x90))|(?P<xz>\xfd7zXZ\0)|(?P<zip>PK\003\004.\0)"
 )
-
-
-def find_files(pattern: Any) -> list[Any]:
-    """The files that a path, URL, folder, glob or open file stands for, in order."""
-    if not isinstance(pattern, str | os.PathLike):
-        return [pattern]
-    if is_url(pattern):
-        return list(remote().find_files(pattern))
-    if (path := os.path.expanduser(pattern)) == STANDARD_INPUT:
-        return [path]
-    is_there = os.path.exists(path)
-    matches = [path] if is_there else unhidden(glob.glob(path, recursive=True), path)
-    if files := [file for match in sorted(matches) for file in _files_in(match)]:
-        return list(dict.fromkeys(files))
-    if matches or glob.has_magic(path):
-        raise DataError("no files here" if matches else "no file matches", path)
-    neighbours = map(str, Path(path).parent.glob("*"))
-    raise DataError(f"no such file{did_you_mean(path, neighbours)}", path)
-
-
-def _files_in(path: str) -> list[str]:
-    if not os.path.isdir(path):
-        return [path]
-    refuse_versioned(names := sorted(os.listdir(path)), path)
-    inner = [os.path.join(path, name) for name in names if not name.startswith(HIDDEN)]
-    return [file for each in inner for file in _files_in(each)]
-
-
-def unhidden(paths: Collection[str], pattern: str) -> list[str]:
-    """Those with no hidden name on their way, but for one that the pattern spells."""
-    hidden = {n for path in paths for n in Path(path).parts if n.startswith(HIDDEN)}
-    for part in (each for each in Path(pattern).parts if each.startswith(HIDDEN)):
-        hidden -= {part, *fnmatch.filter(hidden, part)}
-    return [path for path in paths if hidden.isdisjoint(Path(path).parts)]
-
-
-def refuse_versioned(names: Iterable[str], folder: str) -> None:
-    for name in _TABLE_LOGS.keys() & names:
-        reason = f"this holds a {_TABLE_LOGS[name]} table, whose files may have deleted"
-        advice = "read it with its own library, and load the Arrow batches"
-        raise DataError(f"{reason} and outdated rows; {advice}", folder)
-
-
-def size_of(file: Any) -> int:
-    """A guess at a file's size; 0 where there is none."""
-    is_local = isinstance(file, str) and os.path.isfile(file)
-    return os.path.getsize(file) if is_local else getattr(file, "listed_size", 0)
 
 
 class Source(io.RawIOBase):
@@ -169,7 +119,7 @@ class _Expanding:
         while piece := self.stream.read1(size):
             pieces.append(piece)
             self.total += len(piece)
-            if self.total <= _MOST_EXPANSION * self.packed.position:
+            if self.total <= MOST_EXPANSION * self.packed.position:
                 break
             if self.total > self.limits.decompressed_bytes:
                 what = "the decompressed size"

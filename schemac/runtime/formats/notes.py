@@ -14,6 +14,7 @@ class Notes:
     options: ReadOptions
     # The warnings already given in this read, so that many files give each one once.
     given: set[str] = field(default_factory=set)
+    records: int = 0
     known: int = 0
     unknown: int = 0
     clashes: int = 0
@@ -31,16 +32,21 @@ class Notes:
         if len(self.examples) < 3 and repr(name) not in self.examples:
             self.examples[repr(name)] = did_you_mean(str(name), known)
 
-    def count(self, known: int, unknown: int, clashes: int) -> None:
+    def count(self, records: int, known: int, unknown: int, clashes: int) -> None:
+        """A newer schema adds fields, but keeps some, and changes no field's type."""
         self.known, self.unknown = self.known + known, self.unknown + unknown
-        self.clashes += clashes
-        # A newer schema adds field numbers; only another type uses them differently.
-        is_foreign = self.clashes >= 8 and 20 * self.clashes > self.known
-        if is_foreign and not self.options.allow_unknown_fields:
+        self.records, self.clashes = self.records + records, self.clashes + clashes
+        # Where bad records are expected, a few say nothing of the rest.
+        least = 8 if self.options.on_error == "skip" else 1
+        if unknown and self.unknown >= least and not self.known:
+            reason = "it has none of its field numbers"
+        elif self.clashes >= least and 2 * self.clashes > self.records:
+            reason = f"most records are like {self.first_loss}"
+        else:
+            return
+        if not self.options.allow_unknown_fields:
             raise DataError(
-                f"this looks like another message type than {self.root}: "
-                f"{self.unknown:,} of {self.known + self.unknown:,} fields are "
-                f"unknown, and {self.clashes:,} have a known number with another type. "
+                f"this looks like another message type than {self.root}: {reason}. "
                 "Compile with the right --root, or read it anyway with "
                 "--allow-unknown-fields (allow_unknown_fields=True)",
                 self.source,
@@ -58,9 +64,6 @@ class Notes:
         if self.examples:
             hint = next(filter(None, self.examples.values()), "")
             message += f", such as {', '.join(self.examples)}{hint}"
-        elif self.clashes or self.unknown > self.known:
-            message += f" of {self.known + self.unknown:,}; "
-            message += f"the data may be of another message type than {self.root}"
         if self.unknown and not self.options.allow_unknown_fields:
             self.warn(message)
         if self.lost:

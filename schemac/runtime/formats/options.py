@@ -2,10 +2,10 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from numbers import Integral
 from typing import Any
 
 from ..schema.errors import DataError, UsageError, shown
+from .kafka import OWN
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,7 @@ class ReadOptions:
     # "skip" leaves bad records out, and lists them in the batch's `skipped`.
     on_error: str = "raise"
     limits: Limits = Limits()
-    # Gives the writer's schema for a Confluent schema id.
+    # Gives the writer's schema for a Confluent schema id; "own" if it is the package's.
     writer_schema: Any = None
     # Accept fields that the schema lacks, in silence.
     allow_unknown_fields: bool = False
@@ -57,7 +57,7 @@ class ReadOptions:
     where: str | Sequence[str] | None = None
     # The FIELD[=COLUMN] that identifies an example. The model never sees it.
     key: str | None = None
-    # A CSV or Parquet file, and its COLUMN[:KIND] to learn.
+    # A CSV or Parquet file or a data frame, and its COLUMN[:KIND] to learn.
     labels: Any = None
     label: str | Sequence[str] | None = None
     # The table's column of times after which events are dropped; or one such time.
@@ -69,12 +69,13 @@ class ReadOptions:
         if self.on_error not in ("raise", "skip"):
             raise UsageError(f"on_error is 'raise' or 'skip', not {self.on_error!r}")
         hook = self.writer_schema
-        is_lookup = hook is None or callable(hook) or hasattr(hook, "get_schema")
+        is_lookup = hook in (None, OWN) or callable(hook) or hasattr(hook, "get_schema")
         if isinstance(hook, Mapping):
-            is_lookup = all(isinstance(each, Integral) for each in hook)
+            # A schema itself has a "type".
+            is_lookup = not {"type", "schema"} & hook.keys()
         if not is_lookup:
             raise UsageError(
                 "writer_schema is a function, a mapping or a registry client that "
-                f"gives the schema for a whole-number id, not {shown(hook)}; for one "
+                f"gives the schema for an id, not {shown(hook)}; for one "
                 "schema, pass `lambda id: schema`"
             )

@@ -19,10 +19,13 @@ from ..data.forest import Forest
 from ..imports import need
 from ..schema.errors import DataError, UsageError, counted, did_you_mean, warn
 from .arena import CHUNK_BYTES, ColumnBuilder, Measured
-from .decoder import Chunk, Decoded, Decoder, Pieces, Tombstone
-from .files import PARQUET, Source, find_files, open_source, size_of
+from .decoder import Chunk, Decoded, Decoder, Pieces, Records, Tombstone
+from .files import PARQUET, Source, open_source
+from .finding import find_all, size_of
+from .kafka import value_of
 from .notes import Notes
 from .options import ReadOptions
+from .text import is_csv
 
 B = TypeVar("B", bound=BaseBatch)
 Inputs = Iterable[tuple[Pieces, Notes]]
@@ -51,8 +54,8 @@ class Reader(ABC, Generic[B]):
         """Frame a file. A DataError that is raised at once is never skipped."""
 
     @abstractmethod
-    def read_records(self, records: Iterator[Any], notes: Notes) -> Pieces:
-        """Frame in-memory records."""
+    def read_records(self, records: Records, notes: Notes) -> Pieces:
+        """Frame in-memory records, or those that a text file was parsed to."""
 
     @abstractmethod
     def write(self, records: Iterable[Any], stream: BinaryIO, as_json: bool) -> None:
@@ -62,8 +65,8 @@ class Reader(ABC, Generic[B]):
         """Read records into memory, as examples. The options are `ReadOptions`.
 
         `source` is a path, URL, folder, glob or binary file, or a list of those; "-" is
-        standard input. Or it is an iterable of bytes, dicts or message objects;
-        or an Arrow table, batch or stream, or an iterable of those.
+        standard input. Or it is an iterable of bytes, dicts, or Protobuf or Kafka
+        messages; or a data frame or Arrow table, or an iterable of those.
         """
         reading, shaper = self.options(options)
         parts = list(self.parts(source, reading, shaper, merge=not reading.where))
@@ -167,30 +170,44 @@ class Reader(ABC, Generic[B]):
             if not all(map(_is_file, names := list(items))):
                 raise UsageError("give either files or records, not both in one list")
             # Every name is checked before the first file is read.
-            files = [file for name in names for file in find_files(name)]
+            files = find_all(names)
             return sum(map(size_of, files)), self._opened(files, options)
         notes = Notes("input", self.schema.root.name, options)
         if any(map(_is_arrow, head)):
             arrow = need("tools.connect.arrow.batches", "reading Arrow")
             return 0, [(arrow.read_tables(items, self, notes), notes)]
-        return 0, [(self.read_records(items, notes), notes)]
+        records = ((None, value_of(each)) for each in items)
+        return 0, [(self.read_records(records, notes), notes)]
 
     def _opened(self, files: Sequence[Any], options: ReadOptions) -> Inputs:
-        name, shard, warnings = options.format, options.shard, set[str]()
+        root, warnings = self.schema.root.name, set[str]()
         for file in files:
+            # A table of Delta Lake or Iceberg.
+            if hasattr(file, "pieces"):
+                notes = Notes(str(file), root, options, warnings)
+                yield file.pieces(self, notes), notes
+                continue
             with open_source(file, options.limits) as source:
-                notes = Notes(source.name, self.schema.root.name, options, warnings)
+                notes = Notes(source.name, root, options, warnings)
                 try:
-                    if name == "parquet" or (not name and source.peek(4) == PARQUET):
-                        parquet = need("tools.connect.arrow.parquet", "reading Parquet")
-                        pieces = parquet.read_parquet(source, self, notes, shard)
-                    else:
-                        pieces = self.read_file(source, notes)
-                        pieces = shard.pieces(pieces, options) if shard else pieces
+                    pieces = self._pieces(source, notes)
                 except DataError as error:
                     error.source = source.name
                     raise
                 yield pieces, notes
+
+    def _pieces(self, source: Source, notes: Notes) -> Pieces:
+        name, shard = notes.options.format, notes.options.shard
+        if name == "parquet" or (not name and source.peek(4) == PARQUET):
+            parquet = need("tools.connect.arrow.parquet", "reading Parquet")
+            pieces: Pieces = parquet.read_parquet(source, self, notes)
+            return pieces
+        if name == "csv" or (not name and is_csv(source, self.schema.root)):
+            csv = need("tools.tables.records", "reading CSV")
+            pieces = self.read_records(csv.records(source, self.schema, notes), notes)
+        else:
+            pieces = self.read_file(source, notes)
+        return shard.pieces(pieces, notes.options) if shard else pieces
 
 
 def _decoded(inputs: Inputs, options: ReadOptions, decoder: Decoder) -> Iterator[Any]:
@@ -199,8 +216,6 @@ def _decoded(inputs: Inputs, options: ReadOptions, decoder: Decoder) -> Iterator
     for pieces, notes in inputs:
         first = index
         for records, good, faults, fields in _decode_ahead(iter(pieces), options):
-            if good is not None:
-                notes.count(*fields)
             positions = np.arange(index, index + (0 if good is None else records))
             for fault in faults:
                 start, error = index + fault.index, copy.copy(fault.error)
@@ -212,6 +227,8 @@ def _decoded(inputs: Inputs, options: ReadOptions, decoder: Decoder) -> Iterator
                     notes.lose(fault.count, error)
                 error.source = notes.source
                 yield Skipped(start, fault.count, error)
+            if good is not None:
+                notes.count(records, *fields)
             if good is not None and len(good.roots):
                 yield good, positions[positions >= 0] if faults else positions
                 is_empty = False

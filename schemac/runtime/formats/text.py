@@ -8,7 +8,9 @@ from dataclasses import dataclass, field
 from typing import TextIO
 
 from ..schema.errors import DataError
+from ..schema.tables import Type
 from .decoder import Records
+from .documents import letters
 from .files import Source
 from .options import ReadOptions
 
@@ -38,6 +40,19 @@ def opening_text(source: Source) -> str | None:
     # Zeros make any bytes look like UTF-16, but a record's text starts in ASCII.
     is_binary = _CONTROL.search(text) or (0 in head and not text[:2].isascii())
     return None if is_binary else text
+
+
+def is_csv(source: Source, root: Type) -> bool:
+    """Whether its first line names the root's fields, or is text in a file named so."""
+    head = source.peek(4096).replace(b"\0", b"").decode("ascii", "ignore")
+    line = re.split(r"[\r\n]", head.lstrip(BLANK), maxsplit=1)[0]
+    if line.startswith(("{", "[")) or _CONTROL.search(head):
+        return False
+    if re.search(r"\.[ct]sv(\.\w+)?$", source.name.lower()):
+        return True
+    names = {letters(each.union or each.name) for each in root.fields}
+    known = [letters(e.partition(".")[0]) in names for e in re.split("[,;\t|]", line)]
+    return 2 * sum(known) > len(known) > 1 and not re.search("[:{<#]", line)
 
 
 def is_json(text: str | bytes) -> bool:

@@ -116,7 +116,9 @@ def push(stack: Array, depth: int, frame: tuple[int, ...]) -> None:
 
 
 @kernel
-def decode(chunk: Arrays, plan: Arrays, work: Arrays, root: int, max_items: int) -> int:
+def decode(
+    chunk: Arrays, plan: Arrays, work: Arrays, root: int, max_items: int, strict: bool
+) -> int:
     """Read one message from each segment. After a fault, `state` says where it was."""
     (data, starts, ends), (steps, shortcuts, members) = chunk, plan
     arena, regions, counts, saved, roots, stack, state = work
@@ -185,8 +187,11 @@ def decode(chunk: Arrays, plan: Arrays, work: Arrays, root: int, max_items: int)
                 kind, s = steps[at(step), KIND], at(step)
             else:
                 state[wire.UNKNOWN] += 1
-                if find_step(steps, message << 32 | tag | ANY_WIRE_TYPE) >= 0:
-                    state[wire.CLASHES] += 1
+                clashing = find_step(steps, message << 32 | tag | ANY_WIRE_TYPE)
+                state[wire.CLASHES] += clashing >= 0
+                if clashing >= 0 and strict:
+                    state[wire.STEP] = clashing
+                    return wire.WRONG_TYPE
                 kind, s = _SKIP_AS[wire_type], at(0)
 
             # Once for most fields, and once for each item of a packed list.
@@ -217,8 +222,8 @@ def decode(chunk: Arrays, plan: Arrays, work: Arrays, root: int, max_items: int)
 
                 member, slot = step << 32 | value & 0xFFFFFFFF, 0
                 if step < 0 or (kind == CLOSED_ENUM and place_of(members, member) < 0):
-                    # An entry with anything unknown in it is dropped whole.
-                    if entry:
+                    # An entry goes whole if its closed enum does not know its value.
+                    if entry and step >= 0:
                         arena[entry] = -1
                 elif steps[s, ITEMS] >= 0:
                     if items >= max_items:

@@ -12,6 +12,7 @@ from .base import Array, Arrays, at, inlined, kernel, read_64, signed
 
 # Why a kernel stopped.
 DONE, TRUNCATED, BAD_VARINT, BAD_TAG, BAD_GROUP, BAD_UTF8, TOO_DEEP, TOO_MANY = range(8)
+WRONG_TYPE = -1
 
 # The state, from which a stopped kernel can carry on: where it was, and in which step.
 SEGMENT, RECORD, POSITION, DEPTH, STEP = range(5)

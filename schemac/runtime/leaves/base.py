@@ -47,6 +47,7 @@ Part = Term | Tensor | list[Term | Tensor]
 
 
 def on(device: Device, array: Array) -> Tensor:
+    # Never `non_blocking`: Apple's GPUs would read an array after it was freed.
     return cast(Tensor, array) if device is None else torch.from_numpy(array).to(device)
 
 

@@ -117,7 +117,7 @@ class Head(Calibrated, ABC):
 
     @abstractmethod
     def losses(self, output: Tensor, labels: Tensor) -> Tensor:
-        """One loss for each example."""
+        """One for each example. Labels are on the host, as not all GPUs have float64."""
 
     def estimates(self, output: Array) -> Array:
         """Probabilities, or values in the target's unit."""
@@ -177,7 +177,8 @@ class Regression(Head):
         mean, spread = self.stats.tolist()
         # Single precision would lose a small spread around a large mean.
         if torch.is_tensor(scores) and not max(abs(mean) / 1e3, 1e-30) <= spread < 1e30:
-            scores = scores.double()
+            # Apple's GPUs have no double precision.
+            scores = (scores.cpu() if scores.is_mps else scores).double()
         return scores[:, 0] * spread + mean
 
     def calibrate(self, examples: Examples) -> None:
@@ -191,7 +192,7 @@ class Regression(Head):
         return Labels(records[usable], values[usable])
 
     def losses(self, output: Tensor, labels: Tensor) -> Tensor:
-        errors = (output - labels.to(output.dtype)) / float(self.stats[1])
+        errors = (output - labels.to(output)) / float(self.stats[1])
         return errors.float().square() / 2
 
 
@@ -238,6 +239,7 @@ class MultiClass(Head):
         return Labels(records[values >= 0], values[values >= 0])
 
     def losses(self, output: Tensor, labels: Tensor) -> Tensor:
+        labels = labels.to(output.device)
         return F.cross_entropy(self.checked(output), labels, reduction="none")
 
     def estimates(self, output: Array) -> Any:

@@ -22,6 +22,7 @@ PRIMITIVES = {
 }
 _LOGICAL = {
     ("string", "uuid"): avro_scalars.UUID,
+    ("bytes", "big-decimal"): avro_scalars.BIG_DECIMAL,
     ("int", "date"): avro_scalars.DATE,
     ("int", "time-millis"): avro_scalars.TIME_MILLIS,
     ("long", "time-micros"): avro_scalars.TIME_MICROS,
@@ -286,6 +287,8 @@ def _logical(schema: dict[str, Any], kind: str, size: int | None = None) -> Scal
         return _LOGICAL.get((kind, name), PRIMITIVES[kind])
     if name == "duration" and size == 12:
         return avro_scalars.CALENDAR_DURATION
+    if name == "uuid" and size == 16:
+        return avro_scalars.FIXED_UUID
     return avro_scalars.fixed(size)
 
 

@@ -1,10 +1,14 @@
 """The scalars that only Avro has."""
 
+import io
 import struct
 import uuid
 from dataclasses import replace
+from decimal import Decimal
 
-from .scalars import Converter, Scalar
+from .scalars import NANOSECONDS, Converter, Scalar
+
+_UNITS = {"s": "seconds", "ms": "milliseconds", "us": "microseconds", "ns": "nanoseconds"}
 
 
 class Null(Scalar):
@@ -38,9 +42,31 @@ class Logical(Scalar):
         return float(stored)
 
 
+class BigDecimal(Scalar):
+    def converter(self) -> Converter:
+        return _big_decimal
+
+    def to_float(self, stored: bytes) -> float:
+        return float(_big_decimal(stored))
+
+
+def _big_decimal(stored: bytes) -> Decimal:
+    """Each value has its unscaled number as Avro's bytes, then its scale as an int."""
+    from fastavro.io.binary_decoder import BinaryDecoder
+
+    decoder = BinaryDecoder(stream := io.BytesIO(stored))
+    try:
+        digits, scale = decoder.read_bytes(), decoder.read_int()
+    except (EOFError, TypeError):
+        raise ValueError("not a big-decimal") from None
+    if stream.read() or not digits:
+        raise ValueError("not a big-decimal")
+    return Decimal(f"{int.from_bytes(digits, signed=True)}e{-scale}")
+
+
 class Uuid(Scalar):
     def converter(self) -> Converter:
-        return _uuid_or_text
+        return (lambda stored: uuid.UUID(bytes=stored)) if self.size else _uuid_or_text
 
 
 def _uuid_or_text(stored: bytes) -> uuid.UUID | str:
@@ -48,6 +74,15 @@ def _uuid_or_text(stored: bytes) -> uuid.UUID | str:
         return uuid.UUID(stored.decode())
     except ValueError:
         return stored.decode()
+
+
+def likelier_unit(count: float, scalar: Scalar) -> str | None:
+    """Why a number is not a time in the field's unit, if it is a date in another."""
+    for unit, name in _UNITS.items():
+        # From 1973 to 2099, or as long before 1970.
+        if unit != scalar.unit and 1e17 <= abs(count) * NANOSECONDS[unit] < 41e17:
+            return f"the field is a {scalar.name}, and {count} looks like {name}"
+    return None
 
 
 def fixed(size: int) -> Scalar:
@@ -63,6 +98,8 @@ BOOLEAN = Scalar("boolean", "bool", "flag")
 INT = Scalar("int", "int32")
 LONG = Scalar("long", "int64")
 UUID = Uuid("uuid", None, "text")
+FIXED_UUID = Uuid("fixed-uuid", None, "bytes", size=16)
+BIG_DECIMAL = BigDecimal("big-decimal", None)
 DATE = Logical("date", "int32", "time", unit="days")
 TIME_MILLIS = Logical("time-millis", "int32")
 TIME_MICROS = Logical("time-micros", "int64")

@@ -1,13 +1,12 @@
-"""Numbers, times and other values, from text."""
+"""Numbers and other values, from text."""
 
-import datetime
 import re
 
 from .errors import UsageError, did_you_mean
 from .scalars import Enumeration, Scalar
+from .times import parse_time
 
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", re.ASCII)
-_EPOCH = datetime.datetime(1970, 1, 1, tzinfo=datetime.UTC)
 
 
 class Moment(int):
@@ -18,16 +17,6 @@ def parse_number(text: str) -> int | float | None:
     if not _NUMBER.fullmatch(text):
         return None
     return int(text) if text.lstrip("+-").isdigit() and len(text) < 300 else float(text)
-
-
-def parse_time(text: str) -> int | None:
-    """Nanoseconds since 1970 for an ISO 8601 time; UTC unless it has a zone."""
-    try:
-        time = datetime.datetime.fromisoformat(text.strip())
-        time = time.replace(tzinfo=time.tzinfo or datetime.UTC)
-        return (time - _EPOCH) // datetime.timedelta(microseconds=1) * 1000
-    except (ValueError, OverflowError):
-        return None
 
 
 def parse_value(text: str, scalar: Scalar) -> int | float | bytes:

@@ -2,5 +2,5 @@
 
 FORMATS = (
     *("container", "single-object", "confluent", "raw"),
-    *("json", "avro-json", "plain-json", "parquet"),
+    *("json", "avro-json", "plain-json", "connect-json", "parquet", "csv"),
 )

@@ -1,5 +1,7 @@
 """Running the Avro kernel, on records of one writer's schema."""
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from ...data.batch import Skipped
@@ -7,7 +9,7 @@ from ...data.columns import Array
 from ...jit import compiled
 from ...kernels import avro as kernel
 from ...kernels import wire
-from ...schema.avro import AvroType
+from ...schema.avro import AvroField, AvroType
 from ...schema.errors import DataError
 from ...schema.tables import Schema
 from ..arena import Layout, Workspace
@@ -30,17 +32,22 @@ class Unpacked(Segment):
 
 class AvroDecoder(Decoder):
     def __init__(
-        self, schema: Schema, writer: AvroType, reader: AvroType, flagged: bool = False
+        self,
+        schema: Schema,
+        writer: AvroType,
+        reader: AvroType,
+        flagged: bool = False,
+        in_path: Iterable[tuple[AvroField, bytes]] = (),
     ) -> None:
         """With `flagged`, a 0 or 1 before each field says whether it was given."""
-        program = Program(Layout(schema), writer, reader, flagged)
+        program = Program(Layout(schema), writer, reader, flagged, dict(in_path))
         if program.lacking:
             layout = Layout(schema, program.lacking)
-            program = Program(layout, writer, reader, flagged)
+            program = Program(layout, writer, reader, flagged, dict(in_path))
         super().__init__(program.layout, program.labels)
         self._defaults = program.defaults
         self.has_null_roots = program.has_null_roots
-        self.warnings = program.warnings()
+        self.absent = ", ".join(dict.fromkeys(program.absent))
         self.weightless = is_weightless(writer, {})
         self._reasons = program.reasons
         self._steps = np.array(program.steps, np.int64)

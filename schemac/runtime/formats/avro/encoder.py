@@ -6,28 +6,32 @@ cannot leave a field out, as records that are yet to be labelled do.
 
 import datetime
 import decimal
-import re
+import functools
 import struct
 import uuid
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
-import numpy as np
 from fastavro.write import LOGICAL_WRITERS
 
 from ...schema.avro import AvroField, AvroType, logical_attributes
 from ...schema.errors import DataError, did_you_mean, shown
-from ...schema.scalars import NANOSECONDS
-from ..framing import varint
-from . import decimals
-from .decimals import AmbiguousDecimal, Notation
+from ...schema.literals import parse_number
+from ...schema.scalars import NANOSECONDS, Scalar
+from ...schema.avro_scalars import likelier_unit
+from ...schema.times import parse_time
+from ..documents import as_map, plain, respelled
+from ..varints import sized, zigzag
+from . import notation
+from .notation import AVRO, Ambiguous, Spelled
 from .resolution import is_nullable
 
-_RICH = (datetime.date, datetime.time, datetime.timedelta, decimal.Decimal, uuid.UUID)
+Notations = frozenset[str]
+_OWN_NOTATION = frozenset([AVRO])
+_RICH = (datetime.time, datetime.timedelta, uuid.UUID)
+_FLOATS = "float", "double"
 _BITS = {"int": 31, "long": 63}
 _NOT_FINITE = ("NaN", "Infinity", "-Infinity")
-_NANOS = re.compile(r"[.,]\d{6}(\d{1,3})")
-_EPOCH = datetime.datetime(1970, 1, 1, tzinfo=datetime.UTC)
 
 
 def encode_default(field: AvroField) -> bytes:
@@ -47,50 +51,56 @@ class _Fit(NamedTuple):
 class Encoder:
     """Encodes one record, and keeps what it had to pass over."""
 
-    def __init__(self, flagged: bool = True, notation: Notation | None = None) -> None:
+    def __init__(
+        self, flagged: bool = True, notations: Notations = _OWN_NOTATION
+    ) -> None:
+        """With no `notations`, it only finds out in which the strings are valid."""
         # Whether a 0 or 1 goes before each field, to say if it was given.
         self._flagged = flagged
-        self._notation = notation
+        self._notations = notations
         self._in_default = False
         # Each union's outcome for each value, which is held so that its id stays its
         # own. Without this, recursive unions of records take exponential time.
         self._tried: dict[object, tuple[Any, _Fit | DataError]] = {}
         self.absent: list[str] = []
         self.unknown: list[tuple[Any, AvroType]] = []
-        self.notations: set[Notation] = set()
+        self.strings: list[Spelled] = []
+        self._respelled = 0
 
     def default(self, field: AvroField) -> bytes:
-        trial = self._trial("bytes")
+        trial = self._trial(_OWN_NOTATION)
         trial._in_default = True
         encoded = trial.encode(field.type, field.source.get("default"))
+        trial.strings = []
         self._keep(trial)
         return encoded
 
-    def _trial(self, notation: Notation | None) -> "Encoder":
-        trial = Encoder(self._flagged, notation)
+    def _trial(self, notations: Notations) -> "Encoder":
+        trial = Encoder(self._flagged, notations)
         trial._in_default, trial._tried = self._in_default, self._tried
         return trial
 
     def _keep(self, trial: "Encoder") -> None:
         self.absent += trial.absent
         self.unknown += trial.unknown
-        self.notations |= trial.notations
+        self.strings += trial.strings
+        self._respelled += trial._respelled
 
     def encode(self, type_: AvroType, value: Any, loose: bool = True) -> bytes:
         """With `loose`, a value may be written as JSON has to: a date as a string."""
-        if isinstance(value, np.generic | np.ndarray):
-            value = value.tolist()
+        value = plain(value)
         if type_.kind == "union":
             return self._union(type_, value)
         if type_.kind == "record" and isinstance(value, Mapping):
             return self._record(type_, value)
         if type_.kind == "array" and isinstance(value, list | tuple):
             return _blocks([self.encode(type_.parts[0], item) for item in value])
+        value = as_map(value) if type_.kind == "map" and loose else value
         if type_.kind == "map" and isinstance(value, Mapping):
             return _blocks([self._entry(type_, *entry) for entry in value.items()])
         try:
-            encoded = _scalar(type_, self._plain(type_, value, loose), loose)
-        except AmbiguousDecimal:
+            encoded = _scalar(type_, self._base_value(type_, value, loose), loose)
+        except Ambiguous:
             raise
         except (ValueError, TypeError, ArithmeticError, struct.error):
             encoded = None
@@ -99,24 +109,83 @@ class Encoder:
             raise DataError(f"expected {type_}, got {shown(value)}{hint}")
         return encoded
 
-    def _plain(self, type_: AvroType, value: Any, loose: bool) -> Any:
-        if loose and type_.scalar and type_.scalar.name == "decimal":
-            if isinstance(value, str):
-                return decimals.from_string(
-                    type_, value, self._notation, self.notations
-                )
-            if isinstance(value, int | float) and not isinstance(value, bool):
-                return decimals.from_number(type_, value)
-        return _plain(type_, value, loose)
+    def _base_value(self, type_: AvroType, value: Any, loose: bool) -> Any:
+        """A logical type's value, or one that JSON spells, as its base type holds it."""
+        if (scalar := type_.scalar) is None or isinstance(value, bool):
+            return value
+        if scalar.unit:
+            return self._time(type_, value, loose)
+        is_text = loose and isinstance(value, str)
+        if scalar.name == "fixed-uuid" and is_text and len(value) == 36:
+            value = uuid.UUID(value)
+        elif is_text and type_.kind in ("bytes", "fixed"):
+            return self._bytes(type_, value)
+        elif is_text and scalar.meaning == "number" and value not in _NOT_FINITE:
+            is_clock = scalar.name.startswith("time-") and ":" in value
+            value = datetime.time.fromisoformat(value) if is_clock else _number(value)
+        elif is_text and type_.kind == "enum" and value not in type_.symbols:
+            return type_.source.get("default", value)
+
+        is_exact = isinstance(value, decimal.Decimal)
+        is_number = is_exact or (loose and isinstance(value, int | float))
+        if is_number and notation.is_decimal(type_):
+            return notation.from_number(type_, value)
+        if is_exact and loose:
+            return _number(str(value))
+        if isinstance(value, uuid.UUID) and scalar.name == "fixed-uuid":
+            return value.bytes
+        if isinstance(value, _RICH) and (attributes := logical_attributes(type_)):
+            write = LOGICAL_WRITERS.get(f"{type_.kind}-{attributes['logicalType']}")
+            return write(value, attributes | {"size": type_.size}) if write else value
+        return value
+
+    def _time(self, type_: AvroType, value: Any, loose: bool) -> Any:
+        scalar: Any = type_.scalar
+        is_date = scalar.unit == "days"
+        if isinstance(value, datetime.date):
+            # In a union, a date and a datetime each prefer the branch of their kind.
+            if not loose and is_date == isinstance(value, datetime.datetime):
+                return None
+        elif not (loose and isinstance(value, str)):
+            return self._count(value, scalar)
+        # Never the machine's zone: the same record must read the same everywhere.
+        time = parse_time(str(value), local=is_date or scalar.name.startswith("local"))
+        if time is None:
+            return self._count(_number(str(value)), scalar)
+        return time // NANOSECONDS[scalar.unit]
+
+    def _count(self, value: Any, scalar: Scalar) -> Any:
+        may_differ = isinstance(value, int | float) and self._notations - _OWN_NOTATION
+        if may_differ and (reason := likelier_unit(value, scalar)):
+            raise Ambiguous(
+                f"{reason}; pandas writes milliseconds unless given date_format='iso'. "
+                "Give the time as text, or --format avro-json if the number is right"
+            )
+        return value
+
+    def _bytes(self, type_: AvroType, text: str) -> bytes | None:
+        readings = notation.readings(type_, text)
+        if is_telling := notation.is_telling(type_, text, readings):
+            allowed = self._notations or readings.keys()
+            self.strings.append(Spelled(text, frozenset(allowed & readings.keys())))
+        if not self._notations:
+            return next(iter(readings.values()), None)
+        valid = self._notations & readings.keys()
+        values = {readings[each] for each in valid}
+        if len(values) > 1 or (values and len(self._notations) > 1 and not is_telling):
+            raise notation.ambiguous(text, valid)
+        return next(iter(values), None)
 
     def _entry(self, map_: AvroType, key: Any, value: Any) -> bytes:
         if not isinstance(key, str):
             raise DataError(f"a map's keys are strings, not {shown(key)}")
-        encoded_key = _sized(key.encode(errors="surrogatepass"))
+        encoded_key = sized(key.encode(errors="surrogatepass"))
         return encoded_key + self.encode(map_.parts[0], value)
 
     def _record(self, record: AvroType, value: Mapping[Any, Any]) -> bytes:
-        parts, used = [], set()
+        parts, used, given = [], set(), value
+        value = respelled(given, _fields(record))
+        self._respelled += len(value.keys() - given.keys()) if value is not given else 0
         for field in record.fields:
             key = next((k for k in (field.name, *field.aliases) if k in value), None)
             used.add(key)
@@ -139,8 +208,10 @@ class Encoder:
         self, record: AvroType, field: AvroField, key: str | None, value: Any
     ) -> bytes | None:
         nullable = is_nullable(field.type)
-        if key is not None and (nullable or value[key] is not None):
-            return self.encode(field.type, value[key])
+        is_float = any(each.kind in _FLOATS for each in field.type.branches)
+        if key is not None:
+            if (own := plain(value[key], is_float)) is not None or nullable:
+                return self.encode(field.type, own)
         if key is None and (nullable or field.source.get("default") is not None):
             return self.default(field)
         if not self._flagged:
@@ -150,19 +221,19 @@ class Encoder:
 
     def _union(self, union: AvroType, value: Any) -> bytes:
         """The named branch; or the first that takes the value with the least loss."""
-        key = id(union), id(value), self._notation, self._in_default
+        key = id(union), id(value), self._notations, self._in_default
         if key not in self._tried:
             fits: list[_Fit] = []
             errors: list[DataError] = []
             for options in self._options(union, value):
-                for index, inner, loose, notation in options:
-                    trial = self._trial(notation)
+                for index, inner, loose, notations in options:
+                    trial = self._trial(notations)
                     try:
                         encoded = trial.encode(union.parts[index], inner, loose)
                     except DataError as error:
                         errors.append(error)
                         continue
-                    loss = len(trial.unknown) + len(trial.absent)
+                    loss = len(trial.unknown) + len(trial.absent) + trial._respelled
                     fits.append(_Fit(loss, zigzag(index) + encoded, trial))
                     if not loss:
                         break
@@ -179,23 +250,24 @@ class Encoder:
 
     def _options(
         self, union: AvroType, value: Any
-    ) -> Iterator[list[tuple[int, Any, bool, Notation | None]]]:
-        """Rounds of branches to try: index, value, `loose` and notation."""
-        notation = self._notation
+    ) -> Iterator[list[tuple[int, Any, bool, Notations]]]:
+        """Rounds of branches to try: index, value, `loose` and notations."""
+        own = self._notations
         if self._in_default and union.parts:
-            yield [(0, value, True, notation)]
-        options = [(index, value, notation) for index in _likely_branches(union, value)]
+            yield [(0, value, True, own)]
+        options = [(index, value, own) for index in _likely_branches(union, value)]
         if tagged := _tagged_branch(union, value):
             # Only Avro's own JSON names a branch with an object.
-            is_json = isinstance(value, Mapping) and notation != "digits"
-            options.insert(0, (*tagged, "bytes" if is_json else notation))
+            is_json = isinstance(value, Mapping) and (AVRO in own or not own)
+            options.insert(0, (*tagged, _OWN_NOTATION if is_json else own))
         yield [(i, inner, False, n) for i, inner, n in options]
-        yield [(i, inner, True, n) for i, inner, n in options if union.parts[i].scalar]
+        loose = [each.scalar or each.kind == "map" for each in union.parts]
+        yield [(i, inner, True, n) for i, inner, n in options if loose[i]]
 
 
 def _refusal(union: AvroType, value: Any, errors: list[DataError]) -> DataError:
     for error in errors:
-        if error.path or isinstance(error, AmbiguousDecimal):
+        if error.path or isinstance(error, Ambiguous):
             return error
     return DataError(f"expected {union}, got {shown(value)}")
 
@@ -220,33 +292,16 @@ def _tagged_branch(union: AvroType, value: Any) -> tuple[int, Any] | None:
     return None
 
 
-def _plain(type_: AvroType, value: Any, loose: bool) -> Any:
-    """A logical type's value, as its base type holds it."""
-    attributes = logical_attributes(type_)
-    if not attributes or type_.scalar is None:
-        return value
-    unit, name = type_.scalar.unit, type_.scalar.name
-    nanoseconds = 0
-    if loose and isinstance(value, str) and unit:
-        # Python's datetime stops at microseconds.
-        if digits := _NANOS.search(value):
-            nanoseconds = int(digits[1].ljust(3, "0"))
-        value = datetime.datetime.fromisoformat(value)
-    elif loose and isinstance(value, str) and name.startswith("time-"):
-        value = datetime.time.fromisoformat(value)
+@functools.lru_cache(maxsize=4096)
+def _fields(record: AvroType) -> dict[str, AvroField]:
+    return {name: each for each in record.fields for name in (*each.aliases, each.name)}
 
-    if unit and isinstance(value, datetime.datetime):
-        if unit == "days" and not loose:
-            return value
-        # Never the machine's zone: the same record must read the same everywhere.
-        if value.tzinfo is None or unit == "days" or name.startswith("local"):
-            value = value.replace(tzinfo=datetime.UTC)
-        microseconds = (value - _EPOCH) // datetime.timedelta(microseconds=1)
-        return (microseconds * 1000 + nanoseconds) // NANOSECONDS[unit]
-    write = LOGICAL_WRITERS.get(f"{type_.kind}-{attributes['logicalType']}")
-    if write and isinstance(value, _RICH):
-        return write(value, attributes | {"size": type_.size})
-    return value
+
+def _number(text: str) -> int | float:
+    """BigQuery writes whole numbers as strings."""
+    if (number := parse_number(text)) is None:
+        raise ValueError(text)
+    return number
 
 
 def _scalar(type_: AvroType, value: Any, loose: bool) -> bytes | None:
@@ -259,28 +314,19 @@ def _scalar(type_: AvroType, value: Any, loose: bool) -> bytes | None:
             value = int(value)
         if isinstance(value, int) and -(1 << _BITS[kind]) <= value < 1 << _BITS[kind]:
             return zigzag(value)
-    elif kind in ("float", "double"):
+    elif kind in _FLOATS:
         if isinstance(value, int | float) or (loose and value in _NOT_FINITE):
             return struct.pack("<f" if kind == "float" else "<d", float(value))
     elif kind == "string" and isinstance(value, str):
-        return _sized(value.encode())
+        return sized(value.encode())
     elif kind == "enum" and isinstance(value, str):
         return zigzag(type_.symbols.index(value))
     elif kind in ("bytes", "fixed"):
-        data = value.encode("latin-1") if loose and isinstance(value, str) else value
-        if isinstance(data, bytes | bytearray) and kind == "bytes":
-            return _sized(bytes(data))
-        if isinstance(data, bytes | bytearray) and len(data) == type_.size:
-            return bytes(data)
+        if isinstance(value, bytes | bytearray) and kind == "bytes":
+            return sized(bytes(value))
+        if isinstance(value, bytes | bytearray) and len(value) == type_.size:
+            return bytes(value)
     return None
-
-
-def zigzag(value: int) -> bytes:
-    return varint((value << 1) ^ (value >> 63))
-
-
-def _sized(data: bytes) -> bytes:
-    return zigzag(len(data)) + data
 
 
 def _blocks(items: list[bytes]) -> bytes:

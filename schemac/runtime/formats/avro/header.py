@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from ...schema.errors import DataError
-from ..framing import read_zigzag
+from ..varints import read_zigzag
 
 MAGIC = b"Obj\x01"
 SYNC_SIZE = 16

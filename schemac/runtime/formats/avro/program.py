@@ -1,6 +1,6 @@
 """The program that directs the Avro kernel, resolving a writer's schema to ours."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from ...kernels import avro as kernel
 from ...kernels.wire import ITEM_PRESENT_SLOT
@@ -39,8 +39,14 @@ class Program:
     """One routine for each pair of a writer's record and a table of ours."""
 
     def __init__(
-        self, layout: Layout, writer: AvroType, reader: AvroType, flagged: bool
+        self,
+        layout: Layout,
+        writer: AvroType,
+        reader: AvroType,
+        flagged: bool,
+        in_path: Mapping[AvroField, bytes],
     ) -> None:
+        """`in_path` has values that take the place of some fields' defaults."""
         self.layout = layout
         self.steps: list[list[int]] = []
         self.labels: list[str] = []
@@ -48,8 +54,8 @@ class Program:
         self.reasons: dict[int, str] = {}
         self.defaults = b""
         self.lacking: set[Field] = set()
-        self._absent: list[str] = []
-        self._renamed: list[str] = []
+        self.absent: list[str] = []
+        self._in_path = in_path
         self._flagged = flagged
         self._label = ""
         self._weightless: dict[AvroType, bool] = {}
@@ -73,13 +79,6 @@ class Program:
                 emit_body()
                 self._emit(kernel.RETURN)
             self.steps[step][2] = self._routines[key]
-
-    def warnings(self) -> list[str]:
-        messages = list(dict.fromkeys(self._renamed))
-        if self._absent:
-            names = ", ".join(dict.fromkeys(self._absent))
-            messages.append(f"the writer's schema lacks {names}; read as absent")
-        return messages
 
     def _root(self, written: AvroType, reader: AvroType) -> None:
         if written.kind == "null":
@@ -129,8 +128,6 @@ class Program:
                 self.reasons[self._emit(kernel.MISMATCH)] = reason
                 self._skip(written)
                 return
-            if written.name and not same_name(written, branch):
-                self._renamed.append(f"reading {written.name} as {branch.name}")
             emit(written, branch)
 
         if writer.kind == "union":
@@ -259,10 +256,10 @@ class Program:
 
     def _default(self, record: AvroType, field: AvroField, own: list[Field]) -> None:
         try:
-            encoded = encode_default(field)
+            encoded = self._in_path.get(field) or encode_default(field)
         except DataError:
             self.lacking.update(own)
-            self._absent.append(f"{record.short_name}.{field.name}")
+            self.absent.append(f"{record.short_name}.{field.name}")
             return
         # Positions count back from the end, so each new default goes in front.
         end = -len(self.defaults)

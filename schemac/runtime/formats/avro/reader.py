@@ -16,8 +16,9 @@ from fastavro.schema import fingerprint, to_parsing_canonical_form
 from ...data.batch import Skipped
 from ...schema.avro import AvroType, SchemaError, dump, parse
 from ...schema.errors import DataError, UsageError, shown
-from .. import framing
-from ..decoder import Chunk, Pieces, Segment, Tombstone, each_record, failed, pack
+from .. import kafka
+from ..documents import CONNECT_ENVELOPE, partitions, respelled, unwrapped
+from ..decoder import KCAT, Chunk, Pieces, Records, Segment, Tombstone, each_record, failed, pack
 from ..files import Source, refuse_other_compression
 from ..notes import Notes
 from ..options import OverLimit
@@ -25,11 +26,12 @@ from ..reader import BYTES, B, Reader
 from ..text import JsonFile, holds_json_lines, opening_text
 from . import FORMATS
 from .container import Container
-from .decimals import ExactFloat, Notation
+from .notation import CONNECT, NOTATIONS, PLAIN, Ambiguous, ExactFloat, likely_notations
+from .registry import writer_schema
 from .decoder import AvroDecoder
-from .encoder import Encoder
+from .encoder import Encoder, Notations
 from .header import MAGIC
-from .resolution import is_nullable
+from .resolution import is_foreign, is_nullable
 
 _SINGLE_OBJECT = b"\xc3\x01"
 _SINGLE_OBJECT_HEADER = 10
@@ -37,7 +39,6 @@ _FRAME_STARTS = (_SINGLE_OBJECT, b"\0")
 _JSON_SCALAR = re.compile(r'"|(-?\d[\d.eE+-]*|null|true|false)(\s|$)')
 _TRIAL_RECORDS = 16
 _NOTATION_RECORDS = 1000
-_NOTATIONS: dict[str | None, Notation] = {"avro-json": "bytes", "plain-json": "digits"}
 
 
 class AvroReader(Reader[B]):
@@ -62,59 +63,63 @@ class AvroReader(Reader[B]):
         return bytes.fromhex(fingerprint(canonical, "CRC-64-AVRO"))
 
     @functools.cached_property
-    def _has_decimals(self) -> bool:
-        return any(each.scalar and each.scalar.precision for each in self.schema.fields)
+    def _has_bytes(self) -> bool:
+        scalars = [each.scalar for each in self.schema.fields if each.scalar]
+        return any(not each.dtype and each.meaning != "text" for each in scalars)
 
     @functools.cached_property
-    def _resolved(self) -> Callable[[str | bytes], AvroDecoder]:
+    def _resolved(self) -> Callable[..., AvroDecoder]:
         """A writer's decoder. Files of one data set mostly share their schema."""
 
         @functools.lru_cache(maxsize=256)
-        def resolve(schema: str | bytes) -> AvroDecoder:
-            try:
-                return AvroDecoder(self.schema, parse(json.loads(schema)), self.type)
-            except (ValueError, SchemaError, RecursionError) as error:
-                raise DataError(f"the writer's schema is invalid: {error}") from None
+        def resolve(schema: str | bytes, *in_path: Any) -> AvroDecoder:
+            if is_foreign(writer := parse(json.loads(schema)), self.type):
+                raise DataError(
+                    f"the records are of the type {writer}, and too few of its fields "
+                    f"are {self.type}'s; if that is a former name, add it as an alias"
+                )
+            return AvroDecoder(self.schema, writer, self.type, in_path=in_path)
 
         return resolve
 
     def read_file(self, source: Source, notes: Notes) -> Pieces:
         options = notes.options
         name = options.format or self._detect(source, notes)
-        if name == "json" or name in _NOTATIONS:
+        if name == "json" or name in NOTATIONS:
             brackets = "[]" if self.type.kind == "array" else "{}"
             exact = json.JSONDecoder(parse_float=ExactFloat)
-            records = iter(JsonFile(source, options, brackets, exact).records())
-            head = list(itertools.islice(records, _NOTATION_RECORDS))
-            notation = self._notation([record for _, record in head], notes)
-            return each_record(
-                itertools.chain(head, records),
-                lambda record: self._from_dict(record, notes, notation),
-                options.limits,
-            )
+            records = JsonFile(source, options, brackets, exact).records()
+            return self.read_records(records, notes)
         if name != "container":
             whole = [(None, source.whole(options.limits))]
             return each_record(whole, self._framer(name, notes), options.limits)
         container = Container(source, lambda s: self._decoder_for(s, notes), notes)
         return pack(_ending_in_a_fault(container.blocks()))
 
-    def read_records(self, records: Iterator[Any], notes: Notes) -> Pieces:
-        head = list(itertools.islice(records, _TRIAL_RECORDS))
-        samples = [bytes(each) for each in head if isinstance(each, BYTES) and each]
-        name = notes.options.format or self._detect_framing(samples, notes)
+    def read_records(self, records: Records, notes: Notes) -> Pieces:
+        records = iter(records)
+        head = list(itertools.islice(records, _NOTATION_RECORDS))
+        samples = [bytes(e) for _, e in head[:_TRIAL_RECORDS] if isinstance(e, BYTES) and e]
+        name = notes.options.format
+        if not name and any(isinstance(each, kafka.Framed) for _, each in head):
+            name = "confluent"
+        name = name or self._detect_framing(samples, notes)
         name = name or ("confluent" if self._framed_limit(samples, notes) else "raw")
-        plain = [each for each in head if not isinstance(each, BYTES)]
-        framer, notation = self._framer(name, notes), self._notation(plain, notes)
+        framer, root = self._framer(name, notes), self.schema.root
+        notations = self._notations([e for _, e in head if not isinstance(e, BYTES)], notes)
+        in_path = partitions(notes.source, root)
 
         def frame(record: Any) -> Segment:
             if not isinstance(record, BYTES):
-                return self._from_dict(record, notes, notation)
+                record = unwrapped(record, root)
+                if in_path and isinstance(record, dict):
+                    record = in_path | record
+                return self._from_dict(record, notes, notations)
             if not record and not (name == "raw" and self.decoder.weightless):
                 raise Tombstone("tombstone")
             return framer(bytes(record))
 
-        numbered = zip(itertools.repeat(None), itertools.chain(head, records))
-        return each_record(numbered, frame, notes.options.limits)
+        return each_record(itertools.chain(head, records), frame, notes.options.limits)
 
     def write(self, records: Iterable[Any], stream: BinaryIO, as_json: bool) -> None:
         schema = fastavro.parse_schema(dump(self.type, defaults=False))
@@ -127,49 +132,53 @@ class AvroReader(Reader[B]):
             marker = hashlib.sha256(self._fingerprint).digest()[:16]
             fastavro.writer(stream, schema, records, sync_marker=marker)
 
-    def _decoder_for(self, schema: Any, notes: Notes) -> AvroDecoder:
-        if not isinstance(schema, str | bytes):
-            try:
-                schema = json.dumps(schema)
-            except (TypeError, ValueError):
-                wanted = "writer_schema must give a schema as its text or parsed JSON"
-                raise UsageError(f"{wanted}, not {shown(schema)}") from None
-        decoder = self._resolved(schema)
-        for warning in decoder.warnings:
-            notes.warn(warning)
+    def _decoder_for(self, schema: str | bytes, notes: Notes) -> AvroDecoder:
+        values, encoder = partitions(notes.source, self.schema.root), Encoder(False)
+        fields = [each for each in self.type.fields if each.name in values]
+        in_path = [(f, encoder.encode(f.type, values[f.name])) for f in fields]
+        try:
+            decoder = self._resolved(schema, *in_path)
+        except DataError:
+            raise
+        except (ValueError, SchemaError, RecursionError) as error:
+            reason = f"the writer's schema is invalid: {error}"
+            if notes.options.writer_schema is not None and "unknown type" in reason:
+                reason += "; pass the registry's client, or answer for that name too"
+            raise DataError(reason, notes.source) from None
+        if decoder.absent:
+            notes.warn(f"the writer's schema lacks {decoder.absent}; read as absent")
         return decoder
 
     def _framer(self, name: str, notes: Notes) -> Callable[[bytes], Segment]:
         """What turns one framed record into a segment."""
+        hook, decoders = notes.options.writer_schema, dict[int | str, AvroDecoder]()
 
-        decoders: dict[int, AvroDecoder] = {}
-
-        def decoder_for(identifier: int) -> AvroDecoder:
+        def decoder_for(identifier: int | str) -> AvroDecoder:
             if identifier not in decoders:
-                decoders[identifier] = find_decoder(identifier)
+                schema = writer_schema(identifier, hook)
+                decoders[identifier] = self._decoder_for(schema, notes)
             return decoders[identifier]
-
-        def find_decoder(identifier: int) -> AvroDecoder:
-            if (hook := notes.options.writer_schema) is not None:
-                return self._decoder_for(framing.writer_schema(identifier, hook), notes)
-            notes.warn(
-                f"taking schema id {identifier} to be this package's own schema; "
-                "if it is not, pass writer_schema (--writer-schemas)"
-            )
-            return self.decoder
 
         def frame(data: bytes) -> Segment:
             decoder, start = self.decoder, 0
             if name == "confluent":
-                start = framing.HEADER_SIZE
-                decoder = decoder_for(framing.schema_id(data))
+                identifier, start = kafka.schema_id(data, notes.source)
+                if hook is None:
+                    raise DataError(
+                        f"Avro cannot be read without its writer's schema, which has "
+                        f"the id {identifier}; give it through writer_schema "
+                        "(--writer-schemas FOLDER), or if it is this package's own, "
+                        'say writer_schema="own" (--writer-schemas own)',
+                        notes.source,
+                    )
+                decoder = decoder if hook == kafka.OWN else decoder_for(identifier)
             elif name == "single-object":
                 start = _SINGLE_OBJECT_HEADER
                 if len(data) < start or not data.startswith(_SINGLE_OBJECT):
                     raise DataError("the single-object header is missing", offset=0)
                 if data[2:start] != self._fingerprint:
                     identifier = int.from_bytes(data[2:start], "little", signed=True)
-                    if notes.options.writer_schema is None:
+                    if hook in (None, kafka.OWN):
                         raise DataError(
                             f"written with the schema of fingerprint {identifier}; "
                             "give it through writer_schema (--writer-schemas)",
@@ -180,26 +189,29 @@ class AvroReader(Reader[B]):
 
         return frame
 
-    def _notation(self, records: list[Any], notes: Notes) -> Notation | None:
-        """How decimals are written as strings, if the first records agree on that."""
-        if notes.options.format in _NOTATIONS:
-            return _NOTATIONS[notes.options.format]
-        seen: set[Notation] = set()
-        if self._has_decimals:
-            for record in records:
-                encoder = Encoder()
-                with contextlib.suppress(DataError, RecursionError):
-                    encoder.encode(self.type, record)
-                seen |= encoder.notations
-        return seen.pop() if len(seen) == 1 else None
+    def _notations(self, records: list[Any], notes: Notes) -> Notations:
+        """How the writer may be spelling bytes and decimals, by its first records."""
+        if notes.options.format in NOTATIONS:
+            return frozenset([notes.options.format])
+        encoder = Encoder(notations=frozenset())
+        for record in records if self._has_bytes else ():
+            inner = unwrapped(record, self.schema.root)
+            if inner is not record and record.keys() == CONNECT_ENVELOPE:
+                return frozenset([CONNECT])
+            with contextlib.suppress(DataError, RecursionError):
+                encoder.encode(self.type, inner)
+        return likely_notations(encoder.strings)
 
-    def _from_dict(
-        self, record: Any, notes: Notes, notation: Notation | None
-    ) -> Segment:
+    def _from_dict(self, record: Any, notes: Notes, notations: Notations) -> Segment:
         if record is None and not is_nullable(self.type):
             raise Tombstone("tombstone")
-        encoder = Encoder(notation=notation)
-        data = encoder.encode(self.type, record)
+        encoder = Encoder(notations=notations)
+        try:
+            data = encoder.encode(self.type, record)
+        except Ambiguous as error:
+            # The records that look sound may be misread for the same reason.
+            error.source = notes.source
+            raise
         for name, record_type in encoder.unknown:
             notes.unknown_name(name, [each.name for each in record_type.fields])
         for name in encoder.absent:
@@ -221,6 +233,8 @@ class AvroReader(Reader[B]):
         name = self._detect_framing([data], notes)
         if name and (name != "raw" or self._parses([data], notes)):
             return name
+        if data.endswith(b"\n") and self._parses([data[:-1]], notes):
+            raise DataError(f"a newline follows the record; {KCAT}")
         if holds_json_lines(source) or _JSON_SCALAR.match(opening or ""):
             return "json"
         if len(source.peek(len(data) + 1)) > len(data):
@@ -238,6 +252,8 @@ class AvroReader(Reader[B]):
 
     def _detect_framing(self, samples: list[bytes], notes: Notes) -> str | None:
         """How lone records are framed; None if they seem framed, but read in no way."""
+        if samples and samples[0].startswith(b"\3") and not self._parses(samples, notes):
+            kafka.refuse_other_registry(samples[0], notes.source)
         if not any(each.startswith(_FRAME_STARTS) for each in samples):
             return "raw"
 
@@ -247,7 +263,7 @@ class AvroReader(Reader[B]):
         # Ten matching bytes are no coincidence, even in one record.
         if any(each.startswith(_SINGLE_OBJECT + self._fingerprint) for each in samples):
             return "single-object"
-        framed = mostly(framing.is_framed)
+        framed = mostly(kafka.is_framed)
         if not framed and not mostly(lambda each: each.startswith(_SINGLE_OBJECT)):
             return "raw"
         if notes.options.writer_schema is not None:
@@ -255,7 +271,7 @@ class AvroReader(Reader[B]):
         raw = self._parses(samples, notes)
         if not framed:
             return "raw" if raw else "single-object"
-        bodies = [each[framing.HEADER_SIZE :] for each in samples]
+        bodies = [each[kafka.HEADER_SIZE :] for each in samples]
         unframed = self._parses(bodies, notes)
         if raw and raw == unframed:
             raise DataError(
@@ -263,15 +279,19 @@ class AvroReader(Reader[B]):
                 "say which with --format (format=...)",
                 notes.source,
             )
-        return "confluent" if unframed > raw else "raw" if raw else None
+        # Frames of another version of the schema read in neither way.
+        is_one_id = len({each[: kafka.HEADER_SIZE - 2] for each in samples}) == 1
+        if unframed > raw or (not raw and is_one_id and samples[0].startswith(b"\0\0")):
+            return "confluent"
+        return "raw" if raw else None
 
     def _parses(self, samples: list[bytes], notes: Notes) -> int:
         """How many of the samples are whole records of this package's schema."""
         return len(samples) - len(self._faults(samples, notes))
 
     def _framed_limit(self, samples: list[bytes], notes: Notes) -> str | None:
-        framed = filter(framing.is_framed, samples)
-        bodies = [each[framing.HEADER_SIZE :] for each in framed]
+        framed = filter(kafka.is_framed, samples)
+        bodies = [each[kafka.HEADER_SIZE :] for each in framed]
         return self._limit_passed(bodies, notes) if bodies else None
 
     def _limit_passed(self, samples: list[bytes], notes: Notes) -> str | None:

@@ -9,6 +9,21 @@ PROMOTIONS = {
     "string": ("bytes",),
     "bytes": ("string",),
 }
+# What Spark, BigQuery, Kafka Connect, ksqlDB and Debezium call any table's rows.
+_ANY_TABLE = {"topLevelRecord", "Root", "ConnectDefault", "KsqlDataSourceSchema", "Value"}
+
+
+def is_foreign(writer: AvroType, reader: AvroType) -> bool:
+    """Whether two roots are different things. Under another name, few fields may be."""
+    written = [each for each in writer.branches if each.kind == "record"]
+    if len(written) != 1 or reader.kind != "record" or not reader.fields:
+        return False
+    shared, own = len(match_fields(written[0], reader)), len(reader.fields)
+    other = len(written[0].fields)
+    if same_name(written[0], reader) and reader.short_name not in _ANY_TABLE:
+        return bool(other) and not shared
+    is_close = shared in (own, other) or 4 * shared >= 3 * max(own, other)
+    return not (is_close and 2 * shared > own)
 
 
 def pick_branch(writer: AvroType, reader: AvroType) -> AvroType | None:
@@ -62,8 +77,8 @@ def _same_kind(writer: AvroType, reader: AvroType) -> bool:
 
 
 def _same_scale(writer: AvroType, reader: AvroType) -> bool:
-    decimals = [t.scalar for t in (writer, reader) if t.scalar and t.scalar.precision]
-    return len({each.scale for each in decimals}) < 2
+    scalars = [each.scalar for each in (writer, reader) if each.scalar]
+    return len({(s.name, s.scale) for s in scalars if s.name.endswith("decimal")}) < 2
 
 
 def _same_full_name(writer: AvroType, reader: AvroType) -> bool:

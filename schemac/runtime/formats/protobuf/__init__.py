@@ -1,3 +1,6 @@
 """Reading and writing Protobuf."""
 
-FORMATS = "delimited", "single", "tfrecord", "confluent", "json", "text", "parquet"
+FORMATS = (
+    *("delimited", "single", "tfrecord", "json", "text", "parquet", "csv"),
+    *("confluent", "confluent-java", "confluent-python"),
+)

@@ -28,6 +28,9 @@ _INTEGER = kernel.INTEGER, kernel.VARINT
 
 
 class ProtobufDecoder(Decoder):
+    # Whether a known field with another wire type is a fault, and no unknown field.
+    strict = True
+
     def __init__(self, schema: Schema) -> None:
         # A field has at most four keys, and a sparse table needs few probes.
         size = 32 << len(schema.fields).bit_length()
@@ -52,9 +55,10 @@ class ProtobufDecoder(Decoder):
     def scan(
         self, chunk: Chunk, data: Array, work: Workspace, limits: Limits, skip: bool
     ) -> list[Skipped]:
-        arguments = (data, chunk.starts, chunk.ends), self._tables, work.arrays
-        faults, root = [], self.layout.schema.root.index
-        while status := compiled(kernel.decode)(*arguments, root, limits.items):
+        root = self.layout.schema.root.index
+        arguments = (data, chunk.starts, chunk.ends), self._tables, work.arrays, root
+        faults = []
+        while status := compiled(kernel.decode)(*arguments, limits.items, self.strict):
             frames = work.stack[: work.state[wire.DEPTH], 0]
             faults.append(fault := self.fault(status, chunk, work, frames, limits))
             work.rewind()

@@ -6,14 +6,19 @@ from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
+from google.protobuf.empty_pb2 import Empty
+from google.protobuf.message import DecodeError
+from google.protobuf.unknown_fields import UnknownFieldSet
 
 from ...schema.errors import DataError
+from ...schema.tables import Type
 from ..arena import CHUNK_BYTES
-from ..decoder import Chunk, Decoder, Segment
+from ..decoder import KCAT, Chunk, Decoder, Segment
 from ..files import Source, refuse_other_compression
-from ..framing import is_framed
+from ..kafka import HEADER_SIZE, is_framed, refuse_other_registry
 from ..options import Limits, OverLimit
 from ..text import holds_json_lines, is_json, opening_text
+from ..varints import read_varint
 from .framing import Frames, is_summed
 from .kafka import message_indexes
 
@@ -86,6 +91,8 @@ def detect(source: Source, decoder: Decoder, limits: Limits) -> str:
             return "json"
         if is_text_like:
             return "text"
+    if not best.is_clean:
+        _refuse_newlines(head)
     if opening is None:
         _refuse_other_framing(head, best)
     if not best.is_plausible:
@@ -93,11 +100,13 @@ def detect(source: Source, decoder: Decoder, limits: Limits) -> str:
             what = "no records were found; the size of the first, or the only one,"
             raise limits.exceeded("record_bytes", what)
         source.check()
-        raise DataError(
-            f"the file does not read as {root.name} in any format: it is damaged, cut "
-            "short or of another message type; name its format with --format to see "
-            "what is wrong"
-        )
+        refuse_other_registry(head, source.name)
+        reason = f"the file does not read as {root.name} in any format: it is damaged, "
+        reason += "cut short or of another message type; name its format with --format "
+        reason += "to see what is wrong"
+        if source.held[-1:] == b"\n":
+            reason += f". It ends in a newline, and {KCAT}"
+        raise DataError(reason)
 
     rivals = [each.format for each in others if each.rivals(best)]
     rivals += ["json"] if is_json_like and is_json(head) else []
@@ -106,7 +115,36 @@ def detect(source: Source, decoder: Decoder, limits: Limits) -> str:
     if rivals:
         reason = f"the file reads both as '{best.format}' and as '{rivals[0]}'"
         raise DataError(f"{reason}; say which with --format (format=...)")
+    if best.format == "single":
+        _refuse_several(bytes(source.held), root)
     return best.format
+
+
+def _refuse_several(data: bytes, root: Type) -> None:
+    """Messages that are joined end to end read as one, in which the last value wins."""
+    single = {f.number: f.oneof or f.name for f in root.fields if not f.repeated}
+    seen = set()
+    with suppress(DecodeError):
+        for each in UnknownFieldSet(Empty.FromString(data)) if single else ():
+            if (name := single.get(each.field_number)) and name in seen:
+                raise DataError(
+                    f"'{name}' is set twice, so the file seems to hold several messages "
+                    "with no lengths to part them; write each after its length, or give "
+                    "--format single to merge them into one"
+                )
+            seen.add(name)
+
+
+def _refuse_newlines(head: bytes) -> None:
+    position = count = 0
+    with suppress(DataError):
+        while position < len(head) and count < 16:
+            length, start = read_varint(head, position)
+            if head[start + length : start + length + 1] != b"\n":
+                return
+            position, count = start + length + 1, count + 1
+    if count:
+        raise DataError(f"a newline follows each delimited record; {KCAT}")
 
 
 def _trials(source: Source, frames: Frames) -> list[Trial]:
@@ -116,7 +154,7 @@ def _trials(source: Source, frames: Frames) -> list[Trial]:
     starts, data = {"single": 0}, bytes(source.held)
     if is_framed(data):
         with suppress(DataError):
-            starts["confluent"] = message_indexes(data)[1]
+            starts["confluent"] = message_indexes(data, HEADER_SIZE)[1]
     for name, start in starts.items():
         chunk = Chunk.of([Segment(data[start:], frames.decoder)])
         trials.append(Trial(name, chunk, frames.limits, is_cut=False))

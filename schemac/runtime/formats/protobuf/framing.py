@@ -13,7 +13,7 @@ from ...schema.errors import DataError
 from ..arena import CHUNK_BYTES
 from ..decoder import Chunk, Decoder, Pieces, failed
 from ..files import Source
-from ..framing import read_varint, varint
+from ..varints import read_varint, varint
 from ..notes import Notes
 from ..options import Limits
 
@@ -86,10 +86,9 @@ class Frames(NamedTuple):
         is_guess = not (self.tfrecord or options.format)
         has_fields = self.decoder.layout.schema.root.fields
         if is_guess and has_fields and empty >= (16 if records > empty else 4):
-            notes.warn(
-                f"the file ends in {empty:,} zero bytes, each read as an empty record; "
-                "if they are records and not padding, give --format delimited"
-            )
+            reason = f"the file ends in {empty:,} zero bytes; if they are empty "
+            reason += "records, and no padding or damage, give --format delimited"
+            raise DataError(reason, source.name)
 
     def _first_size(self, head: bytes) -> int:
         """The size that the first frame claims, with its header and trailer."""

@@ -10,35 +10,52 @@ from google.protobuf.descriptor_pb2 import FileDescriptorProto
 from google.protobuf.message import DecodeError
 
 from ...schema.errors import DataError, UsageError, shown
-from ..framing import HEADER_SIZE, read_zigzag, schema_id, writer_schema
+from .. import kafka
+from ..notes import Notes
+from ..varints import read_zigzag
 
 Indexes = tuple[int, ...]
-Names = dict[Indexes, str]
+# By the format that counts so.
+Names = dict[str, dict[Indexes, str]]
 _TOKENS = re.compile(
     r"""(?s)//[^\n]*|/\*.*?\*/|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'"""
-    r"|\bmessage\s+(\w+)\s*\{|([{}])"
+    r"|\bmessage\s+(\w+)\s*\{|([{}]|\bmap\s*<)"
 )
+# Python's serializer, like most, counts the type that protoc makes for each map.
+_WAYS = {"confluent-python": True, "confluent-java": False}
 
 
-def message_start(frame: bytes, root: Any, hook: Any, files: dict[int, Names]) -> int:
+def message_start(frame: bytes, root: Any, notes: Notes, files: dict[Any, Names]) -> int:
     """`files` keeps what each schema id was found to hold."""
-    identifier, (indexes, start) = schema_id(frame), message_indexes(frame)
+    identifier, header = kafka.schema_id(frame, notes.source)
+    (indexes, start), hook = message_indexes(frame, header), notes.options.writer_schema
     if identifier not in files:
-        schema = root.file if hook is None else writer_schema(identifier, hook)
-        files[identifier] = dict(_names(_messages(schema), ()))
-    name = files[identifier].get(indexes) or f"the message at {list(indexes)}"
-    if name != root.name:
-        reason = f"the Confluent frame holds {name}, not {root.name}; if schema "
+        is_own = hook in (None, kafka.OWN)
+        schema = root.file if is_own else kafka.registered(identifier, hook)
+        messages = _messages(kafka.schema_in(schema))
+        files[identifier] = {w: dict(_names(messages, e)) for w, e in _WAYS.items()}
+    given, ways = notes.options.format, files[identifier]
+    ways = {given: ways[given]} if given in ways else ways
+    names = {way: each[indexes] for way, each in ways.items() if indexes in each}
+    own = root.full_name.removeprefix(f"{root.file.package}.")
+    if own not in names.values():
+        name = " or ".join({*names.values()}) or f"the message at {list(indexes)}"
+        reason = f"the Confluent frame holds {name}, not {own}; if schema "
         reason += f"{identifier} orders its messages differently, pass writer_schema"
-        raise DataError(reason, offset=HEADER_SIZE)
+        raise DataError(reason, offset=header)
+    if len({*names.values()}) > 1:
+        choice = " and ".join(f"{n} with --format {way}" for way, n in names.items())
+        reason = "Confluent's serializer for Java numbers nested messages without the "
+        reason += f"maps beside them, and Python's with them; the frame holds {choice}"
+        raise DataError(reason, notes.source)
     return start
 
 
-def message_indexes(frame: bytes) -> tuple[Indexes, int]:
+def message_indexes(frame: bytes, start: int) -> tuple[Indexes, int]:
     """Which message of its file a Confluent frame holds, and where that starts."""
-    (count, position), indexes = read_zigzag(frame, HEADER_SIZE), []
+    (count, position), indexes = read_zigzag(frame, start), []
     if not 0 <= count <= 100:
-        raise DataError("invalid Confluent message index", offset=HEADER_SIZE)
+        raise DataError("invalid Confluent message index", offset=start)
     for _ in range(count):
         index, position = read_zigzag(frame, position)
         indexes.append(index)
@@ -60,16 +77,20 @@ def _messages(schema: Any) -> Any:
                 scopes.append(scopes[-1].add(name=name).nested_type)
             elif brace == "{":
                 scopes.append(scopes[-1])
+            elif brace.startswith("map"):
+                scopes[-1].add().options.map_entry = True
             elif brace and scopes[1:]:
                 scopes.pop()
         schema = file
     if not hasattr(schema, "message_type"):
-        wanted = "writer_schema must give a schema as a string or a file descriptor"
-        raise UsageError(f"{wanted}, not {shown(schema)}")
+        raise kafka.not_a_schema(schema, "a string or a file descriptor")
     return schema.message_type
 
 
-def _names(messages: Any, parent: Indexes) -> Iterator[tuple[Indexes, str]]:
-    for index, message in enumerate(messages):
-        yield (*parent, index), message.name
-        yield from _names(message.nested_type, (*parent, index))
+def _names(messages: Any, counts_entries: bool) -> Iterator[tuple[Indexes, str]]:
+    counted = [each for each in messages if counts_entries or not each.options.map_entry]
+    for index, message in enumerate(counted):
+        if not message.options.map_entry:
+            yield (index,), message.name
+        for indexes, name in _names(message.nested_type, counts_entries):
+            yield (index, *indexes), f"{message.name}.{name}"

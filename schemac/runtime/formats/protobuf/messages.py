@@ -8,16 +8,18 @@ import re
 from base64 import b64decode
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
+from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from google.protobuf import descriptor_pb2, descriptor_pool, json_format
 from google.protobuf.message import Message
 from google.protobuf.message_factory import GetMessageClass
 
 from ...data.records import JSON_TYPES
 from ...schema.errors import DataError, did_you_mean, shown
+from ...schema.times import parse_time
+from ..documents import as_map, plain, respelled
 from ..notes import Notes
 
 # The files of the types for which ProtoJSON has a notation of their own.
@@ -46,14 +48,17 @@ def serialize(message: Message, expected: str) -> bytes:
     return message.SerializePartialToString()
 
 
-def build(message: Any, record: Any, notes: Notes) -> Any:
+def build(message: Any, record: Any, notes: Notes, in_path: Mapping[str, Any]) -> Any:
+    """`in_path` has values for the fields that the record lacks."""
     names, own = _fields(message.DESCRIPTOR), message.DESCRIPTOR
-    is_strict = not notes.options.allow_unknown_fields and own.file.name not in _SPECIAL
-    given = record if is_strict and isinstance(record, Mapping) else {}
-    if given and not names.keys() & given:
-        hint = did_you_mean(str(first := next(iter(given))), names)
-        reason = f"none of the record's fields, such as {first!r}, is in "
-        raise DataError(reason + own.full_name + hint)
+    if isinstance(record, Mapping) and record and own.file.name not in _SPECIAL:
+        record = respelled(record, names)
+        if not (names.keys() & record or notes.options.allow_unknown_fields):
+            hint = did_you_mean(str(first := next(iter(record))), names)
+            reason = f"none of the record's fields, such as {first!r}, is in "
+            raise DataError(reason + own.full_name + hint)
+        stored = {names[name].name for name in names.keys() & record} if in_path else ()
+        record = {n: v for n, v in in_path.items() if n not in stored} | dict(record)
     try:
         _fill(message, record, notes)
     except _REFUSALS as error:
@@ -77,8 +82,8 @@ def _fill(message: Any, value: Any, notes: Notes) -> None:
     elif descriptor.full_name in JSON_TYPES:
         json_format.ParseDict(value, message, max_recursion_depth=1000)
     elif descriptor.file.name in _SPECIAL and not is_mapping:
-        if isinstance(value, datetime.datetime):
-            message.FromDatetime(value)
+        if descriptor.name == "Timestamp":
+            message.FromNanoseconds(_time(value))
         elif isinstance(value, datetime.timedelta):
             message.FromTimedelta(value)
         elif descriptor.file.name.endswith("wrappers.proto"):
@@ -87,9 +92,13 @@ def _fill(message: Any, value: Any, notes: Notes) -> None:
             json_format.ParseDict(value, message)
     elif descriptor.file.name in _SPECIAL and "@type" in value:
         _fill_any(message, value, notes, lenient=False)
+    elif descriptor.full_name == "google.type.Date" and not is_mapping:
+        day = datetime.date.fromisoformat(str(value))
+        message.year, message.month, message.day = day.year, day.month, day.day
     else:
         fields = _fields(descriptor)
-        for name, item in _expect(value, Mapping, f"a {descriptor.name}").items():
+        value = respelled(_expect(value, Mapping, f"a {descriptor.name}"), fields)
+        for name, item in value.items():
             try:
                 if name in fields:
                     _set(message, fields[name], item, notes)
@@ -103,10 +112,12 @@ def _fill(message: Any, value: Any, notes: Notes) -> None:
 
 def _set(message: Any, field: Any, value: Any, notes: Notes) -> None:
     child, oneof = field.message_type, field.containing_oneof
-    if value is None:
+    if (value := plain(value, _takes_nan(field))) is None:
         name = getattr(child or field.enum_type, "full_name", "")
         if field.is_repeated or name not in _NULLS:
             return
+    if _is_new_symbol(field, value, notes):
+        return
     if oneof and (other := message.WhichOneof(oneof.name)):
         raise ValueError(f"'{other}' is already set in the oneof '{oneof.name}'")
     if not (field.is_repeated or child):
@@ -122,12 +133,12 @@ def _set(message: Any, field: Any, value: Any, notes: Notes) -> None:
         _fill(held, value, notes)
     elif child and child.GetOptions().map_entry:
         keys, values = child.fields
-        for key, item in _expect(value, Mapping, "a map").items():
+        for key, item in _expect(as_map(value), Mapping, "a map").items():
             if keys.type == keys.TYPE_BOOL:
                 key = {"true": True, "false": False}.get(key, key)
             if values.message_type:
                 _fill(held[_scalar(keys, key)], item, notes)
-            else:
+            elif not _is_new_symbol(values, item, notes):
                 held[_scalar(keys, key)] = _scalar(values, item)
     elif isinstance(value, str | bytes | Mapping) or not isinstance(value, Iterable):
         raise TypeError(f"expected a list, got {shown(value)}")
@@ -135,7 +146,8 @@ def _set(message: Any, field: Any, value: Any, notes: Notes) -> None:
         for item in value:
             _fill(held.add(), item, notes)
     else:
-        held.extend([_scalar(field, item) for item in value])
+        kept = (item for item in value if not _is_new_symbol(field, item, notes))
+        held.extend([_scalar(field, item) for item in kept])
 
 
 def _fill_any(message: Any, value: Any, notes: Notes, lenient: bool) -> None:
@@ -158,8 +170,31 @@ def _fill_any(message: Any, value: Any, notes: Notes, lenient: bool) -> None:
             raise
 
 
+def _time(value: Any) -> int:
+    if isinstance(value, int | float):
+        reason = f"the number {value} does not say its unit; write the time as text, "
+        raise TypeError(reason + "as pandas does when given date_format='iso'")
+    if (time := parse_time(str(value))) is None:
+        raise ValueError(f"expected a time like 2024-05-31T12:00Z, got {shown(value)}")
+    return time
+
+
+def _is_new_symbol(field: Any, value: Any, notes: Notes) -> bool:
+    """Whether it is an enum's name that may be left out, as protobuf does."""
+    enum = notes.options.allow_unknown_fields and field.enum_type
+    is_name = enum and isinstance(value, str) and not _NUMBER.fullmatch(value)
+    return bool(is_name and value not in enum.values_by_name)
+
+
+@functools.cache
+def _takes_nan(field: Any) -> bool:
+    kind = field.message_type.name if field.message_type else field.cpp_type
+    floats = field.CPPTYPE_FLOAT, field.CPPTYPE_DOUBLE, "FloatValue", "DoubleValue"
+    return kind in floats and not field.is_repeated
+
+
 def _scalar(field: Any, value: Any) -> Any:
-    value = value.item() if isinstance(value, np.generic) else value
+    value = plain(value)
     if field.type == field.TYPE_STRING:
         return _expect(value, str | bytes, "a string")
     if field.type == field.TYPE_BOOL:
@@ -177,9 +212,11 @@ def _scalar(field: Any, value: Any) -> Any:
             raise ValueError(f"{enum.name} has no value {value!r}{hint}")
         return symbols[value].number
 
-    number = value
+    number = value = str(value) if isinstance(value, Decimal) else value
     if isinstance(value, str) and _NUMBER.fullmatch(value):
-        number = int(value) if value.lstrip("-").isdigit() else float(value)
+        # pandas writes whole numbers with ".0" once one of them is missing.
+        whole = value.removesuffix(".0")
+        number = int(whole) if whole.lstrip("-0").isdigit() else float(value)
     if isinstance(number, bool) or not isinstance(number, int | float):
         raise TypeError(f"expected a number, got {shown(value)}")
     if field.cpp_type not in (field.CPPTYPE_FLOAT, field.CPPTYPE_DOUBLE):

@@ -1,5 +1,6 @@
 """Protobuf records, from every kind of file and from memory."""
 
+import copy
 import functools
 import re
 from collections.abc import Iterable, Iterator
@@ -8,11 +9,14 @@ from typing import Any, BinaryIO
 from google.protobuf import text_format
 from google.protobuf.message import Message
 
+from ...data.records import JSON_TYPES
 from ...imports import need
 from ...schema.errors import DataError
-from ..decoder import Decoder, Framer, Pieces, Segment, Tombstone, each_record
+from ..decoder import Decoder, Framer, Pieces, Records, Segment, Tombstone, each_record
 from ..files import Source
-from ..framing import is_framed, varint
+from ..documents import partitions, respelled, unwrapped
+from ..kafka import Framed, is_framed
+from ..varints import varint
 from ..notes import Notes
 from ..options import ReadOptions
 from ..reader import BYTES, B, Reader
@@ -33,8 +37,17 @@ class ProtobufReader(Reader[B]):
     formats, suffix = FORMATS, ".pb"
 
     @functools.cached_property
-    def decoder(self) -> Decoder:
+    def decoder(self) -> ProtobufDecoder:
         return ProtobufDecoder(self.schema)
+
+    @functools.cached_property
+    def _lenient(self) -> ProtobufDecoder:
+        decoder = copy.copy(self.decoder)
+        decoder.strict = False
+        return decoder
+
+    def _decoder_for(self, notes: Notes) -> Decoder:
+        return self._lenient if notes.options.allow_unknown_fields else self.decoder
 
     @functools.cached_property
     def message(self) -> Any:
@@ -42,21 +55,22 @@ class ProtobufReader(Reader[B]):
 
     def read_file(self, source: Source, notes: Notes) -> Pieces:
         options, limits = notes.options, notes.options.limits
-        name = options.format or detect(source, self.decoder, limits)
+        name = options.format or detect(source, self._lenient, limits)
         if name in ("delimited", "tfrecord"):
-            return Frames(self.decoder, limits, name == "tfrecord").read(source, notes)
+            frames = Frames(self._decoder_for(notes), limits, name == "tfrecord")
+            return frames.read(source, notes)
         frame = self._framer(name, notes)
         if name == "json":
             return each_record(JsonFile(source, options).records(), frame, limits)
         return each_record([(None, source.whole(limits))], frame, limits)
 
-    def read_records(self, records: Iterator[Any], notes: Notes) -> Pieces:
-        frame, limits = self._framer(notes.options.format, notes), notes.options.limits
-        return each_record(((None, each) for each in records), frame, limits)
+    def read_records(self, records: Records, notes: Notes) -> Pieces:
+        frame = self._framer(notes.options.format, notes)
+        return each_record(records, frame, notes.options.limits)
 
     def write(self, records: Iterable[Any], stream: BinaryIO, as_json: bool) -> None:
         notes = Notes("", "", ReadOptions())
-        for message in (messages.build(self.message(), r, notes) for r in records):
+        for message in (messages.build(self.message(), r, notes, {}) for r in records):
             if as_json:
                 stream.write(need("tools.sample.protobuf").json_line(message))
             else:
@@ -65,25 +79,27 @@ class ProtobufReader(Reader[B]):
 
     def _framer(self, name: str | None, notes: Notes) -> Framer:
         """What turns one record of any form into its bytes."""
-        root, hook = self.schema.root.name, notes.options.writer_schema
-        files: dict[int, Names] = {}
+        root, decoder = self.schema.root, self._decoder_for(notes)
+        is_kafka, in_path = "confluent" in (name or ""), partitions(notes.source, root)
+        files: dict[Any, Names] = {}
 
         def frame(record: Any) -> Segment:
             if isinstance(record, BYTES) and name != "text":
                 data, start = bytes(record), 0
-                if not data and name == "confluent":
+                if not data and is_kafka:
                     raise Tombstone("tombstone")
-                # No message starts with a zero, as no field has that number.
-                if name == "confluent" or (not name and is_framed(data)):
-                    start = message_start(data, self.message.DESCRIPTOR, hook, files)
-                return Segment(data[start:], self.decoder, 1, start)
-            if record is None and root != "google.protobuf.Value":
+                # No message starts with a byte below 8, as no field has the number 0.
+                if is_kafka or (not name and b"" < data[:1] < b"\4" and len(data) > 4):
+                    start = message_start(data, self.message.DESCRIPTOR, notes, files)
+                return Segment(data[start:], decoder, 1, start)
+            record = record if root.name in JSON_TYPES else unwrapped(record, root)
+            if record is None and root.name != "google.protobuf.Value":
                 raise Tombstone("tombstone")
             if isinstance(record, BYTES):
                 record = self._from_text(bytes(record), notes)
             elif not isinstance(record, Message):
-                record = messages.build(self.message(), record, notes)
-            return Segment(messages.serialize(record, root), self.decoder)
+                record = messages.build(self.message(), record, notes, in_path)
+            return Segment(messages.serialize(record, root.name), decoder)
 
         return frame
 

@@ -12,7 +12,9 @@ from typing import Any
 import torch
 
 from ...data.batch import BaseBatch
-from ...formats.files import STANDARD_INPUT, find_files
+from ...formats.files import STANDARD_INPUT
+from ...formats.finding import find_files
+from ...formats.kafka import OWN
 from ...formats.options import Limits
 from ...formats.reader import Reader
 from ...formats.text import DAMAGE, NOT_TEXT, decode_text
@@ -64,7 +66,7 @@ class Context:
             "format": arguments.format,
             "on_error": arguments.on_error,
             "limits": Limits(**dict(arguments.limit)),
-            "writer_schema": _schemas_in(Path(folder)) if folder else None,
+            "writer_schema": folder if folder in (None, OWN) else _schemas_in(Path(folder)),
             "allow_unknown_fields": arguments.allow_unknown_fields,
         }
 
@@ -137,12 +139,12 @@ def _likely_targets(type_: Type) -> list[str]:
     return [label for *_, label in sorted(ranked)[:8]]
 
 
-def _schemas_in(folder: Path) -> Callable[[int], str | None]:
+def _schemas_in(folder: Path) -> Callable[[int | str], str | None]:
     if not folder.is_dir():
         raise UsageError(f"{folder}: no such folder")
 
-    def find(identifier: int) -> str | None:
-        files = sorted(folder.glob(f"{identifier}.*"))
+    def find(identifier: int | str) -> str | None:
+        files = [each for each in sorted(folder.iterdir()) if each.stem == str(identifier)]
         return _text_of(files[0]) if files else None
 
     return find

@@ -7,7 +7,8 @@ from collections.abc import Sequence
 import torch
 
 from ...data.batch import BaseBatch
-from ...formats.files import STANDARD_INPUT, find_files
+from ...formats.files import STANDARD_INPUT
+from ...formats.finding import find_files
 from ...model import BaseModel
 from ...schema.errors import LOG, UsageError, counted, note, warn
 from ..connect import remote

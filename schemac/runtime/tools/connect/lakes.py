@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from ...formats.decoder import Decoded
-from ...formats.files import TABLE_FILE, size_of
+from ...formats.finding import TABLE_FILE, size_of
 from ...formats.notes import Notes
 from ...formats.reader import Reader
 from ...schema.errors import DataError, UsageError
@@ -123,7 +123,7 @@ def with_tables(
 
 
 def _holds_rows(path: str) -> bool:
-    return bool(TABLE_FILE.search(path)) and path.partition("/")[0] not in _LOGS
+    return bool(TABLE_FILE.search(f"/{path}")) and path.partition("/")[0] not in _LOGS
 
 
 def refuse_by_name(path: str) -> None:

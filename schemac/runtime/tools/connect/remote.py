@@ -15,7 +15,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any, BinaryIO
 
-from ...formats.files import live_files, unhidden
+from ...formats.finding import live_files, unhidden
 from ...schema.errors import CheckpointError, DataError, UsageError
 from ...storage import is_url
 from ..extras import optional

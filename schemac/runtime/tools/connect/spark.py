@@ -51,7 +51,9 @@ def score_dataframe(
     inputs = frame.toDF(*(f"c{index}" for index in range(len(frame.columns))))
     schema = types.StructType(list(inputs.schema))
     for each in added:
-        schema.add(f"c{len(schema)}", conversions.from_arrow_type(each.type))
+        # Without the flag, Spark 4.0 moves a local time into the session's zone.
+        type_ = conversions.from_arrow_type(each.type, prefer_timestamp_ntz=True)
+        schema.add(f"c{len(schema)}", type_)
     checkpoint = _checkpoint(model)
     job = Job(
         package=_folder(model).name,

@@ -1,132 +1,80 @@
-"""Tables of labels, from Parquet files and from CSV as spreadsheets save it."""
+"""Tables of labels, from CSV, Parquet, table formats and data frames."""
 
-import csv
-import io
-import itertools
+import importlib
 import math
 import os
-import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
-
-import chardet
+from typing import Any
 
 from ...data.records import json_value
-from ...formats.files import PARQUET, open_source
+from ...formats.documents import letters
+from ...formats.files import PARQUET, Source, open_source
+from ...formats.finding import find_files
 from ...formats.options import Limits
-from ...schema.errors import DataError, did_you_mean, shown, warn
+from ...schema.errors import DataError, UsageError, did_you_mean, shown
 from ...schema.scalars import NANOSECONDS
 from ..extras import optional
+from .sheets import Sheet, tidy
 from .table import KEY, LabelTable
 
-# Left to choose among all code pages, chardet misreads short Western files.
-_ENCODINGS = (
-    *("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
-    *("ascii", "cp1252"),
-)
-_SEPARATORS = ",;\t|"
-_MOST_TITLE_ROWS = 50
-# Spreadsheets keep leading zeros with ="007" or '007.
-_AS_TEXT = re.compile(r"""^="(.*)"$|^'(?=\d+$)""")
+Wanted = Mapping[str, Sequence[str]]
 
 
-def read_table(
-    path: str | os.PathLike[str], wanted: Mapping[str, Sequence[str]]
-) -> LabelTable:
+def read_table(labels: Any, wanted: Wanted, limits: Limits) -> LabelTable:
     """`wanted` gives the headings that each column may have, likeliest first."""
-    with open_source(os.fspath(path), Limits()) as source:
-        data = b"".join(iter(source.read, b""))
-        try:
-            source.check()
-            if data.startswith(PARQUET):
-                return _read_parquet(source.name, data, wanted)
-            if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
-                raise DataError("this is a spreadsheet's own format; save it as CSV")
-            return _read_csv(source.name, _decode(data, source.name), wanted)
-        except DataError as error:
-            error.source = source.name
-            raise
+    if hasattr(labels, "__arrow_c_stream__"):
+        files = [labels]
+    elif isinstance(labels, str | os.PathLike):
+        files = find_files(labels)
+    else:
+        raise UsageError(f"labels is a file's name or a data frame, not {shown(labels)}")
+    parts = [_read_file(each, wanted, limits) for each in files]
+    if not parts[1:]:
+        return parts[0]
+    columns = {name: [c for part in parts for c in part.columns[name]] for name in wanted}
+    lines = range(1, len(columns[KEY]) + 1)
+    return LabelTable(str(labels), columns, lines, parts[0].decimal_commas_likely)
 
 
-def _decode(data: bytes, name: str) -> str:
-    found = chardet.detect(data, max_bytes=len(data) + 1, include_encodings=_ENCODINGS)
-    encoding = found["encoding"] or "utf-8"
+def _read_file(file: Any, wanted: Wanted, limits: Limits) -> LabelTable:
+    name = str(file) if isinstance(file, str) else "labels"
     try:
-        text = data.decode(encoding)
-    except UnicodeDecodeError:
-        reason = "the text is not Unicode or Windows-1252; save it as UTF-8"
-        raise DataError(reason) from None
-    if not text.isascii() and not encoding.lower().startswith("utf"):
-        warn(f"{name}: the text is not UTF-8; reading it as {encoding}")
-    return text.rstrip("\x1a")
+        if not isinstance(file, str) or hasattr(file, "batches"):
+            tables = file.batches() if isinstance(file, str) else [file]
+            return _read_arrow(name, _arrow("batches").structs_in(tables), wanted, limits)
+        with open_source(file, limits) as source:
+            if source.peek(len(PARQUET)) != PARQUET:
+                return _read_csv(source, wanted, limits)
+
+            def pick(header: list[str]) -> list[str]:
+                return [header[each] for each in _locate(header, wanted).values()]
+
+            structs = _arrow("parquet").structs_in(source, limits, pick)
+            return _read_arrow(name, structs, wanted, None)
+    except DataError as error:
+        error.source = name
+        raise
 
 
-def _read_csv(name: str, text: str, wanted: Mapping[str, Sequence[str]]) -> LabelTable:
-    separator, skipped, header = _find_header(text, wanted)
-    places = _locate(header, wanted)
+def _arrow(module: str) -> Any:
+    """They import pyarrow, which CSV does not need."""
+    return importlib.import_module(f"..connect.arrow.{module}", __package__)
+
+
+def _read_csv(source: Source, wanted: Wanted, limits: Limits) -> LabelTable:
+    sheet = Sheet(source, wanted.values(), limits)
+    places = _locate(sheet.header, wanted)
     columns: dict[str, list[str]] = {each: [] for each in wanted}
     lines = []
-    rows = _rows(text, separator, strict=True)
-    for line, row in itertools.islice(rows, skipped, None):
-        if any(row[len(header) :]):
-            raise DataError(
-                f"the row has {len(row)} cells and the header {len(header)}; "
-                f"put quotes around values that hold '{separator}'",
-                line=line,
-            )
-        if any(row) and row != header:
+    for line, row in sheet.rows(padded=True):
+        if fault := sheet.fault(row, least=0):
+            raise DataError(fault, line=line)
+        if any(map(str.strip, row)):
             lines.append(line)
             for each, place in places.items():
-                columns[each].append(row[place] if place < len(row) else "")
-    return LabelTable(name, columns, lines, decimal_commas_likely=separator == ";")
-
-
-def _rows(text: str, separator: str, strict: bool) -> Iterator[tuple[int, list[str]]]:
-    stream = io.StringIO(text, newline="")
-    reader = csv.reader(
-        stream, delimiter=separator, skipinitialspace=True, strict=strict
-    )
-    line = 1
-    try:
-        for row in reader:
-            yield line, [_unmarked(cell.strip()) for cell in row]
-            line = reader.line_num + 1
-    except csv.Error as error:
-        if strict:
-            reason = f"a quote is not closed, or is misplaced ({error})"
-            raise DataError(reason, line=line) from None
-
-
-def _unmarked(cell: str) -> str:
-    return _AS_TEXT.sub(r"\1", cell) if cell.startswith(("=", "'")) else cell
-
-
-def _find_header(
-    text: str, wanted: Mapping[str, Sequence[str]]
-) -> tuple[str, int, list[str]]:
-    """The separator, the rows up to the data, and the row with most wanted headings."""
-    # Sniffers, which do not know the headings, take decimal commas for separators.
-    headings = [{_plain(each) for each in names} for names in wanted.values()]
-    options = [
-        (separator, count, row)
-        for separator in _SEPARATORS
-        for count, (_, row) in enumerate(
-            itertools.islice(_rows(text, separator, strict=False), _MOST_TITLE_ROWS), 1
-        )
-        if any(row)
-    ]
-    if not options:
-        raise DataError("the table is empty")
-
-    def rank(option: tuple[str, int, list[str]]) -> tuple[int, bool, int]:
-        cells = {_plain(each) for each in option[2] if each}
-        return (
-            sum(bool(names & cells) for names in headings),
-            len(cells) > 1,
-            -option[1],
-        )
-
-    return max(options, key=rank)
+                columns[each].append(tidy(row[place]) if place < len(row) else "")
+    return LabelTable(source.name, columns, lines, sheet.separator == ";")
 
 
 def _locate(
@@ -134,7 +82,7 @@ def _locate(
 ) -> dict[str, int]:
     places = {}
     for column, names in wanted.items():
-        spellings = [(name, same) for name in names for same in (str, _plain)]
+        spellings = [(name, same) for name in names for same in (str, letters)]
         for name, same in spellings:
             found = [i for i, each in enumerate(header) if same(each) == same(name)]
             if found[1:]:
@@ -151,43 +99,38 @@ def _locate(
     return places
 
 
-def _plain(heading: str) -> str:
-    return re.sub(r"[\W_]", "", heading.casefold()) or heading
-
-
-def _read_parquet(
-    name: str, data: bytes, wanted: Mapping[str, Sequence[str]]
+def _read_arrow(
+    name: str, structs: Iterable[Any], wanted: Wanted, limits: Limits | None
 ) -> LabelTable:
-    arrow = optional("pyarrow", "reading Parquet")
-    parquet = optional("pyarrow.parquet", "reading Parquet")
-    try:
-        file = parquet.ParquetFile(arrow.BufferReader(data))
-        header = file.schema_arrow.names
-        headings = {each: header[i] for each, i in _locate(header, wanted).items()}
-        table = file.read(list(set(headings.values())))
-    except (arrow.ArrowException, OSError) as error:
-        raise DataError(f"the Parquet file is damaged ({error})") from None
+    """With no `limits`, the structs have been held to them already."""
+    columns: dict[str, list[str]] = {each: [] for each in wanted}
+    budget = _arrow("limits").Budget(limits, name) if limits else None
+    for batch in structs:
+        for part in budget.within(batch) if budget else [batch]:
+            for fault in getattr(part, "faults", ()):
+                raise fault.error
+            header = [each.name for each in part.type]
+            for each, place in _locate(header, wanted).items():
+                columns[each] += _as_cells(part.field(place), header[place])
+    return LabelTable(name, columns, range(1, len(columns[KEY]) + 1))
 
-    columns = {}
-    for each, heading in headings.items():
-        column = table[heading]
-        if arrow.types.is_nested(column.type):
-            raise DataError(
-                f"column '{heading}' holds {column.type}, not single values"
-            )
-        if arrow.types.is_timestamp(column.type):
-            # Python's times stop at microseconds.
-            column = column.cast(arrow.timestamp("us"), safe=False)
-        elif arrow.types.is_duration(column.type):
-            seconds = NANOSECONDS["s"] // NANOSECONDS[column.type.unit]
-            counts = column.cast(arrow.int64()).to_pylist()
-            column = arrow.array([n and n / seconds for n in counts], arrow.float64())
-        try:
-            columns[each] = list(map(_as_cell, column.to_pylist()))
-        except (ValueError, OverflowError):
-            reason = f"column '{heading}' has a {column.type} that is out of range"
-            raise DataError(f"{reason}, or too precise") from None
-    return LabelTable(name, columns, range(1, len(table) + 1))
+
+def _as_cells(column: Any, heading: str) -> list[str]:
+    arrow = optional("pyarrow", "reading Arrow")
+    if arrow.types.is_nested(column.type):
+        raise DataError(f"column '{heading}' holds {column.type}, not single values")
+    if arrow.types.is_timestamp(column.type):
+        # Python's times stop at microseconds.
+        column = column.cast(arrow.timestamp("us"), safe=False)
+    elif arrow.types.is_duration(column.type):
+        seconds = NANOSECONDS["s"] // NANOSECONDS[column.type.unit]
+        counts = column.cast(arrow.int64()).to_pylist()
+        column = arrow.array([n and n / seconds for n in counts], arrow.float64())
+    try:
+        return list(map(_as_cell, column.to_pylist()))
+    except (ValueError, OverflowError):
+        reason = f"column '{heading}' has a {column.type} that is out of range"
+        raise DataError(f"{reason}, or too precise") from None
 
 
 def _as_cell(value: object) -> str:

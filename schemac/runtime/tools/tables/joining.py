@@ -1,9 +1,9 @@
 """Joining a table's labels and cutoffs to examples, by key."""
 
-import os
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -14,8 +14,10 @@ from ...data.groups import cut_off
 from ...data.selection import gather
 from ...data.shaping import split_key_option, with_facts
 from ...data.tests import EARLIEST_DATE
+from ...formats.options import Limits
 from ...schema.errors import DataError, UsageError, counted, did_you_mean, shown, warn
-from ...schema.literals import parse_number, parse_time
+from ...schema.literals import parse_number
+from ...schema.times import parse_time
 from ...schema.scalars import DOUBLE, INT64, NANOSECONDS
 from . import cells
 from .files import read_table
@@ -33,10 +35,11 @@ _LATEST = 9 * 10**18
 
 
 def open_table(
-    file: str | os.PathLike[str],
+    file: Any,
     key: str | None,
     labels: Sequence[str],
     cutoff: str | None,
+    limits: Limits,
 ) -> LabelTable:
     if key is None:
         raise UsageError("--labels needs --key FIELD, which identifies an example")
@@ -49,7 +52,7 @@ def open_table(
     wanted |= {name: [name] for name in kinds}
     if cutoff is not None and parse_time(cutoff) is None:
         wanted[cutoff] = [cutoff]
-    table = read_table(file, wanted)
+    table = read_table(file, wanted, limits)
     if cutoff is not None and cutoff not in wanted:
         columns = {**table.columns, cutoff: [cutoff] * len(table.lines)}
         table = replace(table, columns=columns)

@@ -1,6 +1,5 @@
 """Matching a table's keys, which are text, with a field's."""
 
-import base64
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
@@ -15,6 +14,7 @@ from ...data.columns import Array, Column, Numbers, Strings, positions_in
 from ...data.conversions import keys_of
 from ...data.records import json_value, python_values
 from ...data.selection import Found
+from ...data.tests import spellings
 from ...schema.errors import DataError, counted, shown, warn
 from ...schema.literals import Moment, parse_number, parse_value
 from ...schema.scalars import NANOSECONDS, Scalar
@@ -91,11 +91,7 @@ def _readers(found: Found) -> list[Callable[[str], Any]]:
             for each in found.column.distinct()[0].tolist()
         }
         return [lambda text: stored[_decimal(text, scalar)]]
-    if scalar.meaning == "bytes":
-        return [str.encode, bytes.fromhex, partial(base64.b64decode, validate=True)]
-    if scalar.name == "uuid":
-        return [str.encode, lambda t: t.lower().encode(), lambda t: t.upper().encode()]
-    return [str.encode]
+    return spellings(scalar)
 
 
 def _plain_number(text: str) -> str:

@@ -19,7 +19,8 @@ from torch.utils.data import IterableDataset, get_worker_info
 from ...data.batch import BaseBatch, Examples
 from ...data.columns import Array
 from ...data.shaping import select
-from ...formats.files import STANDARD_INPUT, find_files, size_of
+from ...formats.files import STANDARD_INPUT
+from ...formats.finding import find_all, size_of
 from ...formats.reader import Reader
 from ...schema.errors import UsageError
 from .samples import size_in_memory
@@ -62,7 +63,8 @@ class BaseDataset(IterableDataset[B]):
             raise UsageError("batch_size and buffer_megabytes must be above zero")
         self.reader.options(options)
         # Groups, and a join with labels, cannot be streamed.
-        self.needs_all = bool(self.reader.schema.grouping or options.get("labels"))
+        has_table = options.get("labels") is not None
+        self.needs_all = bool(self.reader.schema.grouping) or has_table
         self.options = options
         self._files = _files_of(source)
         self.sizes = list(map(size_of, self._files))
@@ -201,4 +203,4 @@ def _files_of(source: Any) -> list[str]:
     )
     if not (is_named and names):
         raise UsageError("a dataset is read in every epoch, so it needs files' names")
-    return [file for each in names for file in find_files(each)]
+    return find_all(names)

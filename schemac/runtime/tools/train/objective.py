@@ -96,7 +96,7 @@ class Objective:
             places, output = places[records], head(embedding)
             if (places < 0).any():
                 output = output[on(output.device, np.flatnonzero(places >= 0))]
-            yield head, output, on(output.device, labels[places[places >= 0]])
+            yield head, output, torch.from_numpy(labels[places[places >= 0]])
 
 
 @torch.no_grad()

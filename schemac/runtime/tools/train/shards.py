@@ -1,7 +1,7 @@
 """Dividing input among several readers, so that each record goes to exactly one."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ...formats.decoder import Chunk, Decoded, Pieces
 from ...formats.options import ReadOptions
@@ -32,6 +32,14 @@ class Shard(NamedTuple):
     def span(self, count: int) -> tuple[int, int]:
         """Where its own stretch of so many things starts and ends."""
         return count * self.number // self.of, count * (self.number + 1) // self.of
+
+    def rows(self, part: Any) -> list[Any]:
+        """Its own stretch of an Arrow batch. The first reader gets a fault."""
+        if isinstance(part, Decoded):
+            return [Decoded(part.records) if self.number else part]
+        first, last = self.span(len(part))
+        own = [part[first:last]] if first < last else []
+        return [Decoded(first), *own, Decoded(len(part) - last)]
 
     def pieces(self, pieces: Pieces, options: ReadOptions) -> Pieces:
         """Every reader frames the whole file, and decodes its own part of each chunk.

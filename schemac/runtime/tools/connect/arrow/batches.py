@@ -11,23 +11,31 @@ from ....schema.errors import DataError, UsageError
 from .cells import Findings, pa
 from .converting import convert
 from .defaults import Defaults, defaults_of
+from .limits import BATCH_BYTES, Budget
 
-# Large enough to hide the Python that each column costs.
-BATCH_BYTES = 8 << 20
 _SMALL_BYTES = BATCH_BYTES // 16
 
 
 def read_tables(
     tables: Iterable[Any], reader: Reader[Any], notes: Notes
 ) -> Iterator[Decoded]:
-    batches = joined(itertools.chain.from_iterable(map(_structs_in, tables)))
+    budget = Budget(notes.options.limits, notes.source)
+    parts = itertools.chain.from_iterable(map(budget.within, joined(structs_in(tables))))
+    if shard := notes.options.shard:
+        parts = itertools.chain.from_iterable(map(shard.rows, parts))
     try:
-        yield from converted(batches, defaults_of(reader), notes)
+        yield from converted(parts, defaults_of(reader), notes)
     except pa.ArrowException as error:
         raise DataError(f"the table is unreadable ({error})", notes.source) from None
 
 
+def structs_in(tables: Iterable[Any]) -> Iterator[Any]:
+    return itertools.chain.from_iterable(map(_structs_in, tables))
+
+
 def _structs_in(table: Any) -> Iterator[Any]:
+    if type(table).__module__.startswith("pandas") and hasattr(table, "columns"):
+        table = _from_pandas(table)
     if isinstance(table, pa.Array | pa.ChunkedArray):
         if not pa.types.is_struct(table.type):
             raise UsageError(
@@ -49,6 +57,17 @@ def _structs_in(table: Any) -> Iterator[Any]:
         size = max(len(batch) * BATCH_BYTES // max(_bytes_in(batch), 1), 1)
         size = min(size, BATCH_BYTES // 8)
         yield from (batch[start : start + size] for start in range(0, len(batch), size))
+
+
+def _from_pandas(frame: Any) -> Any:
+    """An index with a name is a column. One without only numbers the rows."""
+    try:
+        is_named = any(name not in (None, *frame.columns) for name in frame.index.names)
+        return pa.Table.from_pandas(frame, preserve_index=is_named)
+    except (pa.ArrowException, TypeError, ValueError, OverflowError) as error:
+        reason = "; ".join(map(str, error.args))[:300]
+        advice = "give the column one type, or pass frame.to_dict('records')"
+        raise DataError(f"the frame is no table ({reason}); {advice}", "input") from None
 
 
 def _bytes_in(batch: Any) -> int:
@@ -92,13 +111,13 @@ def converted(
     pieces: Iterable[Any],
     defaults: Defaults,
     notes: Notes,
-    has_spark_intervals: bool = False,
+    spark_schema: bytes = b"",
 ) -> Iterator[Decoded]:
     """Convert the struct arrays among all of a source's pieces."""
     position = 0
     for piece in pieces:
         if isinstance(piece, pa.Array):
-            findings = Findings(notes, position, has_spark_intervals)
+            findings = Findings(notes, position, spark_schema)
             try:
                 piece = convert(piece, defaults, findings)
             except RecursionError:

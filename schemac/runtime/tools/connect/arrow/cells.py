@@ -46,10 +46,15 @@ class Findings:
     notes: Notes
     # The position of the batch's first record in its source.
     first: int
-    # Whether it is from a file in which Spark has stored intervals as microseconds.
-    has_spark_intervals: bool = False
+    # For a file that Spark wrote, its own account of the columns.
+    spark_schema: bytes = b""
     # The first error of each bad record.
     errors: dict[int, DataError] = field(default_factory=dict)
+
+    @property
+    def has_spark_intervals(self) -> bool:
+        """They are stored as plain microseconds."""
+        return b'"interval ' in self.spark_schema
 
 
 @dataclass(frozen=True)
@@ -141,17 +146,7 @@ class Cells:
     def items(self) -> tuple[Array, Cells]:
         """The offsets and the items of lists or maps."""
         array = self.array
-        if pa.types.is_fixed_size_list(array.type):
-            lengths = np.full(len(array), array.type.list_size)
-            starts = (array.offset + np.arange(len(array))) * lengths
-        elif hasattr(array, "sizes"):
-            starts, lengths = array.offsets.to_numpy(), array.sizes.to_numpy()
-        else:
-            is_large = pa.types.is_large_list(array.type)
-            dtype = np.dtype(np.int64 if is_large else np.int32)
-            bounds = _buffer(array, 1, dtype, len(array) + 1)
-            starts, lengths = bounds[:-1], np.diff(bounds)
-        starts, lengths = self.pick(starts), self.pick(lengths)
+        starts, lengths = map(self.pick, spans_of(array))
         offsets = offsets_of(lengths)
         shifts = starts - offsets[:-1]
         if (shifts == shifts[0]).all():
@@ -197,6 +192,18 @@ class Cells:
     def error(self, reason: str) -> DataError:
         record = self.findings.first + int(self.records(np.arange(1))[0]) + 1
         return DataError(reason, self.findings.notes.source, record, path=self.path)
+
+
+def spans_of(array: Any) -> tuple[Array, Array]:
+    """Where each list's items, or each string's bytes, start; and how many they are."""
+    if pa.types.is_fixed_size_list(array.type):
+        lengths = np.full(len(array), array.type.list_size)
+        return (array.offset + np.arange(len(array))) * lengths, lengths
+    if hasattr(array, "sizes"):
+        return array.offsets.to_numpy(), array.sizes.to_numpy()
+    is_large = str(array.type).startswith("large_")
+    bounds = _buffer(array, 1, np.dtype("i8" if is_large else "i4"), len(array) + 1)
+    return bounds[:-1], np.diff(bounds)
 
 
 def within(outer: Array | None, inner: Array | None) -> Array | None:

@@ -102,6 +102,8 @@ class _Builder:
         cells = times.as_message(cells, type_.name)
         if cells.family != "struct":
             raise cells.mismatch(f"a struct for {type_.name}")
+        if any("." in name for name in cells.names):
+            cells = matching.unflattened(type_, cells)
         places = matching.match_columns(type_, cells.names)
         self._check_columns(type_, cells, set(places.values()))
         choices: dict[str, list[Array]] = {}
@@ -119,7 +121,7 @@ class _Builder:
     def _check_columns(self, type_: Type, cells: Cells, used: set[int]) -> None:
         names, known = cells.names, list(matching.columns_of(type_))
         extra = [
-            i for i, n in enumerate(names) if i not in used and n != matching.FILLER
+            i for i, n in enumerate(names) if i not in used and not matching.is_filler(n)
         ]
         for index in extra:
             if any(names[index] == names[other] for other in used):

@@ -29,6 +29,8 @@ def read_leaves(
         return _from_message(cells, scalar)
     if isinstance(scalar, Enumeration):
         return Numbers(_enum(cells, scalar, fallbacks.get(scalar.name)))
+    if scalar.meaning == "time" and family == "string":
+        return Numbers(times.from_text(cells, scalar))
     if scalar.paired:
         return Numbers(times.pairs(cells, scalar))
     if family in times.FAMILIES:
@@ -37,7 +39,12 @@ def read_leaves(
         flags = cells.array.fill_null(False).to_numpy(zero_copy_only=False)
         return Numbers(cells.pick(flags))
     if scalar.dtype and scalar.dtype != "bool":
-        return Numbers(numbers.read_numbers(cells, scalar))
+        values = numbers.read_numbers(cells, scalar)
+        return Numbers(times.checked(cells, values, scalar) if scalar.unit else values)
+    if scalar.name == "big-decimal" and family in ("decimal", "integer"):
+        return numbers.read_big_decimals(cells)
+    if scalar.name == "fixed-uuid" and family == "string":
+        return _packed_uuids(cells)
     if scalar.precision and family in ("decimal", "integer"):
         return numbers.read_decimals(cells, scalar)
     if scalar.name == "calendar-duration" and family == "month_day_nano_interval":
@@ -84,6 +91,14 @@ def _uuids(packed: Strings) -> Strings:
     digits = np.frombuffer(packed.data.tobytes().hex().encode(), np.uint8)
     text = np.insert(digits.reshape(-1, 32), [8, 12, 16, 20], ord("-"), axis=1)
     return Strings(np.arange(len(text) + 1) * text.shape[1], text.ravel())
+
+
+def _packed_uuids(cells: Cells) -> Strings:
+    digits = [each.replace(b"-", b"") for each in cells.strings().tolist()]
+    good = np.array([bool(re.fullmatch(rb"[\da-fA-F]{32}", each)) for each in digits])
+    cells.refuse(~good, "expected a UUID")
+    pairs = zip(digits, good, strict=True)
+    return Strings.of([bytes.fromhex(e.decode()) if ok else b"" for e, ok in pairs])
 
 
 def _enum(cells: Cells, enum: Enumeration, fallback: int | None) -> Array:

@@ -1,15 +1,18 @@
 """Which column is which field, and which branch of a union."""
 
 import functools
+import re
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
 
 from ....data.columns import Map, One
+from ....formats.documents import respellings
 from ....schema.scalars import Enumeration
 from ....schema.tables import Field, Type
 from .cells import Cells, pa
 
-# Spark adds this to a message without fields, which Parquet could not store.
-FILLER = "__dummy_field_in_empty_struct"
 # The branches that take a kind of value, the best first.
 _BRANCHES = {
     "bool": ("boolean",),
@@ -47,21 +50,37 @@ def match_columns(type_: Type, names: Sequence[str]) -> dict[str, int]:
         aliases = [each for each in fields[0].aliases if each in given]
         if aliases and name not in places:
             places[name] = given.pop(aliases[0])
-    # Hive folds names to lower case, and ProtoJSON spells them in camel case.
-    wanted = _by_letters([name for name in columns if name not in places])
-    for letters, other in _by_letters(list(given)).items():
-        if other and (own := wanted.get(letters)):
-            places[own] = given[other]
+    lacking = tuple(name for name in columns if name not in places)
+    for other, own in respellings(tuple(given), lacking).items():
+        places[own] = given[other]
     return places
 
 
-def _by_letters(names: Sequence[str]) -> dict[str, str | None]:
-    """None for a spelling that several names share."""
-    found: dict[str, str | None] = {}
-    for name in names:
-        letters = name.replace("_", "").casefold()
-        found[letters] = None if letters in found else name
-    return found
+def is_filler(name: str) -> bool:
+    """Spark's for a message with no fields, or pandas's for an index with no name."""
+    return bool(re.fullmatch(r"__dummy_field_in_empty_struct|__index_level_\d+__", name))
+
+
+def unflattened(type_: Type, cells: Cells) -> Cells:
+    """With columns such as `address.city`, from pandas's json_normalize, as structs."""
+    names, groups = cells.names, dict[str, list[int]]()
+    matched = match_columns(type_, names)
+    holders = {f.name for f in type_.fields if f.column is One and f.name not in matched}
+    for index, name in enumerate(names):
+        if index not in matched.values() and name.partition(".")[0] in holders:
+            groups.setdefault(name.partition(".")[0], []).append(index)
+    if not groups:
+        return cells
+    moved = {index for own in groups.values() for index in own}
+    parts = [(n, cells.array.field(i)) for i, n in enumerate(names) if i not in moved]
+    for name, own in groups.items():
+        fields = [cells.array.field(index) for index in own]
+        nulls = [each.is_null().to_numpy(zero_copy_only=False) for each in fields]
+        inner = [names[index].partition(".")[2] for index in own]
+        mask = pa.array(np.all(nulls, axis=0))
+        parts.append((name, pa.StructArray.from_arrays(fields, inner, mask=mask)))
+    array = pa.StructArray.from_arrays([e for _, e in parts], [n for n, _ in parts])
+    return replace(cells, array=array)
 
 
 def named_branch(name: str, branches: Sequence[Field]) -> Field | None:

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from ....data.columns import Array, Strings, offsets_of
+from ....formats.varints import sized, zigzag
 from ....schema.scalars import Scalar
 from .cells import Cells
 
@@ -13,6 +14,9 @@ def read_numbers(cells: Cells, scalar: Scalar) -> Array:
     dtype, family = np.dtype(scalar.dtype), cells.family
     if family == "decimal" and dtype.kind != "f":
         return narrowed(cells, _unscaled(cells, 0), scalar)
+    if family == "decimal":
+        scale = cells.array.type.scale
+        return (_unscaled(cells, scale) / 10**scale).astype(dtype)
     if family not in ("integer", "real"):
         raise cells.mismatch(scalar.name)
     values = cells.numbers()
@@ -26,11 +30,10 @@ def read_numbers(cells: Cells, scalar: Scalar) -> Array:
     if family == "real":
         return narrowed(cells, _whole(cells, values), scalar)
     if dtype.kind == "u" and values.itemsize == dtype.itemsize:
-        if (values < 0).any():
-            cells.findings.notes.warn(
-                f"{cells.path} has negative numbers; read as the {scalar.name} with "
-                "the same bits, which is how Spark and Java write large ones"
-            )
+        # Spark and Java write the upper half so. A small negative number is no such.
+        if not cells.findings.spark_schema:
+            is_small = (values < 0) & (values > -(2 ** (4 * dtype.itemsize)))
+            _refuse_range(cells, is_small, values, scalar)
         return values.astype(dtype)
     return narrowed(cells, values, scalar)
 
@@ -76,6 +79,13 @@ def read_decimals(cells: Cells, scalar: Scalar) -> Strings:
     needed[:, :-1] = digits[:, :-1] != (digits[:, 1:] >> 7) * 0xFF
     needed = np.logical_or.accumulate(needed, axis=1)
     return Strings(offsets_of(needed.sum(1)), digits[needed])
+
+
+def read_big_decimals(cells: Cells) -> Strings:
+    scale = cells.array.type.scale if cells.family == "decimal" else 0
+    whole = _unscaled(cells, scale).tolist()
+    digits = [each.to_bytes(each.bit_length() // 8 + 1, signed=True) for each in whole]
+    return Strings.of([sized(each) + zigzag(scale) for each in digits])
 
 
 def _unscaled(cells: Cells, scale: int) -> Array:

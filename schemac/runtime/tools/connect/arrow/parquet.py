@@ -1,8 +1,8 @@
 """Parquet files, a batch at a time."""
 
-import re
+import os
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from typing import Any
 from urllib.parse import unquote
@@ -12,16 +12,20 @@ import torch
 from ....formats.decoder import Decoded, failed
 from ....formats.files import Source
 from ....formats.notes import Notes
+from ....formats.documents import partitions
+from ....formats.options import Limits
 from ....formats.reader import Reader
 from ....schema.errors import DataError, shown
 from ....schema.scalars import Enumeration, Scalar
 from ....schema.tables import Type
 from ...extras import optional
 from ...train.shards import Shard
-from .batches import BATCH_BYTES, converted, joined
+from ..lakes import refuse_by_name
+from .batches import converted, joined
 from .cells import pa
 from .defaults import defaults_of
-from .matching import columns_of, match_columns
+from .limits import BATCH_BYTES, VALUE_BYTES, Budget
+from .matching import columns_of, is_filler, match_columns
 
 pq = optional("pyarrow.parquet", "reading Parquet")
 
@@ -29,19 +33,40 @@ pq = optional("pyarrow.parquet", "reading Parquet")
 _BUFFER_BYTES = 64 << 10
 _FIRST_ROWS = 256
 _SPARK_SCHEMA = b"org.apache.spark.sql.parquet.row.metadata"
-_PARTITION = re.compile(r"([^/\\=]+)=([^/\\]*)(?=[/\\])")
-_NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
 
-def read_parquet(
-    source: Source, reader: Reader[Any], notes: Notes, shard: Shard | None
-) -> Iterator[Decoded]:
+def read_parquet(source: Source, reader: Reader[Any], notes: Notes) -> Iterator[Decoded]:
+    root, options = reader.schema.root, notes.options
     with _seekable(source) as whole:
-        file = _File(whole, reader.schema.root, notes)
-        pieces = joined(file.pieces(shard or Shard()))
-        yield from converted(
-            pieces, defaults_of(reader), notes, file.has_spark_intervals
-        )
+        file = _File(whole, source.name, options.limits)
+        places = match_columns(root, file.names)
+        stored = {name.partition(".")[0] for name in file.names} | places.keys()
+        holders = {each.name for each in root.fields if each.child} - places.keys()
+        wanted = {file.names[index] for index in places.values()}
+        wanted |= {name for name in file.names if name.partition(".")[0] in holders}
+        # With none in common, they are all read, and refused as another type's.
+        file.select(wanted or file.names)
+        in_path = partitions(source.name, root).items()
+        file.constants = {name: each for name, each in in_path if name not in stored}
+        first, last = (options.shard or Shard()).span(file.rows)
+        for name in file.names if wanted and first < last else ():
+            if name not in wanted and not is_filler(name):
+                notes.unknown_name(name, columns_of(root), last - first)
+        pieces = joined(file.pieces(first, last))
+        defaults = defaults_of(reader)
+        yield from converted(pieces, defaults, notes, file.spark_schema)
+
+
+def structs_in(
+    source: Source, limits: Limits, pick: Callable[[list[str]], list[str]]
+) -> Iterator[Any]:
+    """The columns that `pick` names, in batches, with any faults among them."""
+    with _seekable(source) as whole:
+        file = _File(whole, source.name, limits)
+        file.select(pick(file.names))
+        for piece in file.pieces(0, file.rows):
+            if isinstance(piece, pa.Array) or piece.faults:
+                yield piece
 
 
 @contextmanager
@@ -62,57 +87,62 @@ def _seekable(source: Source) -> Iterator[Any]:
 
 
 class _File:
-    def __init__(self, whole: Any, root: Type, notes: Notes) -> None:
-        self._notes, self._known = notes, list(columns_of(root))
-        self._batch_rows = _FIRST_ROWS
+    def __init__(self, whole: Any, name: str, limits: Limits) -> None:
+        refuse_by_name(name)
+        self._name, self._batch_rows = name, _FIRST_ROWS
+        # Columns that every row has, and the file does not.
+        self.constants: dict[str, Any] = {}
         # pyarrow's threads are kept away from Python's files, which may be remote.
         is_local = isinstance(whole, str)
         self._use_threads = is_local and torch.get_num_threads() > 1
         try:
+            stream = pa.OSFile(whole) if is_local else whole
+            self._budget = Budget(limits, name, stream.seek(0, os.SEEK_END))
+            self._metadata = metadata = pq.read_metadata(stream)
+            self._leaves = _leaves(metadata)
             self._file = pq.ParquetFile(
-                pa.OSFile(whole) if is_local else whole,
+                stream,
+                metadata=metadata,
+                read_dictionary=[i for i, e in enumerate(self._leaves) if _is_shared(e)],
                 buffer_size=_BUFFER_BYTES if is_local else 0,
                 pre_buffer=False,
                 # In nanoseconds, years before 1677 and after 2262 would wrap around.
                 coerce_int96_timestamp_unit="us",
                 page_checksum_verification=True,
             )
-            names = self._file.schema_arrow.names
+            self.names: list[str] = self._file.schema_arrow.names
         except (pa.ArrowException, OSError, ValueError) as error:
             failure = self._failure(error, "the Parquet file is damaged or cut short")
-            failure.source = notes.source
+            failure.source = name
             raise failure from None
-        spark_schema = (self._file.metadata.metadata or {}).get(_SPARK_SCHEMA, b"")
-        self.has_spark_intervals = b'"interval ' in spark_schema
-
-        places = match_columns(root, names)
-        # With none in common, they are all read, and refused as another type's.
-        wanted = {names[index] for index in places.values()} or set(names)
-        self._unknown = [name for name in names if name not in wanted]
-        self._columns = (
-            [n for n in dict.fromkeys(names) if n in wanted] if self._unknown else None
-        )
-        self._partitions = _partitions(notes.source, root, set(places))
-
-    def pieces(self, shard: Shard) -> Iterator[Any]:
-        """A shard has one stretch of rows, and reads only the groups in it."""
-        metadata = self._file.metadata
-        groups = [metadata.row_group(i) for i in range(metadata.num_row_groups)]
-        total = sum(group.num_rows for group in groups)
-        if total != metadata.num_rows:
+        self.spark_schema = (metadata.metadata or {}).get(_SPARK_SCHEMA, b"")
+        self._groups = [metadata.row_group(i) for i in range(metadata.num_row_groups)]
+        self.rows: int = metadata.num_rows
+        if sum(group.num_rows for group in self._groups) != self.rows:
             reason = "the Parquet file is damaged (its counts of rows disagree)"
-            raise DataError(reason, self._notes.source)
-        first, last = shard.span(total)
-        for name in self._unknown if first < last else ():
-            self._notes.unknown_name(name, self._known, last - first)
+            raise DataError(reason, name)
+
+    def select(self, names: Collection[str]) -> None:
+        """Read only these columns. What the footer shows to be too much is refused."""
+        self._columns = [name for name in dict.fromkeys(self.names) if name in names]
+        size = 0
+        for index, chunks in enumerate(self._leaves):
+            leaf = self._metadata.schema.column(index)
+            if any(f"{leaf.path}.".startswith(f"{name}.") for name in self._columns):
+                width = max(leaf.length, VALUE_BYTES)
+                size += sum(e.num_values * width + e.total_uncompressed_size for e in chunks)
+        self._budget.check(size)
+
+    def pieces(self, first: int, last: int) -> Iterator[Any]:
+        """One stretch of rows, for which only the groups in it are read."""
         yield Decoded(first)
         start = 0
-        for index, group in enumerate(groups):
+        for index, group in enumerate(self._groups):
             own = range(max(first - start, 0), min(last - start, group.num_rows))
             if own:
                 yield from self._rows(index, group, own)
             start += group.num_rows
-        yield Decoded(total - last)
+        yield Decoded(self.rows - last)
 
     def _rows(self, index: int, group: Any, own: range) -> Iterator[Any]:
         most = max(group.num_rows * BATCH_BYTES // max(group.total_byte_size, 1), 1)
@@ -126,11 +156,11 @@ class _File:
                 fitting = len(batch) * BATCH_BYTES // max(batch.nbytes, len(batch), 1)
                 self._batch_rows = max(min(fitting, 16 * self._batch_rows), 1)
                 self._file.reader.set_batch_size(min(self._batch_rows, most))
-                for name, value in self._partitions.items():
+                for name, value in self.constants.items():
                     batch = batch.append_column(name, pa.repeat(value, len(batch)))
                 kept = slice(max(own.start - position, 0), own.stop - position)
                 if position + len(batch) > own.start:
-                    yield batch.to_struct_array()[kept]
+                    yield from self._budget.within(batch.to_struct_array()[kept])
                 position += len(batch)
                 if position >= own.stop:
                     return
@@ -145,39 +175,24 @@ class _File:
             raise error
         if isinstance(error, OSError) and error.errno is not None:
             reason = f"the file is unreadable ({error.strerror})"
-            raise DataError(reason, self._notes.source) from None
+            raise DataError(reason, self._name) from None
         return DataError(f"{damage} ({' '.join(str(error).split())})")
 
 
-def _partitions(path: str, root: Type, stored: set[str]) -> dict[str, Any]:
-    """Hive and Spark move the fields they partition by into `NAME=VALUE` folders."""
-    folders = {unquote(k): unquote(v) for k, v in _PARTITION.findall(path)}
-    names, values = list(folders), {}
-    for name, index in match_columns(root, names).items():
-        text, scalar = folders[names[index]], columns_of(root)[name][0].scalar
-        if name in stored:
-            continue
-        try:
-            values[name] = _parsed(text, scalar)
-        except pa.ArrowException:
-            reason = f"the folder's value {shown(text)} does not fit the field"
-            raise DataError(reason, path, path=name) from None
-    return values
+def _leaves(metadata: Any) -> list[list[Any]]:
+    """For each column that holds values, its chunk in each row group."""
+    groups = [metadata.row_group(index) for index in range(metadata.num_row_groups)]
+    return [[e.column(index) for e in groups] for index in range(metadata.num_columns)]
 
 
-def _parsed(text: str, scalar: Scalar | None) -> Any:
-    if text == _NULL_PARTITION:
-        return pa.scalar(None)
-    value = pa.scalar(text)
-    if scalar is None or not (scalar.dtype or scalar.precision):
-        return value
-    is_whole = re.fullmatch(r"-?\d+", text)
-    if isinstance(scalar, Enumeration) and not is_whole:
-        return value
-    if scalar.precision:
-        return value.cast(pa.decimal256(scalar.precision, scalar.scale))
-    if scalar.meaning == "time" and not is_whole:
-        has_zone = re.search(r":.*(Z|[-+][\d:]+)$", text)
-        unit = "ns" if re.search(r"\.\d{7}", text) else "us"
-        return value.cast(pa.timestamp(unit, "UTC" if has_zone else None))
-    return value.cast(pa.type_for_alias(scalar.dtype))
+def _is_shared(chunks: list[Any]) -> bool:
+    """Whether strings are to be left in their dictionary, until their size is known.
+
+    Each batch then has a copy of it, so one that has outgrown a batch is not kept.
+    """
+    return any(each.has_dictionary_page for each in chunks) and all(
+        each.physical_type == "BYTE_ARRAY"
+        and each.total_uncompressed_size <= 8 * BATCH_BYTES
+        and not any(name.startswith("DELTA") for name in each.encodings)
+        for each in chunks
+    )

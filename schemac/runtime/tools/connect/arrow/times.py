@@ -4,7 +4,11 @@ import numpy as np
 
 from ....data.columns import Array, Strings
 from ....schema.avro import time_unit
+from ....schema.avro_scalars import likelier_unit
+from ....schema.errors import shown
 from ....schema.scalars import NANOSECONDS, Scalar
+from ....schema.times import parse_time
+from ...tables.cells import CellError, day_order
 from .cells import Cells, pa
 from .numbers import narrowed
 
@@ -50,6 +54,34 @@ def counts(cells: Cells, scalar: Scalar) -> Array:
         if unit == "days":
             cells.refuse(rest != 0, "expected a date, got a time within a day")
     return narrowed(cells, values, scalar)
+
+
+def from_text(cells: Cells, scalar: Scalar) -> Array:
+    distinct, codes = cells.strings().distinct()
+    texts = [each.decode(errors="replace") for each in distinct.tolist()]
+    try:
+        day_first = day_order(texts)
+    except CellError as error:
+        raise cells.error(f"{shown(texts[error.index])} {error}") from None
+    is_local = scalar.unit == "days" or scalar.name.startswith("local")
+    times = [parse_time(each, day_first, is_local) for each in texts]
+    cells.refuse(
+        np.array([each is None for each in times])[codes],
+        lambda at: f"expected a time like 2024-05-31T12:00Z, got {shown(texts[codes[at]])}",
+    )
+    if scalar.paired:
+        return np.array([divmod(each or 0, _SECOND) for each in times])[codes]
+    step = NANOSECONDS[scalar.unit or ""]
+    counts = np.array([(each or 0) // step for each in times], object)
+    return narrowed(cells, counts[codes], scalar)
+
+
+def checked(cells: Cells, counts: Array, scalar: Scalar) -> Array:
+    """Plain numbers in a field of times, unless they seem to be in another unit."""
+    for count in (counts.min(), np.median(counts), counts.max()):
+        if other := likelier_unit(int(count), scalar):
+            raise cells.error(f"{other}; make the column one of timestamps")
+    return counts
 
 
 def calendar_durations(cells: Cells) -> Strings:
