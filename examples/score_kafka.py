@@ -64,7 +64,9 @@ def main() -> None:
     parser.add_argument("--brokers", required=True)
     parser.add_argument("--group", default="score-users")
     parser.add_argument("--avro", action="store_true", help="default: Protobuf")
-    parser.add_argument("--registry", metavar="URL", help="for the writers' schemas; Avro needs it")
+    parser.add_argument(
+        "--registry", metavar="URL", help="for the writers' schemas; Avro needs it"
+    )
     arguments = parser.parse_args()
 
     registry = None

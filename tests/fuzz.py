@@ -74,7 +74,7 @@ def protobuf_target(rng, folder):
 
     def reference(data):
         try:
-            return plain(message.FromString(data))
+            return plain(random_protobuf.parsed(message, data))
         except DecodeError:
             return REFUSED
         except UnicodeDecodeError:

@@ -2,6 +2,10 @@
 
 import struct
 
+from google.protobuf.empty_pb2 import Empty
+from google.protobuf.internal.type_checkers import FIELD_TYPE_TO_WIRE_TYPE
+from google.protobuf.unknown_fields import UnknownFieldSet
+
 from .conftest import varint
 
 KEYS = ["int32", "int64", "uint32", "uint64", "sint32", "sint64", "bool", "string"]
@@ -165,3 +169,40 @@ def _unknown(rng):
 
 def _sized(data):
     return varint(len(data)) + data
+
+
+def parsed(message, data):
+    """As protobuf parses it, but for a map entry's unknown fields.
+
+    Python's library drops such an entry whole. Those for C++, Java and Go keep it.
+    """
+    message.FromString(data)
+    return message.FromString(_entries_cleaned(data, message.DESCRIPTOR))
+
+
+def _entries_cleaned(data, descriptor):
+    is_bytes = isinstance(data, bytes)
+    known, out = {}, b""
+    if descriptor:
+        extensions = descriptor.file.pool.FindAllExtensions(descriptor)
+        known = {each.number: each for each in (*descriptor.fields, *extensions)}
+    for each in UnknownFieldSet(Empty.FromString(data)) if is_bytes else data:
+        field, wire_type, value = (
+            known.get(each.field_number),
+            each.wire_type,
+            each.data,
+        )
+        is_known = field and FIELD_TYPE_TO_WIRE_TYPE[field.type] == wire_type
+        child, tag = is_known and field.message_type, each.field_number << 3 | wire_type
+        if descriptor and descriptor.GetOptions().map_entry and not is_known:
+            continue
+        if child or wire_type == 3:
+            value = _entries_cleaned(value, child)
+        if wire_type in (1, 5):
+            value = value.to_bytes(8 if wire_type == 1 else 4, "little")
+        elif wire_type == 3:
+            value += varint(tag + 1)
+        else:
+            value = varint(len(value)) + value if wire_type else varint(value)
+        out += varint(tag) + value
+    return out

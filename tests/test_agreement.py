@@ -42,7 +42,7 @@ def test_protobuf(build, syntax, seed):
     payloads = [
         random_protobuf.random_wire(rng, message.DESCRIPTOR) for _ in range(150)
     ]
-    messages = [message.FromString(each) for each in payloads]
+    messages = [random_protobuf.parsed(message, each) for each in payloads]
     expected = [plain(each) for each in messages]
 
     check_batch(package, package.load(payloads), expected, rng)

@@ -67,7 +67,7 @@ def test_random_protobuf_in_random_layouts(build, syntax, seed):
     package = build.proto(random_protobuf.random_schema(rng, syntax), "--root", "p.M")
     message = package.message()
     payloads = [random_protobuf.random_wire(rng, message.DESCRIPTOR) for _ in range(40)]
-    messages = [message.FromString(each) for each in payloads]
+    messages = [random_protobuf.parsed(message, each) for each in payloads]
 
     check_layouts(
         package,
@@ -217,8 +217,10 @@ def test_what_spark_writes(proto):
         "the_text": "x",
     }
 
-    with pytest.warns(warning_of(proto), match="large has negative numbers"):
+    with pytest.warns(warning_of(proto), match="no column"):
         data = proto.load(parquet(table, use_deprecated_int96_timestamps=True))
+    with pytest.raises(proto.DataError, match="-1 is out of range for uint64"):
+        proto.load(pa.table({"large": [-1]}))
 
     assert data.to_records() == proto.load([expected]).to_records()
 

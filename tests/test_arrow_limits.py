@@ -31,7 +31,11 @@ def test_files_are_refused_within_a_cap_on_memory(tmp_path):
         "decompressed_bytes of nulls": {"age": pa.nulls(3 * 10**7, pa.int32())},
     }
     for name, columns in tables.items():
-        options = {"compression": "zstd", "store_schema": False, "row_group_size": 10**8}
+        options = {
+            "compression": "zstd",
+            "store_schema": False,
+            "row_group_size": 10**8,
+        }
         pq.write_table(pa.table(columns), tmp_path / name, **options)
     pq.write_table(pa.table({"id": ["a"]}), tmp_path / "sound")
     script = """
@@ -67,7 +71,10 @@ def views(count):
     [
         (one_list(shared(3000)), "record_bytes"),
         (one_list(pa.RunEndEncodedArray.from_arrays([3000], BIG)), "record_bytes"),
-        (one_list(pa.RunEndEncodedArray.from_arrays([2**30], ["a"])), "decompressed_bytes"),
+        (
+            one_list(pa.RunEndEncodedArray.from_arrays([2**30], ["a"])),
+            "decompressed_bytes",
+        ),
         (views(10**4), "decompressed_bytes"),
     ],
     ids=["dictionary", "runs", "a long run", "views"],

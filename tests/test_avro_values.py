@@ -171,12 +171,11 @@ def test_what_cannot_be_resolved_is_refused(build, written, value, wanted, messa
         package.load(container(record(a=written), [{"a": value}]))
 
 
-def test_a_renamed_record_is_read_with_a_warning_unless_it_is_an_alias(build):
-    file = container(record("old.Row", a="int"), [{"a": 1}])
+def test_an_alias_vouches_for_a_record_with_few_of_the_fields(build):
+    file = container(record("old.Row", a="int", b="int"), [{"a": 1, "b": 2}])
+    schema = record(a="int", c=("int", 3)) | {"aliases": ["old.Row"]}
 
-    with pytest.warns(UserWarning, match="reading old.Row as R"):
-        assert build.avro(record(a="int")).load(file).to_records() == [{"a": 1}]
-    assert len(build.avro(record(a="int") | {"aliases": ["old.Row"]}).load(file)) == 1
+    assert build.avro(schema).load(file).to_records() == [{"a": 1, "c": 3}]
 
 
 def test_both_json_forms_give_the_same_records(build):
@@ -205,10 +204,10 @@ def test_a_dict_is_checked_against_the_schema(build):
     package = build.avro(record(items=array(record("I", n="int")), label="boolean"))
 
     with pytest.raises(
-        package.DataError, match="record 2, field items.n: expected int, got '1'"
+        package.DataError, match="record 2, field items.n: expected int, got 'one'"
     ):
         package.load(
-            [{"items": [], "label": True}, {"items": [{"n": "1"}], "label": True}]
+            [{"items": [], "label": True}, {"items": [{"n": "one"}], "label": True}]
         )
     with pytest.warns(UserWarning) as caught:
         assert package.load([{"items": [], "lable": True}]).to_records() == [
@@ -224,7 +223,7 @@ def test_a_decimal_string_is_never_guessed_at(build):
         file = "\n".join(json.dumps({"m": each}) for each in texts).encode()
         return [str(each["m"]) for each in package.load(file, **options).to_records()]
 
-    with pytest.raises(package.DataError, match="both as a number and as Avro's bytes"):
+    with pytest.raises(package.DataError, match="Avro's own bytes .* or the digits"):
         read("100")
     assert read("100", format="plain-json") == ["100.00"]
     assert read("100", format="avro-json") == ["32236.00"]

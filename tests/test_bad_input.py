@@ -162,7 +162,7 @@ def test_another_message_type_is_noticed_below_the_top(proto):
     # Field 2 is a message in both types, but its field 1 is a number in this one.
     foreign = delimited([bytes.fromhex("12 02 08 01") * 5] * 4)
 
-    with pytest.raises(proto.DataError, match="another message type than M"):
+    with pytest.raises(proto.DataError, match="field items.s: .* another type"):
         proto.load(foreign)
     assert len(proto.load(foreign, allow_unknown_fields=True)) == 4
 
@@ -201,7 +201,7 @@ def test_a_first_record_beyond_a_limit_does_not_hide_the_format(build, proto):
         (chain, b"\0\0\0\0\1" + links, "depth"),
     ):
         with pytest.raises(package.DataError, match=f"--limit {limit}=N"):
-            package.load(source)
+            package.load(source, writer_schema="own" if not source[0] else None)
     data, skipped = skipping(proto, delimited([nested(10_005), GOOD]))
     assert (len(data), skipped) == (1, [(0, 1)])
 
@@ -255,7 +255,7 @@ def test_the_wrong_format_says_so(proto, avro):
 
 def test_a_file_in_no_format_is_never_skipped(proto, avro):
     for package in (proto, avro):
-        for file in (b"\xff" * 500, b"a,s\n1,x\n2,y\n"):
+        for file in (b"\xff" * 500, b"Dear Sir,\nthank you.\n"):
             with pytest.raises(package.DataError, match="name its format"):
                 package.load(file, on_error="skip")
 

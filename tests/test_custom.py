@@ -111,7 +111,7 @@ def test_an_absent_value_has_a_vector_of_its_own(package):
 
 
 def test_a_replaced_time_still_anchors_the_others(package):
-    data = package.load([FULL | {"at": 10**9 * n} for n in range(1, 4)])
+    data = package.load([FULL | {"at": 10**12 * n} for n in range(1, 4)])
 
     assert differ(package.Model(encoders={"at": Spy()}).calibrate(data).embed(data))
 

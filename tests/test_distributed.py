@@ -140,7 +140,9 @@ def test_the_manuals_examples_learn(index, command, tmp_path):
         launch(tmp_path, REPOSITORY, "script.py")
     elif "DataLoader" in script:
         # As on macOS and Windows.
-        start = "import multiprocessing; multiprocessing.set_start_method('spawn', True)\n"
+        start = (
+            "import multiprocessing; multiprocessing.set_start_method('spawn', True)\n"
+        )
         (tmp_path / "script.py").write_text(start + script)
         done = python("script.py", cwd=tmp_path, env={"PYTHONPATH": str(REPOSITORY)})
         assert done.returncode == 0, done.stderr

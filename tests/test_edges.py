@@ -153,7 +153,7 @@ def test_dates_compare_as_times(build):
         return [each["at"] for each in package.load(records, where=test).to_records()]
 
     assert (kept("at<2024-05-13"), kept("at>=2024-05-13")) == (times[:1], times[1:2])
-    with pytest.warns(package.DataWarning, match="too small for seconds"):
+    with pytest.raises(package.DataError, match="too small for seconds"):
         package.load([{"day": 19_800}], where="day<2024-01-01")
 
 

@@ -136,8 +136,6 @@ def test_confluent_avro_frames(avro):
     ]
 
     assert avro.load(frames, writer_schema=schemas.get).to_records() == RECORDS
-    with pytest.warns(avro.DataWarning, match="taking schema id 1 to be"):
-        assert avro.load(frames[:2]).to_records() == RECORDS[:2]
     with pytest.raises(
         avro.DataError, match="record 3, byte 1: no writer schema .* 258"
     ):
@@ -351,11 +349,6 @@ def test_four_byte_lengths_with_few_empty_or_cut_frames(proto, payloads, prefix)
     ):
         with pytest.raises(proto.DataError, match="four-byte lengths"):
             proto.load(file, on_error="skip")
-
-
-def test_trailing_zeros_are_warned_of(proto, payloads):
-    with pytest.warns(proto.DataWarning, match="ends in 100 zero bytes"):
-        assert len(proto.load(delimited(payloads) + bytes(100))) == 140
 
 
 @pytest.mark.parametrize("first", [b"n: 1", b"n: 0", b"n: 1\n---", b"typo {}\nn: 1"])

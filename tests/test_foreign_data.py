@@ -101,7 +101,9 @@ def test_a_field_of_another_type(build, on_error):
     for source in ([changed] * 100, delimited([changed] * 100)):
         with pytest.raises(package.DataError, match="field f40: .*another type"):
             package.load(source, on_error=on_error)
-    assert package.load([changed], allow_unknown_fields=True).to_records()[0]["f40"] == 0
+    assert (
+        package.load([changed], allow_unknown_fields=True).to_records()[0]["f40"] == 0
+    )
 
 
 @pytest.mark.filterwarnings("ignore:.*unknown field")
@@ -177,20 +179,28 @@ def test_a_container_of_another_record(build, writer, on_error):
 def test_a_container_that_a_tool_has_renamed(build):
     writer = record("topLevelRecord", amount=["long", "null"], id="long", day="int")
 
-    data = build.avro(PAYMENT).load(container(writer, [{"id": 1, "amount": 2, "day": 3}]))
+    data = build.avro(PAYMENT).load(
+        container(writer, [{"id": 1, "amount": 2, "day": 3}])
+    )
 
     assert data.to_records() == [{"id": 1, "amount": 2}]
 
 
 def test_a_container_of_a_union(build, tmp_path):
     kinds = [record("Opened", id="int"), record("Paid", id="int", sum="int"), record("Closed", id="int")]  # fmt: skip
-    events = [("Opened", {"id": 1}), ("Paid", {"id": 1, "sum": 5}), ("Closed", {"id": 1})]
+    events = [
+        ("Opened", {"id": 1}),
+        ("Paid", {"id": 1, "sum": 5}),
+        ("Closed", {"id": 1}),
+    ]
     (path := tmp_path / "events.avro").write_bytes(container(kinds, events))
 
     assert build.files(path).load(path).to_records() == events
 
 
-MONEY = record("shop.Money", cents="long", currency=record("shop.Currency", code="string"))
+MONEY = record(
+    "shop.Money", cents="long", currency=record("shop.Currency", code="string")
+)
 ORDER = {"total": {"cents": 5, "currency": {"code": "EUR"}}}
 
 
@@ -258,7 +268,10 @@ def test_apicurios_id_in_a_header(build):
 @BOTH
 @pytest.mark.parametrize(
     ("name", "header"),
-    [("Glue", b"\3\0" + uuid.UUID(int=2**100).bytes), ("Apicurio", b"\0" + (9).to_bytes(8))],
+    [
+        ("Glue", b"\3\0" + uuid.UUID(int=2**100).bytes),
+        ("Apicurio", b"\0" + (9).to_bytes(8)),
+    ],
 )
 def test_other_registries_are_named(build, named, name, header, on_error):
     for package, body in ((build.avro(PAYMENT), b"\2\4"), (named, b"\x10\x07")):
@@ -275,11 +288,15 @@ ENVELOPE = """syntax = "proto3"; message Envelope {
 
 @pytest.mark.parametrize("hook", [None, lambda _: ENVELOPE])
 def test_serializers_number_nested_messages_differently(build, hook):
-    created, deleted = (build.proto(ENVELOPE, "--root", e) for e in ("Created", "Deleted"))
+    created, deleted = (
+        build.proto(ENVELOPE, "--root", e) for e in ("Created", "Deleted")
+    )
     client = SchemaRegistryClient.new_client({"url": "mock://nested"})
     context = SerializationContext("topic", MessageField.VALUE)
     frames = {
-        package: ProtobufSerializer(own := package.message(), client)(own(id=7), context)
+        package: ProtobufSerializer(own := package.message(), client)(
+            own(id=7), context
+        )
         for package in (created, deleted)
     }
     from_java = b"\0\0\0\0\1" + b"\4\0\0" + b"\x08\x07"
@@ -288,7 +305,9 @@ def test_serializers_number_nested_messages_differently(build, hook):
         return package.load([frame], writer_schema=hook, **options).to_records()
 
     for package in (created, deleted):
-        with pytest.raises(package.DataError, match="Created with --format confluent-python"):
+        with pytest.raises(
+            package.DataError, match="Created with --format confluent-python"
+        ):
             load(package, frames[created], on_error="skip")
     with pytest.raises(deleted.DataError, match="holds Envelope.Created"):
         load(deleted, frames[created], format="confluent-python")

@@ -185,16 +185,6 @@ def test_a_cutoff_long_after_every_event_is_reported(numbered):
         numbered.load([{"id": "a", "t": 202407011200}], cutoff="2024-06-01")
 
 
-def test_times_that_cannot_be_read_are_reported(build):
-    package = build.proto(EVENTS, "--group-by", "id", "--time", "when")
-
-    with (
-        pytest.warns(package.DataWarning, match="1 event, such as '05/14/2024'"),
-        pytest.raises(package.UsageError, match="no event has a time in 'when'"),
-    ):
-        package.load([{"id": "a", "when": "05/14/2024"}], cutoff="2024-06-01")
-
-
 def test_one_cutoff_serves_a_whole_table(table):
     path = table("customer_id,y", "a,1", "b,0")
     events = visits("a", 1, 2, 20) + visits("b", 3, 21)

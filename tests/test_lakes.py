@@ -50,7 +50,14 @@ def by_id(batches):
 
 def test_a_table_gives_its_live_rows(package, table, tmp_path):
     (tmp_path / "link").symlink_to(table)
-    names = table, f"{table}/", table.parent, f"{table.parent}/t*", table.as_uri(), tmp_path
+    names = (
+        table,
+        f"{table}/",
+        table.parent,
+        f"{table.parent}/t*",
+        table.as_uri(),
+        tmp_path,
+    )
 
     for name in (*names, [table, table.parent]):
         assert by_id([package.load(name)]) == LIVE
@@ -60,15 +67,25 @@ def test_a_part_of_a_table_is_refused(package, table, tmp_path, monkeypatch):
     file = next(each for each in table.rglob("*.parquet"))
     (tmp_path / "link").symlink_to(file)
     monkeypatch.chdir(file.parent)
-    parts = f"{table}/da*/", f"{table}/**/*.parquet", file, file.parent, file.as_uri()
+    parts = (
+        f"{table}/da*/",
+        f"{table}/**/*.parquet",
+        file,
+        file.parent,
+        f"file://{file}",
+    )
 
     for name in (*parts, tmp_path, ".", file.name):
-        with pytest.raises(package.DataError, match=f"name the table's folder, .*{table}"):
+        with pytest.raises(
+            package.DataError, match=f"name the table's folder, .*{table}"
+        ):
             package.load(name)
 
 
 def test_readers_share_a_table(package, table):
-    shard, dataset = runtime(package, "tools.train.shards").Shard, package.Dataset(table)
+    shard, dataset = runtime(package, "tools.train.shards").Shard, package.Dataset(
+        table
+    )
 
     parts = [part for n in range(3) for part in dataset.parts(shard(n, 3), None)]
 
@@ -112,8 +129,10 @@ def test_an_iceberg_table_whose_version_is_in_doubt(package, tmp_path):
 def test_other_formats_are_refused_by_name(package, tmp_path, name, signs, file):
     write_files(tmp_path, dict.fromkeys(signs, ""))
     (path := Path(tmp_path, file)).parent.mkdir()
-    path.write_bytes(container(SCHEMA, LIVE) if file.endswith("avro") else parquet(ROWS))
+    path.write_bytes(
+        container(SCHEMA, LIVE) if file.endswith("avro") else parquet(ROWS)
+    )
 
-    for source in (tmp_path, path.parent, path, path.as_uri()):
+    for source in (tmp_path, path.parent, path, f"file://{path}"):
         with pytest.raises(package.DataError, match=f"{name}.*its own library"):
             package.load(source)

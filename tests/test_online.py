@@ -141,6 +141,7 @@ class FakeConsumer:
         offset, self.offset = self.offset, self.offset + 1
         return SimpleNamespace(
             value=lambda: value,
+            headers=lambda: None,
             error=lambda: None,
             partition=lambda: 0,
             offset=lambda: offset,

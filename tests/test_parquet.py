@@ -56,7 +56,7 @@ def test_hive_partitions_give_their_fields_back(users, tmp_path):
         each["id"]: each for each in records
     }
     next(tmp_path.glob("*/*/age=*")).rename(tmp_path / "age=old")
-    with pytest.raises(DataError, match="field age: the folder's value 'old'"):
+    with pytest.raises(DataError, match="age=old.* field age: expected int32"):
         user.load(tmp_path)
 
 
@@ -117,7 +117,9 @@ def test_each_record_goes_to_one_shard(users, tmp_path, monkeypatch, rows):
     )
     pq.write_table(inferred(users), source := tmp_path / "f", row_group_size=rows)
 
-    shares = [share([source, source], Shard(number, 4)) for number in range(4)]
+    (other := tmp_path / "g").write_bytes(source.read_bytes())
+
+    shares = [share([source, other], Shard(number, 4)) for number in range(4)]
 
     assert [len(each) for each in shares] == [150] * 4
     assert dict(pair for each in shares for pair in each) == dict(enumerate(users * 2))

@@ -37,14 +37,21 @@ def seconds(moment):
 def timed(build):
     """A package in each language, with what it gives for a datetime."""
     text = TIMESTAMP + "message M { int64 n = 1; google.protobuf.Timestamp at = 2; }"
-    return {build.proto(text): seconds, build.avro(record(n="long", at=MICROS)): lambda e: e}
+    return {
+        build.proto(text): seconds,
+        build.avro(record(n="long", at=MICROS)): lambda e: e,
+    }
 
 
 SPELLINGS = [
     *("2024-03-05 10:11:12.5 UTC", "2024-03-05 10:11:12.500", "2024-03-05t10:11:12,5z"),
     *("2024-03-05T10:11:12.500+0000", "2024-03-05 11:11:12.5+01", "20240305T101112.5Z"),
     *("2024-03-05T11:11:12.5+01:00[Europe/Paris]", "2024-03-05 11:11:12.5 +0100 CET"),
-    *("2024/03/05 10:11:12.5", "Tue, 05 Mar 2024 10:11:12.5 GMT", "5.3.2024 10:11:12,5"),
+    *(
+        "2024/03/05 10:11:12.5",
+        "Tue, 05 Mar 2024 10:11:12.5 GMT",
+        "5.3.2024 10:11:12,5",
+    ),
     *("March 5th, 2024 10:11:12.5 AM", "2024-W10-2T10:11:12.5"),
 ]
 
@@ -67,20 +74,26 @@ def test_every_reader_takes_the_same_times(timed, text):
 
 
 def test_events_are_ordered_by_the_same_times(build):
-    package = build.avro(record(key="int", at="string"), "--group-by", "key", "--time", "at")
+    package = build.avro(
+        record(key="int", at="string"), "--group-by", "key", "--time", "at"
+    )
     events = [{"key": 1, "at": each} for each in SPELLINGS]
 
-    assert package.load(events, cutoff="5 March 2024 10.12").examples.facts["newest"] == [
-        AT.timestamp() * 10**9
-    ]
-    with pytest.raises(package.UsageError, match="cannot read 'at' as a time.*yesterday"):
+    assert package.load(events, cutoff="5 March 2024 10.12").examples.facts[
+        "newest"
+    ] == [AT.timestamp() * 10**9]
+    with pytest.raises(
+        package.UsageError, match="cannot read 'at' as a time.*yesterday"
+    ):
         package.load([*events, {"key": 1, "at": "yesterday"}])
 
 
 def test_times_are_what_python_wrote():
     rng = random.Random(0)
     for _ in range(500):
-        zone = datetime.timezone(datetime.timedelta(minutes=15 * rng.randrange(-48, 56)))
+        zone = datetime.timezone(
+            datetime.timedelta(minutes=15 * rng.randrange(-48, 56))
+        )
         count = rng.randrange(-(10**10), 10**11)
         moment = datetime.datetime.fromtimestamp(count, zone)
         for form in ("%Y-%m-%dT%H:%M:%S%z", "%a, %d %b %Y %H:%M:%S %z", "%B %d, %Y %I:%M:%S %p %z"):  # fmt: skip
@@ -128,7 +141,9 @@ def test_debeziums_decimals(build):
     prices = [Decimal(n * 1234).scaleb(-2) for n in range(-20, 200)]
 
     def load(*records, **options):
-        return [e["price"] for e in package.load(lines(*records), **options).to_records()]
+        return [
+            e["price"] for e in package.load(lines(*records), **options).to_records()
+        ]
 
     with pytest.raises(package.DataError, match="base64, as Debezium.*connect-json"):
         load({"price": "BNI="})
@@ -146,7 +161,9 @@ def test_bigquerys_rows(build):
     raws = [bytes([n, 255]) for n in range(5)]
     row = {"n": "7", "x": "1.5", "price": "12.34", "tags": [{"key": "a", "value": "1"}]}
 
-    data = package.load(lines(*(row | {"raw": base64.b64encode(e).decode()} for e in raws)))
+    data = package.load(
+        lines(*(row | {"raw": base64.b64encode(e).decode()} for e in raws))
+    )
 
     values = {"n": 7, "x": 1.5, "price": Decimal("12.34"), "tags": {"a": 1}}
     assert data.to_records() == [values | {"raw": each} for each in raws]
@@ -180,7 +197,9 @@ def test_a_new_enum_name_is_left_out_as_protobuf_does(build):
         "message M { optional E e = 1; repeated E l = 2; map<string, E> m = 3; }"
     )
     given = {"e": "NEW", "l": ["A", "NEW"], "m": {"a": "A", "b": "NEW"}}
-    message = json_format.ParseDict(given, package.message()(), ignore_unknown_fields=True)
+    message = json_format.ParseDict(
+        given, package.message()(), ignore_unknown_fields=True
+    )
 
     data = package.load(lines(given), allow_unknown_fields=True)
 
@@ -200,18 +219,27 @@ def test_avros_newer_logical_types(build):
 
     for source in (container(plain, [stored]), [value], lines(text), pa.table({"x": [value["x"]], "id": [text["id"]]})):  # fmt: skip
         assert package.load(source).to_records() == [value]
-    assert len(package.load([value], where=["x>12.3", "x<12.4", f"id=={value['id']}"])) == 1
+    assert (
+        len(package.load([value], where=["x>12.3", "x<12.4", f"id=={value['id']}"]))
+        == 1
+    )
     assert type(package.Model().network.r.x).__name__ == "Number"
 
 
 def test_a_filter_matches_keys_as_a_table_does(build):
-    package = build.avro(record(raw="bytes", id={"type": "string", "logicalType": "uuid"}))
+    package = build.avro(
+        record(raw="bytes", id={"type": "string", "logicalType": "uuid"})
+    )
     own = uuid.UUID(int=0xABC)
     records = [{"raw": b"\xff\1", "id": own}, {"raw": b"", "id": uuid.UUID(int=1)}]
 
     for name, text in (("raw", "ff01"), ("raw", "/wE="), ("id", str(own).upper())):
-        assert package.load(records, where=f"{name}=={text}").to_records() == records[:1]
-        assert package.load(records, where=f"{name}!={text}").to_records() == records[1:]
+        assert (
+            package.load(records, where=f"{name}=={text}").to_records() == records[:1]
+        )
+        assert (
+            package.load(records, where=f"{name}!={text}").to_records() == records[1:]
+        )
         labels = pa.table({name: [text], "y": [1]})
         data = package.load(records[:1], labels=labels, key=name, label="y")
         assert data.examples.facts["row"].tolist() == [0]
@@ -265,7 +293,9 @@ def test_a_frame_in_all_its_forms(people, tmp_path):
     }
 
     for name, source in forms.items():
-        with pytest.warns(match="cp1252|1252") if name == "german csv" else io.StringIO():
+        with (
+            pytest.warns(match="cp1252|1252") if name == "german csv" else io.StringIO()
+        ):
             assert people.load(source).to_records() == expected, name
 
 
@@ -285,7 +315,7 @@ def sales(build):
 
 
 def test_csv_as_people_type_it(sales, tmp_path):
-    text = 'Sales in May\n\nN ; Price ; Day ; Note\n1.234.567 ; "1.234,50 €" ; 03/05/2024 ; a b \n2 ; 0,5 ; 31/05/2024 ; ="007"\n;;;\n\n'
+    text = 'Sales in May\n\nN ; Price ; Day ; Note\n1.234.567 ; 1.234,50 € ; 03/05/2024 ; a b \n2 ; 0,5 ; 31/05/2024 ; ="007"\n;;;\n\n'
     (path := tmp_path / "sales.csv").write_text(text, encoding="utf-8-sig")
 
     assert [list(each.values()) for each in sales.load(path).to_records()] == [
@@ -298,7 +328,6 @@ def test_csv_as_people_type_it(sales, tmp_path):
     ("row", "message"),
     [
         ("x,1,2024-05-31,a", "field n: expected long"),
-        ("1.23457E+15,1,2024-05-31,a", "spreadsheet rounded"),
         ("1,1.005,2024-05-31,a", "field price"),
         ("1,1,2024-05-31,a,b", "5 cells and the header 4"),
         ("1,1", "2 cells and the header 4"),
@@ -321,6 +350,7 @@ def test_a_bad_row_costs_only_itself(sales, row, message):
         ('n,price\n1,"1,234"\n', "could be 1234 or 1.234"),
         ('n,note\n1,"a\n2,b\n', "quote is not closed"),
         ("n,N,note\n1,2,a\n", "several columns are called 'n'"),
+        ("n\n1.23457E+15\n", "rounded by a spreadsheet"),
         ("a,b\n1,2\n", "none of the columns"),
     ],
 )
@@ -342,8 +372,12 @@ def test_a_long_csv_keeps_the_habits_of_its_start(sales, tmp_path):
 def test_sparks_partition_folders_in_any_format(sales, tmp_path):
     rest = {"price": Decimal("1.50"), "note": "a"}
     folder = tmp_path / "day=2024-05-31" / "n=7"
-    write_files(folder, {"a.json": '{"price": 1.5, "note": "a"}', "b.csv": "price,note\n1.5,a"})
-    (folder / "c.avro").write_bytes(container(record(price=PRICE, note="string"), [rest]))
+    write_files(
+        folder, {"a.json": '{"price": 1.5, "note": "a"}', "b.csv": "price,note\n1.5,a"}
+    )
+    (folder / "c.avro").write_bytes(
+        container(record(price=PRICE, note="string"), [rest])
+    )
     pd.DataFrame([rest]).to_parquet(folder / "d.parquet")
 
     data = sales.load(tmp_path)

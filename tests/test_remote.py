@@ -10,9 +10,13 @@ import sys
 import threading
 import uuid
 import zipfile
-from functools import partial
 from email import message_from_bytes
-from http.server import BaseHTTPRequestHandler, SimpleHTTPRequestHandler, ThreadingHTTPServer
+from functools import partial
+from http.server import (
+    BaseHTTPRequestHandler,
+    SimpleHTTPRequestHandler,
+    ThreadingHTTPServer,
+)
 from urllib.parse import parse_qsl, unquote, urlsplit
 
 import fsspec
@@ -207,7 +211,9 @@ class Account(MemoryFileSystem):
 
     @classmethod
     def _strip_protocol(cls, path):
-        return super()._strip_protocol(path.replace("account://", "").replace("@me", ""))
+        return super()._strip_protocol(
+            path.replace("account://", "").replace("@me", "")
+        )
 
     @staticmethod
     def _get_kwargs_from_urls(url):
@@ -234,7 +240,11 @@ def test_chains_of_urls(users, tmp_path, monkeypatch, memory):
     put(f"{memory}/all/a.pb", as_delimited(users))
 
     assert user.load("zip://a.pb::data.zip").to_records() == users[:50]
-    for url in ("zip://::data.zip", f"zip://*::{memory}/data.zip", f"simplecache::{memory}/all"):
+    for url in (
+        "zip://::data.zip",
+        f"zip://*::{memory}/data.zip",
+        f"simplecache::{memory}/all",
+    ):
         assert user.load(url).to_records() == users
 
 

@@ -14,6 +14,7 @@ from .schema.literals import parse_value
 from .schema.paths import Step, key_field
 from .schema.scalars import NANOSECONDS
 from .schema.tables import Field, Type
+from .schema.times import parse_time
 from .testing import START, WORDS, YEAR, Way, choices_in, python_value
 
 
@@ -30,6 +31,10 @@ class Sampler(testing.Sampler):
         routes = [*((path.scalars or path.named)[0] for path in paths), schema.item]
         # The ways to the fields that must be set.
         self.goals = [route.steps for route in routes if route]
+        # Plain numbers that a target compares with a date.
+        tests = [h.test for h in model.heads if h.test and parse_time(h.test.value)]
+        routes = [each for test in tests for each in schema.find(test.field).scalars]
+        self.dated = {each.field for each in routes if each and each.scalar.dtype}
         # For each type, the least depth that one of its values can have.
         self.heights, before = dict.fromkeys(schema.types.values(), math.inf), None
         while self.heights != before:
@@ -117,6 +122,8 @@ class Sampler(testing.Sampler):
         return python_value(self.stored(field, way), field.scalar)
 
     def stored(self, field: Field, way: Way) -> Any:
+        if field in self.dated and field.scalar and field.scalar.meaning == "number":
+            return START + self.rng.randrange(YEAR)
         return stored_value(field.scalar, self.rng.random(), few=way in self.goals)
 
 

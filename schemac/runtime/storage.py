@@ -15,7 +15,9 @@ FilePath = str | os.PathLike[str]
 
 
 def is_url(path: object) -> bool:
-    return isinstance(path, str) and bool(re.match(r"(\w+::)*[A-Za-z][\w+.-]+://", path))
+    return isinstance(path, str) and bool(
+        re.match(r"(\w+::)*[A-Za-z][\w+.-]+://", path)
+    )
 
 
 def remote() -> Any:

@@ -18,6 +18,7 @@ def testing_context(package: Package) -> dict[str, Any]:
         package.language == "avro"
         or is_shaped
         or has_keys
+        or any(target.test for target in package.targets)
         or any(field.kind and field.kind.leaf.reads_list for field in fields)
         or any(str(product.name) in _SPECIAL for product in package.products)
         or not all(map(_is_always_set, package.targets))

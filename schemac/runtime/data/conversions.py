@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from ..schema.literals import parse_number
-from ..schema.times import parse_time
 from ..schema.scalars import NANOSECONDS, Enumeration, Scalar
+from ..schema.times import parse_time
 from .columns import Array, Strings
 
 NO_TIME = -(1 << 63)

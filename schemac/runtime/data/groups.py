@@ -1,6 +1,5 @@
 """`--group-by`: examples that are all the records with one key, up to a cutoff."""
 
-import re
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -9,9 +8,9 @@ import numpy as np
 from ..imports import need
 from ..schema.errors import UsageError, counted, note, shown, warn
 from ..schema.literals import parse_number
-from ..schema.times import parse_time
 from ..schema.scalars import NANOSECONDS
 from ..schema.tables import Table
+from ..schema.times import parse_time
 from .batch import Examples
 from .columns import Array, Many, Strings, offsets_of
 from .conversions import NO_TIME

@@ -60,7 +60,11 @@ class Shaper:
         self._table = None
         if options.labels is not None:
             self._table = need("tools.tables.joining", "a label table").open_table(
-                options.labels, key, _listed(options.label), self._cutoff, options.limits
+                options.labels,
+                key,
+                _listed(options.label),
+                self._cutoff,
+                options.limits,
             )
         elif options.label:
             raise UsageError("--label needs a table: --labels FILE")

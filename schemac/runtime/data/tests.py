@@ -11,11 +11,11 @@ import numpy as np
 
 from ..schema.errors import DataError, UsageError
 from ..schema.literals import Moment, parse_number, parse_value
-from ..schema.times import parse_time
 from ..schema.paths import Path, Route
 from ..schema.scalars import BOOL, Scalar
 from ..schema.tables import Field
 from ..schema.tests import OPERATORS, Test
+from ..schema.times import parse_time
 from .columns import Array, Column, Lists, Numbers, Strings
 from .conversions import NO_TIME, as_floats, instants, keys_of
 from .forest import Forest
@@ -131,7 +131,9 @@ def passes(forest: Forest, test: Test) -> Array:
             parse_value(test.value, each.scalar)
         except UsageError:
             continue
-        matched[each.owners[compare(each.column, each.scalar, symbol, test.value)]] = True
+        matched[each.owners[compare(each.column, each.scalar, symbol, test.value)]] = (
+            True
+        )
     result: Array = comparable & ~matched if test.operator == "!=" else matched
     return result
 

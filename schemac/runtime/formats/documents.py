@@ -46,7 +46,9 @@ def as_map(value: Any) -> Any:
     """Tables have a map as a list of pairs, or of records with a key and a value."""
     if isinstance(value, list):
         with suppress(TypeError, ValueError, KeyError):
-            pairs = [(e["key"], e.get("value")) if isinstance(e, dict) else e for e in value]
+            pairs = [
+                (e["key"], e.get("value")) if isinstance(e, dict) else e for e in value
+            ]
             return value if str in map(type, pairs) else dict(pairs)
     return value
 
@@ -79,7 +81,9 @@ def respelled(record: Mapping[Any, Any], fields: Mapping[str, Any]) -> Any:
 def partitions(path: str, root: Type) -> dict[str, Any]:
     """Hive and Spark move the fields they partition by into `NAME=VALUE` folders."""
     folders = {unquote(k): unquote(v) for k, v in _PARTITION.findall(path)}
-    fields = {f.name: f for f in root.fields if f.scalar and not (f.repeated or f.union)}
+    fields = {
+        f.name: f for f in root.fields if f.scalar and not (f.repeated or f.union)
+    }
     found = respelled(folders, fields).items()
     return {name: _value(text, fields[name]) for name, text in found if name in fields}
 

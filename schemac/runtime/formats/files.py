@@ -1,20 +1,17 @@
 """Reading a file's bytes, through any compression."""
 
-import fnmatch
-import glob
 import gzip
 import io
 import os
 import re
 import sys
 import zlib
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
-from ..schema.errors import DataError, did_you_mean
+from ..schema.errors import DataError
 from ..storage import is_url, remote
 from .options import Limits, ReadOptions
 

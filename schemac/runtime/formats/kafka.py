@@ -12,7 +12,7 @@ OWN = "own"
 _OTHERS = {
     b"\3\0": "AWS Glue's registry, which takes 18 bytes",
     b"\3\5": "AWS Glue's registry, which takes 18 bytes and has zlib compress the rest",
-    bytes(HEADER_SIZE): "Apicurio's with ids of eight bytes, which takes nine",
+    bytes(HEADER_SIZE + 1): "Apicurio's with ids of eight bytes, which takes nine",
 }
 
 
@@ -38,7 +38,7 @@ def is_framed(data: bytes) -> bool:
 
 def refuse_other_registry(data: bytes, source: str) -> None:
     for start, name in _OTHERS.items():
-        if data.startswith(start) and len(data) > 8:
+        if data.startswith(start) and any(data[len(start) : 9]):
             reason = f"the record seems to have the header of {name}"
             raise DataError(f"{reason}; take that off, or use its deserializer", source)
 

@@ -8,7 +8,12 @@ from decimal import Decimal
 
 from .scalars import NANOSECONDS, Converter, Scalar
 
-_UNITS = {"s": "seconds", "ms": "milliseconds", "us": "microseconds", "ns": "nanoseconds"}
+_UNITS = {
+    "s": "seconds",
+    "ms": "milliseconds",
+    "us": "microseconds",
+    "ns": "nanoseconds",
+}
 
 
 class Null(Scalar):
@@ -78,9 +83,12 @@ def _uuid_or_text(stored: bytes) -> uuid.UUID | str:
 
 def likelier_unit(count: float, scalar: Scalar) -> str | None:
     """Why a number is not a time in the field's unit, if it is a date in another."""
+    # From 1973 to the year 9999, which may stand for "never", it needs no other.
+    if 1e17 <= abs(count) * NANOSECONDS[scalar.unit or ""] < 2.6e20:
+        return None
     for unit, name in _UNITS.items():
         # From 1973 to 2099, or as long before 1970.
-        if unit != scalar.unit and 1e17 <= abs(count) * NANOSECONDS[unit] < 41e17:
+        if 1e17 <= abs(count) * NANOSECONDS[unit] < 41e17:
             return f"the field is a {scalar.name}, and {count} looks like {name}"
     return None
 

@@ -35,7 +35,9 @@ def parse_time(
         hour = hour % 12 + 12 * (match["half"] == "pm") if hour <= 12 else -1
     try:
         zone = time.fromisoformat(f"00{match['offset'] or 'Z'}").tzinfo
-        moment = datetime.combine(day, time(hour, minute, second), UTC if local else zone)
+        moment = datetime.combine(
+            day, time(hour, minute, second), UTC if local else zone
+        )
     except ValueError:
         return None
     nanoseconds = int((match["fraction"] or "").ljust(9, "0")[:9])
@@ -51,5 +53,7 @@ def _date(text: str, day_first: bool | None) -> date | None:
     # Dates with dots never have the month first.
     for form in (*_FORMS, *_ORDERS["." in text or day_first]):
         with suppress(ValueError):
-            found.add(datetime.strptime(re.sub(r"\W+", " ", short), form).date())  # noqa: DTZ007
+            found.add(
+                datetime.strptime(re.sub(r"\W+", " ", short), form).date()
+            )  # noqa: DTZ007
     return found.pop() if len(found) == 1 else None

@@ -18,8 +18,8 @@ from ...schema.errors import DataError
 from ..arena import CHUNK_BYTES
 from ..decoder import Chunk, Decoded, Segment, failed
 from ..files import Source
-from ..varints import read_zigzag
 from ..notes import Notes
+from ..varints import read_zigzag
 from .decoder import AvroDecoder, Unpacked, too_many_empty
 from .header import MAGIC, SYNC_SIZE, Header, read_header
 from .program import empty_cost

@@ -15,10 +15,10 @@ from typing import Any, NamedTuple
 from fastavro.write import LOGICAL_WRITERS
 
 from ...schema.avro import AvroField, AvroType, logical_attributes
+from ...schema.avro_scalars import likelier_unit
 from ...schema.errors import DataError, did_you_mean, shown
 from ...schema.literals import parse_number
 from ...schema.scalars import NANOSECONDS, Scalar
-from ...schema.avro_scalars import likelier_unit
 from ...schema.times import parse_time
 from ..documents import as_map, plain, respelled
 from ..varints import sized, zigzag
@@ -228,6 +228,8 @@ class Encoder:
             for options in self._options(union, value):
                 for index, inner, loose, notations in options:
                     trial = self._trial(notations)
+                    if notations is not self._notations:
+                        trial.strings.append(Spelled("", notations))
                     try:
                         encoded = trial.encode(union.parts[index], inner, loose)
                     except DataError as error:

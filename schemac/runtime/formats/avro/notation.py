@@ -15,7 +15,6 @@ from typing import Any, NamedTuple, Self
 from ...schema.avro import AvroType
 from ...schema.errors import DataError, shown
 from ...schema.literals import parse_number
-from ...schema.scalars import NANOSECONDS
 from ..varints import sized, zigzag
 
 AVRO, PLAIN, CONNECT = NOTATIONS = "avro-json", "plain-json", "connect-json"

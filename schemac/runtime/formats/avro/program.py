@@ -10,7 +10,7 @@ from ...schema.scalars import NANOSECONDS
 from ...schema.tables import Field, Type
 from ..arena import Layout
 from .encoder import encode_default
-from .resolution import is_nullable, is_weightless, match_fields, pick_branch, same_name
+from .resolution import is_nullable, is_weightless, match_fields, pick_branch
 
 # By the writer's kind, or by the writer's and the reader's: operation, and its size.
 _READS: dict[str | tuple[str, str], tuple[int, int]] = {

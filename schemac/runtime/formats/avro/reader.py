@@ -15,10 +15,20 @@ from fastavro.schema import fingerprint, to_parsing_canonical_form
 
 from ...data.batch import Skipped
 from ...schema.avro import AvroType, SchemaError, dump, parse
-from ...schema.errors import DataError, UsageError, shown
+from ...schema.errors import DataError
 from .. import kafka
-from ..documents import CONNECT_ENVELOPE, partitions, respelled, unwrapped
-from ..decoder import KCAT, Chunk, Pieces, Records, Segment, Tombstone, each_record, failed, pack
+from ..decoder import (
+    KCAT,
+    Chunk,
+    Pieces,
+    Records,
+    Segment,
+    Tombstone,
+    each_record,
+    failed,
+    pack,
+)
+from ..documents import CONNECT_ENVELOPE, partitions, unwrapped
 from ..files import Source, refuse_other_compression
 from ..notes import Notes
 from ..options import OverLimit
@@ -26,17 +36,19 @@ from ..reader import BYTES, B, Reader
 from ..text import JsonFile, holds_json_lines, opening_text
 from . import FORMATS
 from .container import Container
-from .notation import CONNECT, NOTATIONS, PLAIN, Ambiguous, ExactFloat, likely_notations
-from .registry import writer_schema
 from .decoder import AvroDecoder
 from .encoder import Encoder, Notations
 from .header import MAGIC
+from .notation import CONNECT, NOTATIONS, Ambiguous, ExactFloat, likely_notations
+from .registry import writer_schema
 from .resolution import is_foreign, is_nullable
 
 _SINGLE_OBJECT = b"\xc3\x01"
 _SINGLE_OBJECT_HEADER = 10
 _FRAME_STARTS = (_SINGLE_OBJECT, b"\0")
 _JSON_SCALAR = re.compile(r'"|(-?\d[\d.eE+-]*|null|true|false)(\s|$)')
+# Confluent's ids count from 1 or from 100,000, and Apicurio's may have eight bytes.
+_LIKELY_ID = re.compile(rb"\0\0[\0-\3](?!\0{6})")
 _TRIAL_RECORDS = 16
 _NOTATION_RECORDS = 1000
 
@@ -99,14 +111,18 @@ class AvroReader(Reader[B]):
     def read_records(self, records: Records, notes: Notes) -> Pieces:
         records = iter(records)
         head = list(itertools.islice(records, _NOTATION_RECORDS))
-        samples = [bytes(e) for _, e in head[:_TRIAL_RECORDS] if isinstance(e, BYTES) and e]
+        samples = [
+            bytes(e) for _, e in head[:_TRIAL_RECORDS] if isinstance(e, BYTES) and e
+        ]
         name = notes.options.format
         if not name and any(isinstance(each, kafka.Framed) for _, each in head):
             name = "confluent"
         name = name or self._detect_framing(samples, notes)
         name = name or ("confluent" if self._framed_limit(samples, notes) else "raw")
         framer, root = self._framer(name, notes), self.schema.root
-        notations = self._notations([e for _, e in head if not isinstance(e, BYTES)], notes)
+        notations = self._notations(
+            [e for _, e in head if not isinstance(e, BYTES)], notes
+        )
         in_path = partitions(notes.source, root)
 
         def frame(record: Any) -> Segment:
@@ -252,7 +268,11 @@ class AvroReader(Reader[B]):
 
     def _detect_framing(self, samples: list[bytes], notes: Notes) -> str | None:
         """How lone records are framed; None if they seem framed, but read in no way."""
-        if samples and samples[0].startswith(b"\3") and not self._parses(samples, notes):
+        if (
+            samples
+            and samples[0].startswith(b"\3")
+            and not self._parses(samples, notes)
+        ):
             kafka.refuse_other_registry(samples[0], notes.source)
         if not any(each.startswith(_FRAME_STARTS) for each in samples):
             return "raw"
@@ -280,8 +300,7 @@ class AvroReader(Reader[B]):
                 notes.source,
             )
         # Frames of another version of the schema read in neither way.
-        is_one_id = len({each[: kafka.HEADER_SIZE - 2] for each in samples}) == 1
-        if unframed > raw or (not raw and is_one_id and samples[0].startswith(b"\0\0")):
+        if unframed > raw or (not raw and all(map(_LIKELY_ID.match, samples))):
             return "confluent"
         return "raw" if raw else None
 

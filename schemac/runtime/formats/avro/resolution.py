@@ -10,7 +10,13 @@ PROMOTIONS = {
     "bytes": ("string",),
 }
 # What Spark, BigQuery, Kafka Connect, ksqlDB and Debezium call any table's rows.
-_ANY_TABLE = {"topLevelRecord", "Root", "ConnectDefault", "KsqlDataSourceSchema", "Value"}
+_ANY_TABLE = {
+    "topLevelRecord",
+    "Root",
+    "ConnectDefault",
+    "KsqlDataSourceSchema",
+    "Value",
+}
 
 
 def is_foreign(writer: AvroType, reader: AvroType) -> bool:

@@ -18,7 +18,6 @@ from ..files import Source, refuse_other_compression
 from ..kafka import HEADER_SIZE, is_framed, refuse_other_registry
 from ..options import Limits, OverLimit
 from ..text import holds_json_lines, is_json, opening_text
-from ..varints import read_varint
 from .framing import Frames, is_summed
 from .kafka import message_indexes
 
@@ -63,6 +62,15 @@ class Trial:
 
 
 def detect(source: Source, decoder: Decoder, limits: Limits) -> str:
+    try:
+        return _detect(source, decoder, limits)
+    except DataError as error:
+        if source.held[-1:] == b"\n":
+            error.reason += f". It ends in a newline, and {KCAT}"
+        raise
+
+
+def _detect(source: Source, decoder: Decoder, limits: Limits) -> str:
     if not (head := source.peek(_HEAD_BYTES)) or is_summed(head, 0):
         return "tfrecord" if head else "delimited"
     if head.startswith(b"Obj\x01"):
@@ -91,21 +99,20 @@ def detect(source: Source, decoder: Decoder, limits: Limits) -> str:
             return "json"
         if is_text_like:
             return "text"
-    if not best.is_clean:
-        _refuse_newlines(head)
+    if not best.is_clean and not best.is_sure:
+        refuse_other_registry(head, source.name)
     if opening is None:
         _refuse_other_framing(head, best)
-    if not best.is_plausible:
+    # A newline after each record puts all but the first out of step.
+    is_in_doubt = not best.is_sure and (best.clashes or not best.parses)
+    if not best.is_plausible or (is_in_doubt and source.held[-1:] == b"\n"):
         if len(source.view(limits.record_bytes + 1)) > limits.record_bytes:
             what = "no records were found; the size of the first, or the only one,"
             raise limits.exceeded("record_bytes", what)
         source.check()
-        refuse_other_registry(head, source.name)
         reason = f"the file does not read as {root.name} in any format: it is damaged, "
         reason += "cut short or of another message type; name its format with --format "
         reason += "to see what is wrong"
-        if source.held[-1:] == b"\n":
-            reason += f". It ends in a newline, and {KCAT}"
         raise DataError(reason)
 
     rivals = [each.format for each in others if each.rivals(best)]
@@ -133,18 +140,6 @@ def _refuse_several(data: bytes, root: Type) -> None:
                     "--format single to merge them into one"
                 )
             seen.add(name)
-
-
-def _refuse_newlines(head: bytes) -> None:
-    position = count = 0
-    with suppress(DataError):
-        while position < len(head) and count < 16:
-            length, start = read_varint(head, position)
-            if head[start + length : start + length + 1] != b"\n":
-                return
-            position, count = start + length + 1, count + 1
-    if count:
-        raise DataError(f"a newline follows each delimited record; {KCAT}")
 
 
 def _trials(source: Source, frames: Frames) -> list[Trial]:

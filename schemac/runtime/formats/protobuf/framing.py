@@ -13,9 +13,9 @@ from ...schema.errors import DataError
 from ..arena import CHUNK_BYTES
 from ..decoder import Chunk, Decoder, Pieces, failed
 from ..files import Source
-from ..varints import read_varint, varint
 from ..notes import Notes
 from ..options import Limits
+from ..varints import read_varint, varint
 
 _TFRECORD_HEADER, _TFRECORD_TRAILER = 12, 4
 # So many sound records in a row are no accident. The search for them is bounded.

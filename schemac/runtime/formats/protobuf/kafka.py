@@ -9,7 +9,7 @@ from typing import Any
 from google.protobuf.descriptor_pb2 import FileDescriptorProto
 from google.protobuf.message import DecodeError
 
-from ...schema.errors import DataError, UsageError, shown
+from ...schema.errors import DataError
 from .. import kafka
 from ..notes import Notes
 from ..varints import read_zigzag
@@ -25,7 +25,9 @@ _TOKENS = re.compile(
 _WAYS = {"confluent-python": True, "confluent-java": False}
 
 
-def message_start(frame: bytes, root: Any, notes: Notes, files: dict[Any, Names]) -> int:
+def message_start(
+    frame: bytes, root: Any, notes: Notes, files: dict[Any, Names]
+) -> int:
     """`files` keeps what each schema id was found to hold."""
     identifier, header = kafka.schema_id(frame, notes.source)
     (indexes, start), hook = message_indexes(frame, header), notes.options.writer_schema
@@ -88,7 +90,9 @@ def _messages(schema: Any) -> Any:
 
 
 def _names(messages: Any, counts_entries: bool) -> Iterator[tuple[Indexes, str]]:
-    counted = [each for each in messages if counts_entries or not each.options.map_entry]
+    counted = [
+        each for each in messages if counts_entries or not each.options.map_entry
+    ]
     for index, message in enumerate(counted):
         if not message.options.map_entry:
             yield (index,), message.name

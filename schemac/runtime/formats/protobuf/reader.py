@@ -3,7 +3,7 @@
 import copy
 import functools
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import Any, BinaryIO
 
 from google.protobuf import text_format
@@ -13,14 +13,13 @@ from ...data.records import JSON_TYPES
 from ...imports import need
 from ...schema.errors import DataError
 from ..decoder import Decoder, Framer, Pieces, Records, Segment, Tombstone, each_record
+from ..documents import partitions, unwrapped
 from ..files import Source
-from ..documents import partitions, respelled, unwrapped
-from ..kafka import Framed, is_framed
-from ..varints import varint
 from ..notes import Notes
 from ..options import ReadOptions
 from ..reader import BYTES, B, Reader
 from ..text import DAMAGE, NOT_TEXT, JsonFile, decode_text
+from ..varints import varint
 from . import FORMATS, messages
 from .decoder import ProtobufDecoder
 from .detection import detect

@@ -66,7 +66,9 @@ class Context:
             "format": arguments.format,
             "on_error": arguments.on_error,
             "limits": Limits(**dict(arguments.limit)),
-            "writer_schema": folder if folder in (None, OWN) else _schemas_in(Path(folder)),
+            "writer_schema": (
+                folder if folder in (None, OWN) else _schemas_in(Path(folder))
+            ),
             "allow_unknown_fields": arguments.allow_unknown_fields,
         }
 
@@ -144,7 +146,9 @@ def _schemas_in(folder: Path) -> Callable[[int | str], str | None]:
         raise UsageError(f"{folder}: no such folder")
 
     def find(identifier: int | str) -> str | None:
-        files = [each for each in sorted(folder.iterdir()) if each.stem == str(identifier)]
+        files = [
+            each for each in sorted(folder.iterdir()) if each.stem == str(identifier)
+        ]
         return _text_of(files[0]) if files else None
 
     return find

@@ -1,5 +1,7 @@
 """Table formats, whose files keep deleted rows. Only their own libraries can tell."""
 
+import functools
+import itertools
 import posixpath
 import re
 from collections.abc import Callable, Collection, Iterator, Mapping
@@ -76,7 +78,9 @@ class IcebergTable(Table):
     def batches(self) -> Iterator[Any]:
         table = optional("pyiceberg.table", "").StaticTable.from_metadata(self.metadata)
         scan, arrow = table.scan(), optional("pyiceberg.io.pyarrow", "")
-        files = arrow.ArrowScan(table.metadata, table.io, table.schema(), scan.row_filter)
+        files = arrow.ArrowScan(
+            table.metadata, table.io, table.schema(), scan.row_filter
+        )
         # The scan's own reader would fetch all the files at once.
         for task in sorted(scan.plan_files(), key=lambda each: each.file.file_path):
             yield from files.to_record_batches([task])
@@ -96,13 +100,13 @@ def with_tables(
     `formats` has each table's by its folder. `named` are the files and folders that the
     user's pattern matched, and `real` gives the one spelling of a path.
     """
-    tops, found = [f"{real(each)}/" for each in named], []
+    tops, found, real = {each.rstrip("/") for each in named}, [], functools.cache(real)
     tables: dict[str, Table] = {}
     for file in files:
         path = real(file)
         folders = [each for each in formats if path.startswith(f"{each}/")]
         folder = max(folders, key=len, default="")
-        is_whole = any(f"{folder}/".startswith(each) for each in tops)
+        is_whole = folder in map(real, _folders_within(file, tops))
         if not folder or not (is_whole or _holds_rows(path[len(folder) + 1 :])):
             found.append(file)
             continue
@@ -110,16 +114,22 @@ def with_tables(
         if name not in _READERS or not is_whole:
             advice = f"name the table's folder, {folder}, and pick rows with --where"
             raise DataError(
-                f"this is a file of a {name} table, so it may hold deleted and outdated "
-                f"rows; {advice if name in _READERS else _OWN_LIBRARY}",
+                f"this belongs to a table of {name}, so it may hold deleted and "
+                f"outdated rows; {advice if name in _READERS else _OWN_LIBRARY}",
                 file,
             )
         if folder not in tables:
-            with _explained(folder):
+            with _explained(folder, f"table of {name}"):
                 tables[folder] = _READERS[name](folder)
             found.append(tables[folder])
         tables[folder].listed_size += size_of(file)
     return found
+
+
+def _folders_within(file: str, tops: Collection[str]) -> Iterator[str]:
+    """Those around a file, up to the outermost that was named."""
+    ends = [match.start() for match in re.finditer(r"[/\\]", file)]
+    return itertools.dropwhile(lambda each: each not in tops, (file[:e] for e in ends))
 
 
 def _holds_rows(path: str) -> bool:
@@ -128,15 +138,18 @@ def _holds_rows(path: str) -> bool:
 
 def refuse_by_name(path: str) -> None:
     """These formats keep nothing but their Parquet files in the table's folder."""
-    signs = {"DuckLake": r"ducklake-[\w-]+\.parquet$", "Hive ACID": r"(base|delta)_\d{7}"}
+    signs = {
+        "DuckLake": r"ducklake-[\w-]+\.parquet$",
+        "Hive ACID": r"(base|delta)_\d{7}",
+    }
     for name, sign in signs.items():
         if re.search(rf"(^|[/\\]){sign}", path):
-            reason = f"this is a file of a {name} table, so it may hold deleted rows"
+            reason = f"this belongs to a table of {name}, so it may hold deleted rows"
             raise DataError(f"{reason}; {_OWN_LIBRARY}", path)
 
 
 @contextmanager
-def _explained(folder: str) -> Iterator[None]:
+def _explained(folder: str, what: str = "table") -> Iterator[None]:
     """The libraries' errors have no common base."""
     try:
         yield
@@ -144,4 +157,4 @@ def _explained(folder: str) -> Iterator[None]:
         raise
     except Exception as error:
         reason = " ".join(str(error).split())[:300]
-        raise DataError(f"the table is unreadable ({reason})", folder) from error
+        raise DataError(f"the {what} is unreadable ({reason})", folder) from error

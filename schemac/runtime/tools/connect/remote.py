@@ -62,8 +62,13 @@ def _locate(url: str) -> tuple[Any, str]:
     purpose = f"opening {_protocol(url)}://"
     if backend := _OBJECT_STORES.get(_protocol(url)):
         optional(backend, purpose)
+    options = {}
+    if _protocol(url) in _WEB:
+        # By default, a response would be cut off after five minutes of work on it.
+        timeout = optional("aiohttp", purpose).ClientTimeout(sock_read=300, connect=60)
+        options = {"timeout": timeout}
     try:
-        system, path = optional("fsspec", purpose).core.url_to_fs(url)
+        system, path = optional("fsspec", purpose).core.url_to_fs(url, **options)
     except ImportError as error:
         raise UsageError(f"{url}: {error}") from None
     # Another process may have written since it last looked.
@@ -193,9 +198,8 @@ def open_url(url: str) -> io.RawIOBase:
         system, path = _locate(url)
         options = {"block_size": _BLOCK_BYTES, "cache_type": "readahead"}
         if _protocol(url) in _WEB:
-            # One response, as not every server has ranges. It lasts as long as the work.
-            patience = optional("aiohttp", "").ClientTimeout(sock_read=300, connect=60)
-            options = {"block_size": 0, "timeout": patience}
+            # One response, as not every server has ranges.
+            options = {"block_size": 0}
         file = system.open(path, "rb", **options)
         # Google unpacks such an object as it sends it, so sizes and ranges are wrong.
         if getattr(file, "details", {}).get("contentEncoding"):

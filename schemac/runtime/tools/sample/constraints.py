@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from ...schema.literals import Moment, parse_number, parse_value
-from ...schema.times import parse_time
 from ...schema.scalars import NANOSECONDS, Enumeration, Scalar
 from ...schema.tests import OPERATORS, Test
+from ...schema.times import parse_time
 
 
 def from_text(text: str, scalar: Scalar) -> Any:

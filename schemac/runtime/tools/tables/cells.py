@@ -14,7 +14,20 @@ from typing import Any
 from ...schema.literals import parse_number
 from ...schema.times import parse_time
 
-_MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-", "\u2014", "?", "\\n", "nat"}
+_MISSING = {
+    "",
+    "na",
+    "n/a",
+    "#n/a",
+    "nan",
+    "null",
+    "none",
+    "-",
+    "\u2014",
+    "?",
+    "\\n",
+    "nat",
+}
 _TRUE = {"true", "yes", "y", "t", "1", "wahr", "ja", "vrai", "oui", "verdadero", "sí"}
 _FALSE = {"false", "no", "n", "f", "0", "falsch", "nein", "faux", "non", "falso"}
 _POINT = re.compile(
@@ -110,7 +123,9 @@ def decimal_mark(cells: Sequence[str], commas_likely: bool) -> bool | None:
 def _shown(first: Sequence[Any], second: Sequence[Any], lack: str) -> bool | None:
     """Of two readings, whether the cells that have only one have the second."""
     pairs = enumerate(zip(first, second, strict=True))
-    places = {a is None: i for i, (a, b) in reversed([*pairs]) if (a is None) != (b is None)}
+    places = {
+        a is None: i for i, (a, b) in reversed([*pairs]) if (a is None) != (b is None)
+    }
     if len(places) > 1:
         raise CellError(max(places.values()), f"{lack} that earlier rows have")
     return next(iter(places), None)

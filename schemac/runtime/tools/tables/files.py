@@ -28,11 +28,15 @@ def read_table(labels: Any, wanted: Wanted, limits: Limits) -> LabelTable:
     elif isinstance(labels, str | os.PathLike):
         files = find_files(labels)
     else:
-        raise UsageError(f"labels is a file's name or a data frame, not {shown(labels)}")
+        raise UsageError(
+            f"labels is a file's name or a data frame, not {shown(labels)}"
+        )
     parts = [_read_file(each, wanted, limits) for each in files]
     if not parts[1:]:
         return parts[0]
-    columns = {name: [c for part in parts for c in part.columns[name]] for name in wanted}
+    columns = {
+        name: [c for part in parts for c in part.columns[name]] for name in wanted
+    }
     lines = range(1, len(columns[KEY]) + 1)
     return LabelTable(str(labels), columns, lines, parts[0].decimal_commas_likely)
 
@@ -42,7 +46,9 @@ def _read_file(file: Any, wanted: Wanted, limits: Limits) -> LabelTable:
     try:
         if not isinstance(file, str) or hasattr(file, "batches"):
             tables = file.batches() if isinstance(file, str) else [file]
-            return _read_arrow(name, _arrow("batches").structs_in(tables), wanted, limits)
+            return _read_arrow(
+                name, _arrow("batches").structs_in(tables), wanted, limits
+            )
         with open_source(file, limits) as source:
             if source.peek(len(PARQUET)) != PARQUET:
                 return _read_csv(source, wanted, limits)

@@ -17,8 +17,8 @@ from ...data.tests import EARLIEST_DATE
 from ...formats.options import Limits
 from ...schema.errors import DataError, UsageError, counted, did_you_mean, shown, warn
 from ...schema.literals import parse_number
-from ...schema.times import parse_time
 from ...schema.scalars import DOUBLE, INT64, NANOSECONDS
+from ...schema.times import parse_time
 from . import cells
 from .files import read_table
 from .keys import match_keys

@@ -1,7 +1,6 @@
 """A CSV file's rows as records. The schema says what each column's text stands for."""
 
 import ast
-import itertools
 import json
 import re
 from collections.abc import Iterator, Sequence
@@ -52,7 +51,9 @@ def _records(sheet: Sheet, columns: dict[int, "_Column"], notes: Notes) -> Recor
     try:
         for batch in _batches(_without_blank_end(sheet.rows(sheet.is_padded))):
             faults = [sheet.fault(row, len(sheet.header)) for _, row in batch]
-            good = [each for each, fault in zip(batch, faults, strict=True) if not fault]
+            good = [
+                each for each, fault in zip(batch, faults, strict=True) if not fault
+            ]
             values = [column.values(good, place) for place, column in columns.items()]
             rows = zip(*values, strict=True)
             for (line, _), fault in zip(batch, faults, strict=True):
@@ -152,7 +153,10 @@ class _Column:
             values = self._times(bare)
         else:
             values = self._numbers(bare, is_float="float" in str(scalar.dtype))
-        return [None if cells.is_missing(t) else v for t, v in zip(bare, values, strict=True)]
+        return [
+            None if cells.is_missing(t) else v
+            for t, v in zip(bare, values, strict=True)
+        ]
 
     def _times(self, texts: list[str]) -> list[Any]:
         if self._habit is None:
@@ -160,7 +164,11 @@ class _Column:
         times = [parse_time(each, self._habit) for each in texts]
         # Most stay as they are, as a local time's offset must be seen to be ignored.
         return [
-            text if time in (None, parse_time(text)) else str(np.datetime64(time // 1000, "us"))
+            (
+                text
+                if time in (None, parse_time(text))
+                else str(np.datetime64(time // 1000, "us"))
+            )
             for text, time in zip(texts, times, strict=True)
         ]
 
@@ -168,12 +176,13 @@ class _Column:
         if self._habit is None:
             self._habit = cells.decimal_mark(texts, self._sheet.separator == ";")
         values: list[Any] = []
-        for text in texts:
+        for index, text in enumerate(texts):
             number = cells.number(text, bool(self._habit))
             if is_float and text.lower().lstrip("+-") in ("inf", "infinity"):
                 values.append(float(text))
             elif cells.is_rounded(text) and not is_float:
-                values.append(f"{text}, as a spreadsheet rounded it")
+                reason = "was rounded by a spreadsheet; save it with all its digits"
+                raise cells.CellError(index, reason)
             else:
                 values.append(text if number is None else number)
         return values

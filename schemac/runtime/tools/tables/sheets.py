@@ -53,7 +53,9 @@ class Sheet:
         csv.field_size_limit(max(csv.field_size_limit(), self._limits.record_bytes))
         rows = _rows(self._lines(), self.separator, padded, strict=True)
         for line, row in itertools.islice(rows, self._skipped, None):
-            if row and (tidy(row[0]) != self.header[0] or [*map(tidy, row)] != self.header):
+            if row and (
+                tidy(row[0]) != self.header[0] or [*map(tidy, row)] != self.header
+            ):
                 yield line, row
 
     def fault(self, row: list[str], least: int) -> str | None:
@@ -125,7 +127,8 @@ def _find_header(
         (separator, count, row)
         for separator in _SEPARATORS
         for count, (_, row) in enumerate(
-            itertools.islice(_rows(io.StringIO(text, ""), separator), _MOST_TITLE_ROWS), 1
+            itertools.islice(_rows(io.StringIO(text, ""), separator), _MOST_TITLE_ROWS),
+            1,
         )
         if any(map(tidy, row))
     ]

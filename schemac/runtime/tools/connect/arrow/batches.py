@@ -20,7 +20,9 @@ def read_tables(
     tables: Iterable[Any], reader: Reader[Any], notes: Notes
 ) -> Iterator[Decoded]:
     budget = Budget(notes.options.limits, notes.source)
-    parts = itertools.chain.from_iterable(map(budget.within, joined(structs_in(tables))))
+    parts = itertools.chain.from_iterable(
+        map(budget.within, joined(structs_in(tables)))
+    )
     if shard := notes.options.shard:
         parts = itertools.chain.from_iterable(map(shard.rows, parts))
     try:
@@ -67,7 +69,9 @@ def _from_pandas(frame: Any) -> Any:
     except (pa.ArrowException, TypeError, ValueError, OverflowError) as error:
         reason = "; ".join(map(str, error.args))[:300]
         advice = "give the column one type, or pass frame.to_dict('records')"
-        raise DataError(f"the frame is no table ({reason}); {advice}", "input") from None
+        raise DataError(
+            f"the frame is no table ({reason}); {advice}", "input"
+        ) from None
 
 
 def _bytes_in(batch: Any) -> int:

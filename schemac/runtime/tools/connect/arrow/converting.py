@@ -121,7 +121,9 @@ class _Builder:
     def _check_columns(self, type_: Type, cells: Cells, used: set[int]) -> None:
         names, known = cells.names, list(matching.columns_of(type_))
         extra = [
-            i for i, n in enumerate(names) if i not in used and not matching.is_filler(n)
+            i
+            for i, n in enumerate(names)
+            if i not in used and not matching.is_filler(n)
         ]
         for index in extra:
             if any(names[index] == names[other] for other in used):

@@ -101,9 +101,13 @@ def _weights(array: Any, budget: Budget) -> Array:
         codes = np.frombuffer(array.buffers()[1], np.int8, len(array), array.offset)
         rows = np.arange(len(array))
         if array.type.mode == "dense":
-            rows = np.frombuffer(array.buffers()[2], np.int32, len(array), 4 * array.offset)
+            rows = np.frombuffer(
+                array.buffers()[2], np.int32, len(array), 4 * array.offset
+            )
         for index, code in enumerate(array.type.type_codes):
-            own[:, codes == code] = _weights(array.field(index), budget)[:, rows[codes == code]]
+            own[:, codes == code] = _weights(array.field(index), budget)[
+                :, rows[codes == code]
+            ]
     elif family in ("string", "binary"):
         own[0] = VALUE_BYTES + _lengths(array)
     else:

@@ -58,14 +58,18 @@ def match_columns(type_: Type, names: Sequence[str]) -> dict[str, int]:
 
 def is_filler(name: str) -> bool:
     """Spark's for a message with no fields, or pandas's for an index with no name."""
-    return bool(re.fullmatch(r"__dummy_field_in_empty_struct|__index_level_\d+__", name))
+    return bool(
+        re.fullmatch(r"__dummy_field_in_empty_struct|__index_level_\d+__", name)
+    )
 
 
 def unflattened(type_: Type, cells: Cells) -> Cells:
     """With columns such as `address.city`, from pandas's json_normalize, as structs."""
     names, groups = cells.names, dict[str, list[int]]()
     matched = match_columns(type_, names)
-    holders = {f.name for f in type_.fields if f.column is One and f.name not in matched}
+    holders = {
+        f.name for f in type_.fields if f.column is One and f.name not in matched
+    }
     for index, name in enumerate(names):
         if index not in matched.values() and name.partition(".")[0] in holders:
             groups.setdefault(name.partition(".")[0], []).append(index)

@@ -5,19 +5,16 @@ import tempfile
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from typing import Any
-from urllib.parse import unquote
 
 import torch
 
 from ....formats.decoder import Decoded, failed
+from ....formats.documents import partitions
 from ....formats.files import Source
 from ....formats.notes import Notes
-from ....formats.documents import partitions
 from ....formats.options import Limits
 from ....formats.reader import Reader
-from ....schema.errors import DataError, shown
-from ....schema.scalars import Enumeration, Scalar
-from ....schema.tables import Type
+from ....schema.errors import DataError
 from ...extras import optional
 from ...train.shards import Shard
 from ..lakes import refuse_by_name
@@ -35,7 +32,9 @@ _FIRST_ROWS = 256
 _SPARK_SCHEMA = b"org.apache.spark.sql.parquet.row.metadata"
 
 
-def read_parquet(source: Source, reader: Reader[Any], notes: Notes) -> Iterator[Decoded]:
+def read_parquet(
+    source: Source, reader: Reader[Any], notes: Notes
+) -> Iterator[Decoded]:
     root, options = reader.schema.root, notes.options
     with _seekable(source) as whole:
         file = _File(whole, source.name, options.limits)
@@ -103,7 +102,9 @@ class _File:
             self._file = pq.ParquetFile(
                 stream,
                 metadata=metadata,
-                read_dictionary=[i for i, e in enumerate(self._leaves) if _is_shared(e)],
+                read_dictionary=[
+                    i for i, e in enumerate(self._leaves) if _is_shared(e)
+                ],
                 buffer_size=_BUFFER_BYTES if is_local else 0,
                 pre_buffer=False,
                 # In nanoseconds, years before 1677 and after 2262 would wrap around.
@@ -130,7 +131,9 @@ class _File:
             leaf = self._metadata.schema.column(index)
             if any(f"{leaf.path}.".startswith(f"{name}.") for name in self._columns):
                 width = max(leaf.length, VALUE_BYTES)
-                size += sum(e.num_values * width + e.total_uncompressed_size for e in chunks)
+                size += sum(
+                    e.num_values * width + e.total_uncompressed_size for e in chunks
+                )
         self._budget.check(size)
 
     def pieces(self, first: int, last: int) -> Iterator[Any]:
