@@ -346,7 +346,7 @@ def test_a_bad_value_costs_its_record(request, tmp_path, package, columns, messa
         ({"map": [[1]]}, "expected entries"),
         ({"day": ["x"]}, "expected a struct for google.type.Date"),
         ({"json": [{"a": 1}]}, "expected the fields of google.protobuf.Struct"),
-        ({"smal": [1]}, "none of the columns, such as 'smal', is in M; did you mean 'small'"),
+        ({"smal": [1]}, "none of the names, such as 'smal', is in M; did you mean 'small'"),
     ],
 )  # fmt: skip
 def test_a_wrong_column_is_never_skipped(proto, columns, message):

@@ -7,6 +7,7 @@ import uuid
 from types import SimpleNamespace
 
 import fastavro
+import pyarrow as pa
 import pytest
 from confluent_kafka.schema_registry import (
     Schema,
@@ -19,6 +20,7 @@ from confluent_kafka.schema_registry.protobuf import ProtobufSerializer
 from confluent_kafka.serialization import MessageField, SerializationContext
 
 from .conftest import container, delimited, record, rows_of, varint
+from .random_arrow import parquet
 
 BOTH = pytest.mark.parametrize("on_error", ["raise", "skip"])
 
@@ -184,6 +186,22 @@ def test_a_container_that_a_tool_has_renamed(build):
     )
 
     assert data.to_records() == [{"id": 1, "amount": 2}]
+
+
+@pytest.mark.filterwarnings("ignore:.*(unknown field|missing|no column)")
+def test_documents_and_tables_that_share_only_a_name_or_two(build):
+    package = build.avro(record(id="long", amount="long", payee="long"))
+    login, unlabelled = {"id": 1, "ip": 2, "device": 3}, {"id": 1, "amount": 2, "ip": 3}
+
+    def forms(row):
+        table = pa.Table.from_pylist([row])
+        return [row], table, parquet(table), table.to_pandas().to_csv().encode()
+
+    for index, source in enumerate(forms(login)):
+        with pytest.raises(package.DataError, match="hardly any of the names, such as 'ip'"):
+            package.load(source, format="csv" if index == 3 else None)
+    for index, source in enumerate(forms(unlabelled)):
+        assert len(package.load(source, format="csv" if index == 3 else None)) == 1
 
 
 def test_a_container_of_a_union(build, tmp_path):

@@ -351,7 +351,7 @@ def test_a_bad_row_costs_only_itself(sales, row, message):
         ('n,note\n1,"a\n2,b\n', "quote is not closed"),
         ("n,N,note\n1,2,a\n", "several columns are called 'n'"),
         ("n\n1.23457E+15\n", "rounded by a spreadsheet"),
-        ("a,b\n1,2\n", "none of the columns"),
+        ("a,b\n1,2\n", "none of the names"),
     ],
 )
 def test_csv_that_cannot_be_settled(sales, text, message):

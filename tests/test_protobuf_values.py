@@ -168,7 +168,7 @@ def test_extensions_come_from_the_named_files(build):
         ({"e": "NN"}, "field e: E has no value 'NN'; did you mean 'N'"),
         (
             {"itms": []},
-            "none of the record's fields, such as 'itms', is in M; did you mean 'items'",
+            "none of the names, such as 'itms', is in M; did you mean 'items'",
         ),
         (7, "expected a M, got 7"),
     ],

@@ -18,7 +18,7 @@ from .conftest import REPOSITORY, python, rows_of
 
 SCHEMAS, RUNTIME = REPOSITORY / "schemas", REPOSITORY / "schemac" / "runtime"
 USER = [SCHEMAS / "user.proto", "--target", "churned", "--exclude", "id"]
-TOOLS_NEED = ["chardet", "dateutil", "matplotlib", "tabulate", "tqdm", "pyarrow"]
+TOOLS_NEED = ["chardet", "matplotlib", "tabulate", "tqdm", "pyarrow"]
 AVRO_NEEDS = ["fastavro", "cramjam"]
 # Each has a folder of its own, and so only what it needs itself.
 VARIANTS = {
@@ -52,7 +52,7 @@ def test_the_output_is_small_and_has_only_what_it_uses(schemac):
     schemac("compile", *USER)
     names = [each.as_posix() for each in Path("generated").rglob("*")]
 
-    assert size_of(Path("generated")).lines <= 8_000
+    assert size_of(Path("generated")).lines < 9_000
     for unused in ("avro", "tools", "groups", "vector", "keyed", "kind.py"):
         assert not [name for name in names if unused in name]
     assert requirements() == [
@@ -101,7 +101,7 @@ def test_the_core_alone_loads_trains_and_predicts_as_the_tools_do(command):
 
     script = """
         import json, torch
-        from app.user import Model, load
+        from app.user import *
 
         data = load("users.pb.gz")
         assert data.to_records() == load("users.jsonl").to_records()

@@ -1,9 +1,10 @@
 """What was odd about one source's records, short of an error."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
-from ..schema.errors import DataError, counted, did_you_mean, warn
+from ..schema.errors import DataError, counted, did_you_mean, shown, warn
 from .options import ReadOptions
 
 
@@ -31,6 +32,16 @@ class Notes:
         self.unknown += count
         if len(self.examples) < 3 and repr(name) not in self.examples:
             self.examples[repr(name)] = did_you_mean(str(name), known)
+
+    def check_names(self, extra: Sequence[Any], shared: int, lacking: Any) -> None:
+        """Refuse a record or a table that has more of its own than of the root's."""
+        is_foreign = extra and (not shared or min(len(extra), len(lacking)) > shared)
+        if is_foreign and not self.options.allow_unknown_fields:
+            share, hint = "hardly any" if shared else "none", did_you_mean(
+                str(extra[0]), lacking
+            )
+            names = f"{share} of the names, such as {shown(extra[0])},"
+            raise DataError(f"{names} is in {self.root}{hint}")
 
     def count(self, records: int, known: int, unknown: int, clashes: int) -> None:
         """A newer schema adds fields, but keeps some, and changes no field's type."""

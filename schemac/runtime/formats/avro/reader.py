@@ -228,6 +228,10 @@ class AvroReader(Reader[B]):
             # The records that look sound may be misread for the same reason.
             error.source = notes.source
             raise
+        own = [name for name, owner in encoder.unknown if owner is self.type]
+        if extra := own and [name for name in record if name in own]:
+            lacking = [e for e in encoder.absent if e.startswith(f"{self.type}.")]
+            notes.check_names(extra, len(record) - len(extra), lacking)
         for name, record_type in encoder.unknown:
             notes.unknown_name(name, [each.name for each in record_type.fields])
         for name in encoder.absent:

@@ -53,10 +53,8 @@ def build(message: Any, record: Any, notes: Notes, in_path: Mapping[str, Any]) -
     names, own = _fields(message.DESCRIPTOR), message.DESCRIPTOR
     if isinstance(record, Mapping) and record and own.file.name not in _SPECIAL:
         record = respelled(record, names)
-        if not (names.keys() & record or notes.options.allow_unknown_fields):
-            hint = did_you_mean(str(first := next(iter(record))), names)
-            reason = f"none of the record's fields, such as {first!r}, is in "
-            raise DataError(reason + own.full_name + hint)
+        if not names.keys() & record:
+            notes.check_names(list(record), 0, own.fields_by_name)
         stored = {names[name].name for name in names.keys() & record} if in_path else ()
         record = {n: v for n, v in in_path.items() if n not in stored} | dict(record)
     try:

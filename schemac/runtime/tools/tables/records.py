@@ -40,9 +40,9 @@ def records(source: Source, schema: Schema, notes: Notes) -> Records:
     for path in paths:
         if sum(other[: len(path)] == path for other in paths) > 1:
             raise DataError(f"several columns are called '{'.'.join(path)}'")
-    if not any(each.field for each in columns.values()):
-        listed = ", ".join(map(shown, sheet.header[:5]))
-        raise DataError(f"none of the columns, such as {listed}, is in {notes.root}")
+    extra = [each.path[0] for each in columns.values() if not each.field]
+    lacking = _fields(schema.root).keys() - {path[0] for path in paths}
+    notes.check_names(extra, len(columns) - len(extra), lacking)
     return _records(sheet, columns, notes)
 
 
@@ -153,6 +153,11 @@ class _Column:
             values = self._times(bare)
         else:
             values = self._numbers(bare, is_float="float" in str(scalar.dtype))
+        if scalar and scalar.paired:
+            values = [
+                _literal(t) if t[:1] == "{" else v
+                for t, v in zip(bare, values, strict=True)
+            ]
         return [
             None if cells.is_missing(t) else v
             for t, v in zip(bare, values, strict=True)

@@ -24,7 +24,7 @@ from ....data.columns import (
 from ....data.forest import Forest
 from ....data.records import JSON_TYPES
 from ....formats.decoder import Decoded, Tombstone
-from ....schema.errors import did_you_mean, shown
+from ....schema.errors import DataError, shown
 from ....schema.tables import Field, Type
 from . import matching, times
 from .cells import Cells, Findings, pa, within
@@ -132,13 +132,12 @@ class _Builder:
                 self._notes.unknown_name(names[index], known, count)
         if extra and type_.name in JSON_TYPES:
             raise cells.mismatch(f"the fields of {type_.name}")
-        is_foreign = extra and not used and not cells.path
-        if is_foreign and not self._notes.options.allow_unknown_fields:
-            first = names[extra[0]]
-            raise cells.error(
-                f"none of the columns, such as {shown(first)}, is in {type_.name}"
-                f"{did_you_mean(first, known)}"
-            )
+        if not cells.path:
+            lacking = {*known} - matching.match_columns(type_, names).keys()
+            try:
+                self._notes.check_names([names[i] for i in extra], len(used), lacking)
+            except DataError as error:
+                raise cells.error(error.reason) from None
 
     def _column(self, fields: Sequence[Field], cells: Cells) -> Columns:
         """One field, or all the branches of a union."""

@@ -43,14 +43,18 @@ def read_parquet(
         holders = {each.name for each in root.fields if each.child} - places.keys()
         wanted = {file.names[index] for index in places.values()}
         wanted |= {name for name in file.names if name.partition(".")[0] in holders}
-        # With none in common, they are all read, and refused as another type's.
         file.select(wanted or file.names)
         in_path = partitions(source.name, root).items()
         file.constants = {name: each for name, each in in_path if name not in stored}
         first, last = (options.shard or Shard()).span(file.rows)
-        for name in file.names if wanted and first < last else ():
-            if name not in wanted and not is_filler(name):
-                notes.unknown_name(name, columns_of(root), last - first)
+        extra = [n for n in file.names if n not in wanted and not is_filler(n)]
+        try:
+            notes.check_names(extra, len(wanted), columns_of(root).keys() - stored)
+        except DataError as error:
+            error.source = source.name
+            raise
+        for name in extra if first < last else ():
+            notes.unknown_name(name, columns_of(root), last - first)
         pieces = joined(file.pieces(first, last))
         defaults = defaults_of(reader)
         yield from converted(pieces, defaults, notes, file.spark_schema)
