@@ -198,7 +198,9 @@ def test_documents_and_tables_that_share_only_a_name_or_two(build):
         return [row], table, parquet(table), table.to_pandas().to_csv().encode()
 
     for index, source in enumerate(forms(login)):
-        with pytest.raises(package.DataError, match="hardly any of the names, such as 'ip'"):
+        with pytest.raises(
+            package.DataError, match="hardly any of the names, such as 'ip'"
+        ):
             package.load(source, format="csv" if index == 3 else None)
     for index, source in enumerate(forms(unlabelled)):
         assert len(package.load(source, format="csv" if index == 3 else None)) == 1

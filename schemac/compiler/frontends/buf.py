@@ -3,7 +3,8 @@
 import functools
 from pathlib import Path
 
-from ruamel.yaml import YAML, YAMLError
+from ruamel.yaml import YAML
+from ruamel.yaml.error import YAMLError
 
 from ..diagnostics import Position, error
 from .sources import read_text

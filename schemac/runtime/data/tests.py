@@ -32,7 +32,7 @@ def outcomes(forest: Forest, test: Test) -> Found:
 
 
 def spellings(scalar: Scalar) -> list[Callable[[str], bytes]]:
-    """The ways to write a key that is held as bytes. Each raises for text that is not."""
+    """The ways to write a key that is held as bytes. Each may raise ValueError."""
     ways: list[Callable[[str], bytes]] = [partial(str.encode, errors="surrogateescape")]
     if scalar.name == "uuid":
         ways += [lambda text: text.lower().encode(), lambda text: text.upper().encode()]
@@ -67,11 +67,11 @@ def compare(column: Column, scalar: Scalar, symbol: str, text: str) -> Array:
             passed = holds(values, value)
     elif symbol in ("==", "!="):
         assert isinstance(column, Strings)
-        values = []
+        keys = []
         for read in spellings(scalar):
             with suppress(ValueError):
-                values.append(read(text))
-        passed = holds(np.isin(column.hashes(), Strings.of(values).hashes()), True)
+                keys.append(read(text))
+        passed = holds(np.isin(column.hashes(), Strings.of(keys).hashes()), True)
     elif (number := parse_number(text)) is not None:
         passed = holds(as_floats(column, scalar), number)
     elif (time := parse_time(text)) is not None:

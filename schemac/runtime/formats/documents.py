@@ -26,7 +26,7 @@ def unwrapped(record: Any, root: Type) -> Any:
     if not isinstance(record, dict) or "payload" not in record:
         return record
     own = {each.union or each.name for each in root.fields}
-    if _KCAT_ENVELOPE <= record.keys() and not _KCAT_ENVELOPE <= own:
+    if record.keys() >= _KCAT_ENVELOPE and not own >= _KCAT_ENVELOPE:
         with suppress(TypeError, ValueError):
             return unwrapped(json.loads(record["payload"]), root)
         return record["payload"]

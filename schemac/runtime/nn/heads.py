@@ -117,7 +117,7 @@ class Head(Calibrated, ABC):
 
     @abstractmethod
     def losses(self, output: Tensor, labels: Tensor) -> Tensor:
-        """One for each example. Labels are on the host, as not all GPUs have float64."""
+        """One for each example. Labels are on the host: some GPUs lack float64."""
 
     def estimates(self, output: Array) -> Array:
         """Probabilities, or values in the target's unit."""

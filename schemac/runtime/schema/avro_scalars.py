@@ -57,14 +57,14 @@ class BigDecimal(Scalar):
 
 def _big_decimal(stored: bytes) -> Decimal:
     """Each value has its unscaled number as Avro's bytes, then its scale as an int."""
-    from fastavro.io.binary_decoder import BinaryDecoder
+    from fastavro import schemaless_reader
 
-    decoder = BinaryDecoder(stream := io.BytesIO(stored))
     try:
-        digits, scale = decoder.read_bytes(), decoder.read_int()
-    except (EOFError, TypeError):
+        stream = io.BytesIO(stored)
+        digits, scale = (schemaless_reader(stream, each) for each in ("bytes", "int"))
+    except (EOFError, IndexError, MemoryError):
         raise ValueError("not a big-decimal") from None
-    if stream.read() or not digits:
+    if stream.read() or not (isinstance(digits, bytes) and isinstance(scale, int)):
         raise ValueError("not a big-decimal")
     return Decimal(f"{int.from_bytes(digits, signed=True)}e{-scale}")
 

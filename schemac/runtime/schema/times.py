@@ -53,7 +53,5 @@ def _date(text: str, day_first: bool | None) -> date | None:
     # Dates with dots never have the month first.
     for form in (*_FORMS, *_ORDERS["." in text or day_first]):
         with suppress(ValueError):
-            found.add(
-                datetime.strptime(re.sub(r"\W+", " ", short), form).date()
-            )  # noqa: DTZ007
+            found.add(datetime.strptime(re.sub(r"\W+", " ", short), form).date())
     return found.pop() if len(found) == 1 else None

@@ -110,7 +110,7 @@ class Encoder:
         return encoded
 
     def _base_value(self, type_: AvroType, value: Any, loose: bool) -> Any:
-        """A logical type's value, or one that JSON spells, as its base type holds it."""
+        """A logical type's value, or one that JSON spells, as its base type has it."""
         if (scalar := type_.scalar) is None or isinstance(value, bool):
             return value
         if scalar.unit:
@@ -209,9 +209,9 @@ class Encoder:
     ) -> bytes | None:
         nullable = is_nullable(field.type)
         is_float = any(each.kind in _FLOATS for each in field.type.branches)
-        if key is not None:
-            if (own := plain(value[key], is_float)) is not None or nullable:
-                return self.encode(field.type, own)
+        own = plain(value.get(key), is_float)
+        if key is not None and (nullable or own is not None):
+            return self.encode(field.type, own)
         if key is None and (nullable or field.source.get("default") is not None):
             return self.default(field)
         if not self._flagged:

@@ -4,6 +4,7 @@ import itertools
 import re
 from contextlib import suppress
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from google.protobuf.empty_pb2 import Empty
@@ -65,7 +66,7 @@ def detect(source: Source, decoder: Decoder, limits: Limits) -> str:
     try:
         return _detect(source, decoder, limits)
     except DataError as error:
-        if source.held[-1:] == b"\n":
+        if bytes(source.held[-1:]) == b"\n":
             error.reason += f". It ends in a newline, and {KCAT}"
         raise
 
@@ -105,7 +106,7 @@ def _detect(source: Source, decoder: Decoder, limits: Limits) -> str:
         _refuse_other_framing(head, best)
     # A newline after each record puts all but the first out of step.
     is_in_doubt = not best.is_sure and (best.clashes or not best.parses)
-    if not best.is_plausible or (is_in_doubt and source.held[-1:] == b"\n"):
+    if not best.is_plausible or (is_in_doubt and bytes(source.held[-1:]) == b"\n"):
         if len(source.view(limits.record_bytes + 1)) > limits.record_bytes:
             what = "no records were found; the size of the first, or the only one,"
             raise limits.exceeded("record_bytes", what)
@@ -132,12 +133,13 @@ def _refuse_several(data: bytes, root: Type) -> None:
     single = {f.number: f.oneof or f.name for f in root.fields if not f.repeated}
     seen = set()
     with suppress(DecodeError):
-        for each in UnknownFieldSet(Empty.FromString(data)) if single else ():
+        fields: Any = UnknownFieldSet(Empty.FromString(data)) if single else ()
+        for each in fields:
             if (name := single.get(each.field_number)) and name in seen:
                 raise DataError(
-                    f"'{name}' is set twice, so the file seems to hold several messages "
-                    "with no lengths to part them; write each after its length, or give "
-                    "--format single to merge them into one"
+                    f"'{name}' is set twice, so the file seems to hold several "
+                    "messages with no lengths to part them; write each after its "
+                    "length, or give --format single to merge them into one"
                 )
             seen.add(name)
 

@@ -179,7 +179,7 @@ def _time(value: Any) -> int:
 
 def _is_new_symbol(field: Any, value: Any, notes: Notes) -> bool:
     """Whether it is an enum's name that may be left out, as protobuf does."""
-    enum = notes.options.allow_unknown_fields and field.enum_type
+    enum: Any = notes.options.allow_unknown_fields and field.enum_type
     is_name = enum and isinstance(value, str) and not _NUMBER.fullmatch(value)
     return bool(is_name and value not in enum.values_by_name)
 

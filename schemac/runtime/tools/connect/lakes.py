@@ -70,7 +70,7 @@ class IcebergTable(Table):
         ):
             raise DataError(
                 "only its catalog knows which version of this Iceberg table is "
-                "current; load `catalog.load_table(...).scan().to_arrow_batch_reader()`",
+                "current; load the catalog's `table.scan().to_arrow_batch_reader()`",
                 folder,
             )
         self.metadata = opened(self.metadata).metadata_location

@@ -138,7 +138,9 @@ def _url_of(name: str, url: str, path: str) -> str:
     links = url.split("::")
     at = next(i for i, link in enumerate(links) if link.partition("://")[1])
     link, path = (each.rstrip("/") if path else each for each in (links[at], path))
-    shared = len(os.path.commonprefix([link[::-1], path[::-1]]))
+    shared = max(
+        n for n in range(len(path) + 1) if link.endswith(path[len(path) - n :])
+    )
     links[at] = link[: len(link) - shared] + name[len(path) - shared :]
     return "::".join(links)
 

@@ -14,6 +14,7 @@ from ...formats.finding import find_files
 from ...formats.options import Limits
 from ...schema.errors import DataError, UsageError, did_you_mean, shown
 from ...schema.scalars import NANOSECONDS
+from ..connect.lakes import Table
 from ..extras import optional
 from .sheets import Sheet, tidy
 from .table import KEY, LabelTable
@@ -44,8 +45,8 @@ def read_table(labels: Any, wanted: Wanted, limits: Limits) -> LabelTable:
 def _read_file(file: Any, wanted: Wanted, limits: Limits) -> LabelTable:
     name = str(file) if isinstance(file, str) else "labels"
     try:
-        if not isinstance(file, str) or hasattr(file, "batches"):
-            tables = file.batches() if isinstance(file, str) else [file]
+        if not isinstance(file, str) or isinstance(file, Table):
+            tables = file.batches() if isinstance(file, Table) else [file]
             return _read_arrow(
                 name, _arrow("batches").structs_in(tables), wanted, limits
             )

@@ -43,7 +43,7 @@ class Sheet:
         start = head[:_HEADER_BYTES].decode(self._encoding, "schemac")
         self.separator, self._skipped, header = _find_header(start, wanted)
         self.header = list(map(tidy, header))
-        # Whether it has spaces to line its columns up, which are then no part of a text.
+        # Whether spaces line its columns up, and so are no part of a text.
         first_rows = _rows(io.StringIO(start, ""), self.separator, padded=False)
         _, typed = next(itertools.islice(first_rows, self._skipped - 1, None), (0, []))
         self.is_padded = any(each != each.strip() for each in typed)
@@ -65,8 +65,9 @@ class Sheet:
         width = len(self.header)
         if len(row) >= least and not any(map(str.strip, row[width:])):
             return None
+        reason = f"the row has {len(row)} cells and the header {width}"
         advice = f"; put quotes around values that hold '{self.separator}'"
-        return f"the row has {len(row)} cells and the header {width}{advice * (len(row) > width)}"
+        return reason + advice if len(row) > width else reason
 
     def _lines(self) -> Iterator[str]:
         stream = io.TextIOWrapper(self._source, self._encoding, "schemac", newline="")

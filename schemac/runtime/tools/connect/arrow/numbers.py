@@ -16,7 +16,7 @@ def read_numbers(cells: Cells, scalar: Scalar) -> Array:
         return narrowed(cells, _unscaled(cells, 0), scalar)
     if family == "decimal":
         scale = cells.array.type.scale
-        return (_unscaled(cells, scale) / 10**scale).astype(dtype)
+        return np.array(_unscaled(cells, scale) / 10**scale, dtype)
     if family not in ("integer", "real"):
         raise cells.mismatch(scalar.name)
     values = cells.numbers()

@@ -67,7 +67,7 @@ def from_text(cells: Cells, scalar: Scalar) -> Array:
     times = [parse_time(each, day_first, is_local) for each in texts]
     cells.refuse(
         np.array([each is None for each in times])[codes],
-        lambda at: f"expected a time like 2024-05-31T12:00Z, got {shown(texts[codes[at]])}",
+        lambda at: f"expected a time like 2024-05-31, got {shown(texts[codes[at]])}",
     )
     if scalar.paired:
         return np.array([divmod(each or 0, _SECOND) for each in times])[codes]
