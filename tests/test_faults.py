@@ -233,3 +233,14 @@ def test_a_run_resumes_from_a_url(users, command, at_step):
 
     assert "Resuming in epoch 1" in command(user, *train)[2]
     assert not runtime(user, "tools.connect.remote").exists("memory://runs/m.resume")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads the process's mappings")
+def test_a_checkpoint_that_was_read_is_not_left_mapped(tmp_path):
+    """Windows could not replace it then, as `--resume` does with its state file."""
+    user.Model().save(path := tmp_path / "state")
+
+    _, tensors = runtime(user, "checkpoint").read(path)
+
+    assert tensors
+    assert str(path) not in Path("/proc/self/maps").read_text()

@@ -197,6 +197,18 @@ def test_a_row_for_each_item_in_sparks_own_types(spark, build):
 
 
 @services
+def test_a_kept_local_time_is_not_moved(spark, build):
+    local = {"type": "long", "logicalType": "local-timestamp-millis"}
+    package = build.avro(record(at=local))
+    frame = frame_of(spark, [b"\0"], 1)
+
+    scored = package.score_dataframe(package.Model(), frame, keep="at")
+
+    assert dict(scored.dtypes)["at"] == "timestamp_ntz"
+    assert scored.first().at.isoformat() == "1970-01-01T00:00:00"
+
+
+@services
 def test_mistakes_are_found_on_the_driver(spark, users):
     frame = frame_of(spark, users.values)
     registry = SimpleNamespace(get_schema=print)

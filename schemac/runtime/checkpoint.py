@@ -72,8 +72,9 @@ def read(path: FilePath) -> tuple[dict[str, Any], dict[str, Tensor]]:
         try:
             with safetensors.safe_open(os.fspath(local), "pt") as file:
                 header = json.loads((file.metadata() or {}).get(_KEY, "{}"))
-            # Not mapped into memory, or Windows would refuse to replace the file.
-            tensors = safetensors.torch.load(Path(local).read_bytes())
+            # Copies, as Windows refuses to replace a file that is mapped into memory.
+            mapped = safetensors.torch.load_file(local)
+            tensors = {name: each.clone() for name, each in mapped.items()}
         except (safetensors.SafetensorError, ValueError) as error:
             reason = f"damaged, cut short or not a safetensors file ({error})"
             raise CheckpointError(f"{path}: {reason}") from None
