@@ -13,7 +13,7 @@ import pytest
 from benchmarks.packages import compile_and_import
 from generated import event, user, user_avro
 
-from .conftest import REPOSITORY, message_of, sample
+from .conftest import REPOSITORY, message_of, record, sample
 
 services = pytest.mark.services
 BAD = b"\x0a\x01\xff"
