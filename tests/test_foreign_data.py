@@ -65,6 +65,13 @@ def test_a_newline_after_each_record(named, count, frame):
             named.load(data)
 
 
+def test_newlines_are_never_skipped_as_damage(named):
+    records = [b"\n\4abcd\x10" + bytes([n]) for n in range(1, 50)]
+
+    with pytest.raises(named.DataError, match="newline"):
+        named.load(b"".join(delimited([e]) + b"\n" for e in records), on_error="skip")
+
+
 def test_a_newline_after_a_record_in_memory(named, build):
     avro = build.avro(record(a="int"))
 
@@ -78,7 +85,7 @@ def test_a_newline_after_a_record_in_memory(named, build):
 def test_no_field_number_in_common(named, on_error):
     others = [b"\x38" + varint(n) + b"\x42\x02ab" for n in range(1000)]
 
-    for source in (others, delimited(others)):
+    for source in (others, delimited(others), [b"\x10\x07", *others]):
         with pytest.raises(named.DataError, match="none of its field numbers"):
             named.load(source, on_error=on_error)
         with pytest.raises(named.DataError, match="none of its field numbers"):
@@ -179,10 +186,10 @@ def test_a_container_of_another_record(build, writer, on_error):
 
 @pytest.mark.filterwarnings("error")
 def test_a_container_that_a_tool_has_renamed(build):
-    writer = record("topLevelRecord", amount=["long", "null"], id="long", day="int")
+    writer = record("topLevelRecord", AMOUNT=["long", "null"], id="long", day="int")
 
     data = build.avro(PAYMENT).load(
-        container(writer, [{"id": 1, "amount": 2, "day": 3}])
+        container(writer, [{"id": 1, "AMOUNT": 2, "day": 3}])
     )
 
     assert data.to_records() == [{"id": 1, "amount": 2}]

@@ -82,6 +82,27 @@ def test_a_part_of_a_table_is_refused(package, table, tmp_path, monkeypatch):
             package.load(name)
 
 
+def test_no_other_way_in_gives_stale_rows(package, table, tmp_path):
+    archives = (
+        shutil.make_archive(tmp_path / "whole", "zip", table),
+        shutil.make_archive(tmp_path / "inner", "zip", table.parent),
+    )
+
+    with next(table.rglob("*.parquet")).open("rb") as file:
+        urls = f"zip://::{archives[0]}", f"zip://table::{archives[1]}"
+        for source in (file, f"simplecache::file://{table}", *urls):
+            with pytest.raises(package.DataError, match="deleted and outdated"):
+                package.load(source)
+
+
+def test_ordinary_names_are_no_tables(package, tmp_path):
+    for name in ("base_20240305.parquet", "snapshot/snapshot-1.parquet", "_p=1/a"):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_bytes(parquet(ROWS))
+
+    assert len(package.load([tmp_path, f"file://{tmp_path}"])) == 36
+
+
 def test_readers_share_a_table(package, table):
     shard, dataset = runtime(package, "tools.train.shards").Shard, package.Dataset(
         table
@@ -121,7 +142,7 @@ def test_an_iceberg_table_whose_version_is_in_doubt(package, tmp_path):
     ("name", "signs", "file"),
     [
         ("Hudi", [".hoodie/hoodie.properties"], "day=1/a.parquet"),
-        ("Paimon", ["snapshot/snapshot-1"], "bucket-0/data.avro"),
+        ("Paimon", ["schema/schema-0"], "bucket-0/data.avro"),
         ("DuckLake", [], "main/ducklake-0197-ab.parquet"),
         ("Hive ACID", [], "delta_0000001_0000001_0000/000000_0"),
     ],

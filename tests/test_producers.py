@@ -16,7 +16,7 @@ from google.protobuf import json_format
 
 from schemac.runtime.schema.times import parse_time
 
-from .conftest import array, container, record, write_files
+from .conftest import array, container, passes_its_tests, record, write_files
 
 pytestmark = pytest.mark.filterwarnings("error")
 AT = datetime.datetime(2024, 3, 5, 10, 11, 12, 500_000, datetime.UTC)
@@ -109,7 +109,9 @@ def test_what_would_be_a_guess_is_no_time(text):
 
 
 @pytest.mark.parametrize("on_error", ["raise", "skip"])
-@pytest.mark.parametrize("number", [1704067200000, "1701010112345", 1704067200, 1.7e18])
+@pytest.mark.parametrize(
+    "number", [1704067200000, "1701010112345", 1704067200, 1.7e18, -50025600000]
+)
 def test_a_time_in_another_unit(build, number, on_error):
     package = build.avro(record(at=["null", MICROS]))
     sources = [lines({"at": number}), f"at,x\n{number},\n".encode()]
@@ -148,11 +150,78 @@ def test_debeziums_decimals(build):
     with pytest.raises(package.DataError, match="base64, as Debezium.*connect-json"):
         load({"price": "BNI="})
     assert load({"price": "BNI="}, format="connect-json") == [Decimal("12.34")]
-    assert load({"schema": {}, "payload": {"price": "BNI="}}) == [Decimal("12.34")]
     assert load(*({"price": as_connect(each)} for each in prices)) == prices
     for junk in ("N/A", "$5"):
         with pytest.raises(package.DataError, match="could be"):
             load({"price": junk})
+
+
+def test_connects_envelope_says_what_its_values_mean(build):
+    clock = {"type": "long", "logicalType": "time-micros"}
+    package = build.avro(record(price=PRICE, clock=clock, at=MICROS, raw="long"))
+    name = "org.apache.kafka.connect.data."
+    fields = [
+        {"field": "price", "type": "bytes", "name": f"{name}Decimal", "parameters": {"scale": "4"}},
+        {"field": "clock", "type": "int32", "name": f"{name}Time"},
+        *({"field": e, "type": "int64", "name": f"{name}Timestamp"} for e in ("at", "raw")),
+    ]  # fmt: skip
+    millis = int(AT.timestamp() * 1000)
+    payload = {"price": "AeII", "clock": 36_000_000, "at": millis, "raw": millis}
+
+    data = package.load(lines({"schema": {"type": "struct", "fields": fields}, "payload": payload}))  # fmt: skip
+
+    assert data.to_records() == [
+        {"price": Decimal("12.34"), "clock": datetime.time(10), "at": AT, "raw": millis}
+    ]
+
+
+def test_a_date_near_1970_is_believed_among_others(build):
+    package = build.avro(record(at={"type": "long", "logicalType": "timestamp-millis"}))
+    births = [{"at": 1_641_600_000}, {"at": 631_152_000_000}]
+
+    for source in (lines(*births), pa.Table.from_pylist(births)):
+        assert [e["at"].year for e in package.load(source).to_records()] == [1970, 1990]
+    assert package.load([{"at": "20240305101112"}]).to_records() == [
+        {"at": AT.replace(microsecond=0)}
+    ]
+    with pytest.raises(package.DataError, match="to_timestamp"):
+        package.load(
+            pd.DataFrame({"at": pd.period_range("2024-03", periods=2, freq="M")})
+        )
+
+
+def test_an_index_that_parquet_keeps_as_a_range(build, tmp_path):
+    sales = build.avro(record(n="long", note="string"))
+    frame = pd.DataFrame({"note": list("abc")}, pd.RangeIndex(5, 11, 2, name="n"))
+    frame.to_parquet(tmp_path / "file", row_group_size=2)
+
+    assert [each["n"] for each in sales.load(tmp_path / "file").to_records()] == [
+        5,
+        7,
+        9,
+    ]
+
+
+@pytest.mark.parametrize(
+    ("text", "name", "values"),
+    [
+        ("n\n1\n\n2\n", "n", [1, None, 2]),
+        ("x,n\nNaN,1\n  \n", "x", ["nan"]),
+        ("s,n\n'99,1\n", "s", ["'99"]),
+        ('s,n\n"say \\"hi\\" now",1\n', "s", ['say "hi" now']),
+        ("b,n\nb'a\\xff',1\nYf8=,2\n", "b", [b"a\xff"] * 2),
+        ("l,n\n[ 1.  -2.5],1\n", "l", [[1.0, -2.5]]),
+    ],
+)
+def test_the_csv_of_other_writers(build, text, name, values):
+    package = build.proto(
+        "message M { optional int32 n = 1; double x = 2; string s = 3; bytes b = 4;"
+        " repeated double l = 5; }"
+    )
+
+    read = [e.get(name) for e in package.load(text.encode(), format="csv").to_records()]
+
+    assert (list(map(str, read)) if name == "x" else read) == values
 
 
 def test_bigquerys_rows(build):
@@ -223,6 +292,7 @@ def test_avros_newer_logical_types(build):
         len(package.load([value], where=["x>12.3", "x<12.4", f"id=={value['id']}"]))
         == 1
     )
+    passes_its_tests(package)
     assert type(package.Model().network.r.x).__name__ == "Number"
 
 
@@ -274,7 +344,7 @@ ROWS = [
 
 def test_a_frame_in_all_its_forms(people, tmp_path):
     frame = pd.DataFrame(ROWS).query("name != 'dropped'")
-    flat = pd.json_normalize(ROWS).query("name != 'dropped'").drop(columns="home")
+    flat = pd.json_normalize(ROWS).query("name != 'dropped'")
     frame.to_parquet(parquet := tmp_path / "frame")
     expected = people.load([ROWS[0], *ROWS[2:]]).to_records()
     forms = {
@@ -285,6 +355,8 @@ def test_a_frame_in_all_its_forms(people, tmp_path):
         "parquet": parquet,
         "dicts": frame.to_dict("records"),
         "dicts of Arrow's": pd.read_parquet(parquet).to_dict("records"),
+        "flat dicts": flat.to_dict("records"),
+        "csv of Arrow's": pd.read_parquet(parquet).to_csv().encode(),
         "json": frame.to_json(orient="records", lines=True, date_format="iso").encode(),
         "csv": frame.to_csv().encode(),
         "flat csv": gzip.compress(flat.to_csv(index=False).encode()),
@@ -351,6 +423,8 @@ def test_a_bad_row_costs_only_itself(sales, row, message):
         ('n,note\n1,"a\n2,b\n', "quote is not closed"),
         ("n,N,note\n1,2,a\n", "several columns are called 'n'"),
         ("n\n1.23457E+15\n", "rounded by a spreadsheet"),
+        ("a,1\nb,2\nnote,3\nc,4\n", "none of the names"),
+        ("note,n\na,1\nb,2\nTotal,3\n", "line 4: .* totals"),
         ("a,b\n1,2\n", "none of the names"),
     ],
 )

@@ -138,8 +138,8 @@ def test_confluent_avro_in_a_stream(spark, tmp_path):
     writer = schema | {"fields": [*schema["fields"][1:], schema["fields"][0]]}
     data = sample(user_avro, 9)
     model, values = user_avro.Model().calibrate(data), []
-    for record in data.to_records():
-        fastavro.schemaless_writer(body := io.BytesIO(), writer, record)
+    for each in data.to_records():
+        fastavro.schemaless_writer(body := io.BytesIO(), writer, each)
         values.append(b"\0\0\0\0\x07" + body.getvalue())
     frame = frame_of(spark, [*values, None, b"\0\0\0\0\x08"], 1)
     frame.write.parquet(topic := str(tmp_path / "topic"))

@@ -1,6 +1,5 @@
 """Records with named values, as JSON and dicts have them, from any producer."""
 
-import functools
 import json
 import math
 import re
@@ -12,10 +11,11 @@ from urllib.parse import unquote
 
 import numpy as np
 
-from ..schema.literals import parse_number
+from ..imports import need
+from ..schema.literals import parse_number, respellings
 from ..schema.tables import Field, Type
 
-CONNECT_ENVELOPE = {"schema", "payload"}
+_CONNECT_ENVELOPE = {"schema", "payload"}
 _KCAT_ENVELOPE = {"topic", "partition", "offset", "payload"}
 _PARTITION = re.compile(r"([^/\\=]+)=([^/\\]*)(?=[/\\])")
 _NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
@@ -30,8 +30,11 @@ def unwrapped(record: Any, root: Type) -> Any:
         with suppress(TypeError, ValueError):
             return unwrapped(json.loads(record["payload"]), root)
         return record["payload"]
-    is_wrapped = record.keys() == CONNECT_ENVELOPE and "schema" not in own
-    return record["payload"] if is_wrapped else record
+    if record.keys() == _CONNECT_ENVELOPE and "schema" not in own:
+        return need("tools.connect.envelopes", "Kafka Connect's JSON").payload_of(
+            record
+        )
+    return record
 
 
 def plain(value: Any, is_float: bool = True) -> Any:
@@ -53,21 +56,6 @@ def as_map(value: Any) -> Any:
     return value
 
 
-def letters(name: object) -> str:
-    """Without what varies between tools: Hive folds case, ProtoJSON drops `_`."""
-    return re.sub(r"[\W_]", "", str(name).casefold()) or str(name)
-
-
-@functools.lru_cache(maxsize=1024)
-def respellings(given: tuple[Any, ...], wanted: tuple[str, ...]) -> dict[Any, str]:
-    """The wanted name for each given one with its letters, where no third has them."""
-    own, other = [*map(letters, wanted)], [*map(letters, given)]
-    pairs = zip(given, other, strict=True)
-    return {
-        n: wanted[own.index(e)] for n, e in pairs if own.count(e) == other.count(e) == 1
-    }
-
-
 def respelled(record: Mapping[Any, Any], fields: Mapping[str, Any]) -> Any:
     """Under the fields' own names. `fields` has each by all the names that it takes."""
     if record.keys() <= fields.keys():
@@ -75,7 +63,15 @@ def respelled(record: Mapping[Any, Any], fields: Mapping[str, Any]) -> Any:
     used = {fields[name].name for name in record if name in fields}
     lacking = dict.fromkeys(f.name for f in fields.values() if f.name not in used)
     names = respellings(tuple(n for n in record if n not in fields), tuple(lacking))
-    return {names.get(name, name): value for name, value in record.items()}
+    found = {names.get(name, name): value for name, value in record.items()}
+    # As pandas's json_normalize has them. A record of nothing but nulls is null.
+    for name in [e for e in found if "." in str(e) and e not in fields]:
+        holder, _, rest = str(name).partition(".")
+        held = plain(found.get(holder), is_float=False) or {}
+        if holder in fields and isinstance(held, dict):
+            is_null = plain(value := found.pop(name), is_float=False) is None
+            found[holder] = (held if is_null else held | {rest: value}) or None
+    return found
 
 
 def partitions(path: str, root: Type) -> dict[str, Any]:

@@ -14,13 +14,13 @@ from ..storage import is_url, remote
 from .files import STANDARD_INPUT
 
 # As in Hadoop and Spark, whose _SUCCESS and .crc files hold no records.
-HIDDEN = (".", "_")
+_HIDDEN = re.compile(r"\.|_[^=]*$")
 # What marks a folder as a table, whose files keep rows that were deleted since.
 _TABLES = {
     "Delta Lake": "_delta_log",
     "Iceberg": "metadata/*.metadata.json*",
     "Hudi": ".hoodie",
-    "Paimon": "snapshot/snapshot-*",
+    "Paimon": "schema/schema-0",
 }
 TABLE_FILE = re.compile(r"(\.(parquet|avro|orc)|/[^./]+)$")
 _STEP = re.compile(r"(?<=[^:/])(/|$)")
@@ -30,14 +30,16 @@ def find_all(patterns: Iterable[Any]) -> list[Any]:
     """Each file once, however often and by whatever names it is given."""
     files: dict[Any, Any] = {}
     for file in (file for each in patterns for file in find_files(each)):
-        is_local = isinstance(file, str) and not is_url(file)
-        files.setdefault(_real(file) if is_local else file, file)
+        path = file.removeprefix("file://") if isinstance(file, str) else None
+        files.setdefault(_real(path) if path and not is_url(path) else file, file)
     return list(files.values())
 
 
 def find_files(pattern: Any) -> list[Any]:
     """The files that a path, URL, folder, glob or open file stands for, in order."""
     if not isinstance(pattern, str | os.PathLike) or hasattr(pattern, "listed_size"):
+        if isinstance(name := getattr(pattern, "name", None), str):
+            live_files([name], [], _real, glob.glob)
         return [pattern]
     if is_url(pattern):
         return list(remote().find_files(pattern))
@@ -57,14 +59,14 @@ def _files_in(path: str) -> list[str]:
     if not os.path.isdir(path):
         return [path]
     names = sorted(os.listdir(path))
-    inner = [os.path.join(path, name) for name in names if not name.startswith(HIDDEN)]
+    inner = [os.path.join(path, name) for name in names if not _HIDDEN.match(name)]
     return [file for each in inner for file in _files_in(each)]
 
 
 def unhidden(paths: Collection[str], pattern: str) -> list[str]:
     """Those with no hidden name on their way, but for one that the pattern spells."""
-    hidden = {n for path in paths for n in Path(path).parts if n.startswith(HIDDEN)}
-    for part in (each for each in Path(pattern).parts if each.startswith(HIDDEN)):
+    hidden = {n for path in paths for n in Path(path).parts if _HIDDEN.match(n)}
+    for part in (each for each in Path(pattern).parts if _HIDDEN.match(each)):
         hidden -= {part, *fnmatch.filter(hidden, part)}
     return [path for path in paths if hidden.isdisjoint(Path(path).parts)]
 

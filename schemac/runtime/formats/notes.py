@@ -49,8 +49,9 @@ class Notes:
         self.records, self.clashes = self.records + records, self.clashes + clashes
         # Where bad records are expected, a few say nothing of the rest.
         least = 8 if self.options.on_error == "skip" else 1
-        if unknown and self.unknown >= least and not self.known:
-            reason = "it has none of its field numbers"
+        is_unrelated = 100 * self.known < min(self.unknown, self.records)
+        if unknown and self.unknown >= least and is_unrelated:
+            reason = "the records have none of its field numbers"
         elif self.clashes >= least and 2 * self.clashes > self.records:
             reason = f"most records are like {self.first_loss}"
         else:

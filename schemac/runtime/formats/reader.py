@@ -163,7 +163,13 @@ class Reader(ABC, Generic[B]):
         """The bytes in the files, as far as they are known, and each input's pieces."""
         source = io.BytesIO(source) if isinstance(source, BYTES) else source
         alone = _is_arrow(source) or _is_file(source) or isinstance(source, Mapping)
-        items = iter([source] if alone or hasattr(source, "DESCRIPTOR") else source)
+        source = [source] if alone or hasattr(source, "DESCRIPTOR") else source
+        if not isinstance(source, Iterable):
+            kind = type(source).__name__
+            raise UsageError(
+                f"cannot load a {kind}; give its path, rows or Arrow table"
+            )
+        items = iter(source)
         head = list(itertools.islice(items, 1))
         items = itertools.chain(head, items)
         if any(map(_is_file, head)) and not any(map(_is_arrow, head)):

@@ -8,9 +8,9 @@ from dataclasses import dataclass, field
 from typing import TextIO
 
 from ..schema.errors import DataError
+from ..schema.literals import letters
 from ..schema.tables import Type
 from .decoder import Records
-from .documents import letters
 from .files import Source
 from .options import ReadOptions
 
@@ -48,7 +48,7 @@ def is_csv(source: Source, root: Type) -> bool:
     line = re.split(r"[\r\n]", head.lstrip(BLANK), maxsplit=1)[0]
     if line.startswith(("{", "[")) or _CONTROL.search(head):
         return False
-    if re.search(r"\.[ct]sv(\.\w+)?$", source.name.lower()):
+    if re.search(r"\.[ct]sv(\.\w+)?($|::|\?)", source.name.lower()):
         return True
     names = {letters(each.union or each.name) for each in root.fields}
     known = [letters(e.partition(".")[0]) in names for e in re.split("[,;\t|]", line)]

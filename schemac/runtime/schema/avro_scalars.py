@@ -81,14 +81,20 @@ def _uuid_or_text(stored: bytes) -> uuid.UUID | str:
         return stored.decode()
 
 
+def is_near_1970(count: float, unit: str) -> bool:
+    """Within four months. In a unit that is too fine, any date up to 2286 is so."""
+    return abs(count) * NANOSECONDS[unit] < 1e16
+
+
+def is_date(count: float, unit: str) -> bool:
+    """Up to the year 9999, which may stand for "never"."""
+    return 1e16 <= abs(count) * NANOSECONDS[unit] < 2.6e20
+
+
 def likelier_unit(count: float, scalar: Scalar) -> str | None:
     """Why a number is not a time in the field's unit, if it is a date in another."""
-    # From 1973 to the year 9999, which may stand for "never", it needs no other.
-    if 1e17 <= abs(count) * NANOSECONDS[scalar.unit or ""] < 2.6e20:
-        return None
-    for unit, name in _UNITS.items():
-        # From 1973 to 2099, or as long before 1970.
-        if 1e17 <= abs(count) * NANOSECONDS[unit] < 41e17:
+    for unit, name in () if is_date(count, scalar.unit or "") else _UNITS.items():
+        if 1e16 <= abs(count) * NANOSECONDS[unit] < 1e19:
             return f"the field is a {scalar.name}, and {count} looks like {name}"
     return None
 

@@ -1,6 +1,8 @@
-"""Numbers and other values, from text."""
+"""Numbers, names and other values, from text."""
 
+import functools
 import re
+from typing import Any
 
 from .errors import UsageError, did_you_mean
 from .scalars import Enumeration, Scalar
@@ -41,3 +43,18 @@ def parse_value(text: str, scalar: Scalar) -> int | float | bytes:
         return Moment(time)
     wanted = "a time such as 2024-05-31T12:00" if is_time else "a number"
     raise UsageError(f"expected {wanted}, got '{text}'")
+
+
+def letters(name: object) -> str:
+    """Without what varies between tools: Hive folds case, ProtoJSON drops `_`."""
+    return re.sub(r"[\W_]", "", str(name).casefold()) or str(name)
+
+
+@functools.lru_cache(maxsize=1024)
+def respellings(given: tuple[Any, ...], wanted: tuple[str, ...]) -> dict[Any, str]:
+    """The wanted name for each given one with its letters, where no third has them."""
+    own, other = [*map(letters, wanted)], [*map(letters, given)]
+    pairs = zip(given, other, strict=True)
+    return {
+        n: wanted[own.index(e)] for n, e in pairs if own.count(e) == other.count(e) == 1
+    }

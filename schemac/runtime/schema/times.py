@@ -8,8 +8,9 @@ from datetime import UTC, date, datetime, time, timedelta
 # General parsers guess at short years, missing parts and the names of zones.
 _TIME = re.compile(
     r"""((mon|tue|wed|thu|fri|sat|sun)[a-z]*,?\s+)?
-    (?P<day>\d{8}|\d{4}-?w\d\d-?\d|\w{1,9}[-/.\s]+\w{1,9}[-/.,\s]+\d{1,4}(st|nd|rd|th)?)
-    ([\s,t_]+(?P<hour>\d\d?)([:.]?(?P<minute>\d\d)([:.]?(?P<second>\d\d))?)?
+    (?P<day>(?P<compact>(19|20)\d{6}(?=\d{6}$))|\d{8}
+        |\d{4}-?w\d\d-?\d|\w{1,9}[-/.\s]+\w{1,9}[-/.,\s]+\d{1,4}(st|nd|rd|th)?)
+    ((?(compact)|[\s,t_]+)(?P<hour>\d\d?)([:.]?(?P<minute>\d\d)([:.]?(?P<second>\d\d))?)?
         (?(second)([.,](?P<fraction>\d+))?)\s*(?P<half>[ap]m)?)?
     \s*(z|utc|gmt)?\s*(?P<offset>[-+]\d\d(:?\d\d)?)?
     (?(offset)(\s[a-z]{3,5}|\[[\w/+-]+\])?|(\[utc\])?)""",
@@ -18,6 +19,12 @@ _TIME = re.compile(
 _FORMS = "%Y %m %d", "%Y %b %d", "%d %b %Y", "%b %d %Y"
 _ORDERS = {True: ["%d %m %Y"], False: ["%m %d %Y"], None: ["%d %m %Y", "%m %d %Y"]}
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+
+
+class Count(int):
+    """A time whose writer has said what it counts."""
+
+    unit: str
 
 
 def parse_time(

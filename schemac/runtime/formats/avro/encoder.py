@@ -9,17 +9,17 @@ import decimal
 import functools
 import struct
 import uuid
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from fastavro.write import LOGICAL_WRITERS
 
-from ...schema.avro import AvroField, AvroType, logical_attributes
-from ...schema.avro_scalars import likelier_unit
+from ...schema.avro import AvroField, AvroType, logical_attributes, time_unit
+from ...schema.avro_scalars import is_date, is_near_1970, likelier_unit
 from ...schema.errors import DataError, did_you_mean, shown
 from ...schema.literals import parse_number
-from ...schema.scalars import NANOSECONDS, Scalar
-from ...schema.times import parse_time
+from ...schema.scalars import NANOSECONDS
+from ...schema.times import Count, parse_time
 from ..documents import as_map, plain, respelled
 from ..varints import sized, zigzag
 from . import notation
@@ -40,6 +40,17 @@ def encode_default(field: AvroField) -> bytes:
     return Encoder(flagged=False).default(field)
 
 
+class Habits(NamedTuple):
+    """With no `notations`, encoding only finds out what the values show of these."""
+
+    notations: Notations = _OWN_NOTATION
+    # Whether some of a field's numbers are plainly in its own unit.
+    is_dated: Callable[[AvroType], bool] = lambda _: True
+
+
+_OWN_HABITS = Habits()
+
+
 class _Fit(NamedTuple):
     """A value encoded as one branch of a union."""
 
@@ -51,13 +62,11 @@ class _Fit(NamedTuple):
 class Encoder:
     """Encodes one record, and keeps what it had to pass over."""
 
-    def __init__(
-        self, flagged: bool = True, notations: Notations = _OWN_NOTATION
-    ) -> None:
-        """With no `notations`, it only finds out in which the strings are valid."""
+    def __init__(self, flagged: bool = True, habits: Habits = _OWN_HABITS) -> None:
         # Whether a 0 or 1 goes before each field, to say if it was given.
         self._flagged = flagged
-        self._notations = notations
+        self._notations, self._is_dated = habits
+        self.dated: set[AvroType] = set()
         self._in_default = False
         # Each union's outcome for each value, which is held so that its id stays its
         # own. Without this, recursive unions of records take exponential time.
@@ -76,7 +85,8 @@ class Encoder:
         return encoded
 
     def _trial(self, notations: Notations) -> "Encoder":
-        trial = Encoder(self._flagged, notations)
+        trial = Encoder(self._flagged, Habits(notations, self._is_dated))
+        trial.dated = self.dated
         trial._in_default, trial._tried = self._in_default, self._tried
         return trial
 
@@ -113,6 +123,8 @@ class Encoder:
         """A logical type's value, or one that JSON spells, as its base type has it."""
         if (scalar := type_.scalar) is None or isinstance(value, bool):
             return value
+        if isinstance(value, Count) and (unit := time_unit(scalar)):
+            return value * NANOSECONDS[value.unit] // NANOSECONDS[unit]
         if scalar.unit:
             return self._time(type_, value, loose)
         is_text = loose and isinstance(value, str)
@@ -141,22 +153,28 @@ class Encoder:
 
     def _time(self, type_: AvroType, value: Any, loose: bool) -> Any:
         scalar: Any = type_.scalar
-        is_date = scalar.unit == "days"
+        is_day = scalar.unit == "days"
         if isinstance(value, datetime.date):
             # In a union, a date and a datetime each prefer the branch of their kind.
-            if not loose and is_date == isinstance(value, datetime.datetime):
+            if not loose and is_day == isinstance(value, datetime.datetime):
                 return None
         elif not (loose and isinstance(value, str)):
-            return self._count(value, scalar)
+            return self._count(value, type_)
         # Never the machine's zone: the same record must read the same everywhere.
-        time = parse_time(str(value), local=is_date or scalar.name.startswith("local"))
+        time = parse_time(str(value), local=is_day or scalar.name.startswith("local"))
         if time is None:
-            return self._count(_number(str(value)), scalar)
+            return self._count(_number(str(value)), type_)
         return time // NANOSECONDS[scalar.unit]
 
-    def _count(self, value: Any, scalar: Scalar) -> Any:
-        may_differ = isinstance(value, int | float) and self._notations - _OWN_NOTATION
-        if may_differ and (reason := likelier_unit(value, scalar)):
+    def _count(self, value: Any, type_: AvroType) -> Any:
+        scalar: Any = type_.scalar
+        if not isinstance(value, int | float) or self._notations == _OWN_NOTATION:
+            return value
+        if is_date(value, scalar.unit):
+            self.dated.add(type_)
+        reason = self._notations and likelier_unit(value, scalar)
+        # A date near 1970 is believed among others, such as dates of birth.
+        if reason and not (is_near_1970(value, scalar.unit) and self._is_dated(type_)):
             raise Ambiguous(
                 f"{reason}; pandas writes milliseconds unless given date_format='iso'. "
                 "Give the time as text, or --format avro-json if the number is right"

@@ -28,7 +28,7 @@ from ..decoder import (
     failed,
     pack,
 )
-from ..documents import CONNECT_ENVELOPE, partitions, unwrapped
+from ..documents import partitions, unwrapped
 from ..files import Source, refuse_other_compression
 from ..notes import Notes
 from ..options import OverLimit
@@ -37,9 +37,9 @@ from ..text import JsonFile, holds_json_lines, opening_text
 from . import FORMATS
 from .container import Container
 from .decoder import AvroDecoder
-from .encoder import Encoder, Notations
+from .encoder import Encoder, Habits
 from .header import MAGIC
-from .notation import CONNECT, NOTATIONS, Ambiguous, ExactFloat, likely_notations
+from .notation import NOTATIONS, Ambiguous, ExactFloat, likely_notations
 from .registry import writer_schema
 from .resolution import is_foreign, is_nullable
 
@@ -120,9 +120,7 @@ class AvroReader(Reader[B]):
         name = name or self._detect_framing(samples, notes)
         name = name or ("confluent" if self._framed_limit(samples, notes) else "raw")
         framer, root = self._framer(name, notes), self.schema.root
-        notations = self._notations(
-            [e for _, e in head if not isinstance(e, BYTES)], notes
-        )
+        habits = self._habits([e for _, e in head if not isinstance(e, BYTES)], notes)
         in_path = partitions(notes.source, root)
 
         def frame(record: Any) -> Segment:
@@ -130,7 +128,7 @@ class AvroReader(Reader[B]):
                 record = unwrapped(record, root)
                 if in_path and isinstance(record, dict):
                     record = in_path | record
-                return self._from_dict(record, notes, notations)
+                return self._from_dict(record, notes, habits)
             if not record and not (name == "raw" and self.decoder.weightless):
                 raise Tombstone("tombstone")
             return framer(bytes(record))
@@ -139,6 +137,14 @@ class AvroReader(Reader[B]):
 
     def write(self, records: Iterable[Any], stream: BinaryIO, as_json: bool) -> None:
         schema = fastavro.parse_schema(dump(self.type, defaults=False))
+        names = {each.scalar.name for each in self.schema.fields if each.scalar}
+        if names & {"big-decimal", "fixed-uuid"}:
+            # fastavro knows neither, so it is given their bytes.
+            encoded = (io.BytesIO(Encoder(False).encode(self.type, e)) for e in records)
+            read = functools.partial(
+                fastavro.schemaless_reader, return_record_name=True
+            )
+            records = (read(each, schema) for each in encoded)
         if as_json:
             lines = io.StringIO()
             fastavro.json_writer(lines, schema, records)
@@ -205,23 +211,26 @@ class AvroReader(Reader[B]):
 
         return frame
 
-    def _notations(self, records: list[Any], notes: Notes) -> Notations:
-        """How the writer may be spelling bytes and decimals, by its first records."""
-        if notes.options.format in NOTATIONS:
-            return frozenset([notes.options.format])
-        encoder = Encoder(notations=frozenset())
-        for record in records if self._has_bytes else ():
-            inner = unwrapped(record, self.schema.root)
-            if inner is not record and record.keys() == CONNECT_ENVELOPE:
-                return frozenset([CONNECT])
-            with contextlib.suppress(DataError, RecursionError):
-                encoder.encode(self.type, inner)
-        return likely_notations(encoder.strings)
+    def _habits(self, records: list[Any], notes: Notes) -> Habits:
+        """How the writer spells bytes, decimals and times, by its first records."""
 
-    def _from_dict(self, record: Any, notes: Notes, notations: Notations) -> Segment:
+        @functools.cache
+        def trial() -> Encoder:
+            encoder = Encoder(habits=Habits(frozenset()))
+            for record in records:
+                with contextlib.suppress(DataError, RecursionError):
+                    encoder.encode(self.type, unwrapped(record, self.schema.root))
+            return encoder
+
+        notations = likely_notations(trial().strings if self._has_bytes else ())
+        if notes.options.format in NOTATIONS:
+            notations = frozenset([notes.options.format])
+        return Habits(notations, lambda type_: type_ in trial().dated)
+
+    def _from_dict(self, record: Any, notes: Notes, habits: Habits) -> Segment:
         if record is None and not is_nullable(self.type):
             raise Tombstone("tombstone")
-        encoder = Encoder(notations=notations)
+        encoder = Encoder(habits=habits)
         try:
             data = encoder.encode(self.type, record)
         except Ambiguous as error:

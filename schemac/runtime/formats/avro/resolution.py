@@ -1,6 +1,7 @@
 """Avro's rules for which writer's type a reader's type can take."""
 
 from ...schema.avro import AvroField, AvroType
+from ...schema.literals import respellings
 
 PROMOTIONS = {
     "int": ("long", "float", "double"),
@@ -28,6 +29,8 @@ def is_foreign(writer: AvroType, reader: AvroType) -> bool:
     other = len(written[0].fields)
     if same_name(written[0], reader) and reader.short_name not in _ANY_TABLE:
         return bool(other) and not shared
+    if written[0].short_name in _ANY_TABLE and shared == other > 0:
+        return False
     is_close = shared in (own, other) or 4 * shared >= 3 * max(own, other)
     return not (is_close and 2 * shared > own)
 
@@ -60,6 +63,13 @@ def match_fields(writer: AvroType, reader: AvroType) -> dict[str, AvroField]:
         free = [a for a in each.aliases if a in written and a not in matches]
         if free and each.name not in written:
             matches[free[0]] = each
+    # Hive writes its names in lower case.
+    lacking = {
+        each.name: each for each in reader.fields if each not in matches.values()
+    }
+    extra = tuple(each.name for each in writer.fields if each.name not in matches)
+    for name, own in respellings(extra, tuple(lacking)).items():
+        matches[name] = lacking[own]
     return matches
 
 

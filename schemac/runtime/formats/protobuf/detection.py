@@ -19,6 +19,7 @@ from ..files import Source, refuse_other_compression
 from ..kafka import HEADER_SIZE, is_framed, refuse_other_registry
 from ..options import Limits, OverLimit
 from ..text import holds_json_lines, is_json, opening_text
+from ..varints import read_varint
 from .framing import Frames, is_summed
 from .kafka import message_indexes
 
@@ -46,6 +47,7 @@ class Trial:
             fields = rest.decode(limits, skip=True, keep=False).fields
         # A newer schema has unknown fields, but none that clash with known ones.
         known, self.unknown, self.clashes = fields
+        self.data = chunk.data
         self.format, self.known = name, known + len(faults) - len(bad)
         self.score = self.known - self.clashes
         self.parses = count > 0 and not (bad or is_cut)
@@ -66,7 +68,7 @@ def detect(source: Source, decoder: Decoder, limits: Limits) -> str:
     try:
         return _detect(source, decoder, limits)
     except DataError as error:
-        if bytes(source.held[-1:]) == b"\n":
+        if bytes(source.held[-1:]) == b"\n" and KCAT not in error.reason:
             error.reason += f". It ends in a newline, and {KCAT}"
         raise
 
@@ -106,7 +108,10 @@ def _detect(source: Source, decoder: Decoder, limits: Limits) -> str:
         _refuse_other_framing(head, best)
     # A newline after each record puts all but the first out of step.
     is_in_doubt = not best.is_sure and (best.clashes or not best.parses)
-    if not best.is_plausible or (is_in_doubt and bytes(source.held[-1:]) == b"\n"):
+    has_newline = is_in_doubt and bytes(source.held[-1:]) == b"\n"
+    if not best.is_clean and _has_newlines(head):
+        raise DataError(f"each delimited record ends in a newline; {KCAT}")
+    if has_newline or not best.is_plausible:
         if len(source.view(limits.record_bytes + 1)) > limits.record_bytes:
             what = "no records were found; the size of the first, or the only one,"
             raise limits.exceeded("record_bytes", what)
@@ -123,8 +128,8 @@ def _detect(source: Source, decoder: Decoder, limits: Limits) -> str:
     if rivals:
         reason = f"the file reads both as '{best.format}' and as '{rivals[0]}'"
         raise DataError(f"{reason}; say which with --format (format=...)")
-    if best.format == "single":
-        _refuse_several(bytes(source.held), root)
+    if best.format != "delimited":
+        _refuse_several(bytes(best.data), root)
     return best.format
 
 
@@ -142,6 +147,17 @@ def _refuse_several(data: bytes, root: Type) -> None:
                     "length, or give --format single to merge them into one"
                 )
             seen.add(name)
+
+
+def _has_newlines(head: bytes) -> bool:
+    position = 0
+    with suppress(DataError):
+        for _ in range(8):
+            length, start = read_varint(head, position)
+            if head[start + length : (position := start + length + 1)] != b"\n":
+                return False
+        return True
+    return False
 
 
 def _trials(source: Source, frames: Frames) -> list[Trial]:

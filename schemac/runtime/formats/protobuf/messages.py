@@ -18,7 +18,8 @@ from google.protobuf.message_factory import GetMessageClass
 
 from ...data.records import JSON_TYPES
 from ...schema.errors import DataError, did_you_mean, shown
-from ...schema.times import parse_time
+from ...schema.scalars import NANOSECONDS
+from ...schema.times import Count, parse_time
 from ..documents import as_map, plain, respelled
 from ..notes import Notes
 
@@ -169,6 +170,8 @@ def _fill_any(message: Any, value: Any, notes: Notes, lenient: bool) -> None:
 
 
 def _time(value: Any) -> int:
+    if isinstance(value, Count):
+        return value * NANOSECONDS[value.unit]
     if isinstance(value, int | float):
         reason = f"the number {value} does not say its unit; write the time as text, "
         raise TypeError(reason + "as pandas does when given date_format='iso'")
@@ -204,7 +207,7 @@ def _scalar(field: Any, value: Any) -> Any:
         return bytes(_expect(value, bytes | bytearray | memoryview, "bytes in base64"))
     if (enum := field.enum_type) and value is None and enum.full_name in _NULLS:
         return 0
-    if enum and isinstance(value, str) and not re.fullmatch(r"-?\d+", value):
+    if enum and isinstance(value, str) and not re.fullmatch(r"-?\d+(\.0)?", value):
         if value not in (symbols := enum.values_by_name):
             hint = did_you_mean(value, symbols)
             raise ValueError(f"{enum.name} has no value {value!r}{hint}")

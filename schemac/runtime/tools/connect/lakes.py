@@ -140,7 +140,7 @@ def refuse_by_name(path: str) -> None:
     """These formats keep nothing but their Parquet files in the table's folder."""
     signs = {
         "DuckLake": r"ducklake-[\w-]+\.parquet$",
-        "Hive ACID": r"(base|delta)_\d{7}",
+        "Hive ACID": r"(base|delta_\d{7})_0\d{6}(_v?\d+)?[/\\]",
     }
     for name, sign in signs.items():
         if re.search(rf"(^|[/\\]){sign}", path):

@@ -23,6 +23,8 @@ from ..extras import optional
 # With the package that each needs. In these, an object appears only once it is whole.
 _OBJECT_STORES = {"s3": "s3fs", "s3a": "s3fs", "gs": "gcsfs", "gcs": "gcsfs"}
 _WEB = ("http", "https")
+# Stands for the rest of a chain of URLs.
+_CHAIN = "..."
 _BLOCK_BYTES = 4 << 20
 _LONGEST_REASON = 300
 
@@ -30,7 +32,7 @@ _LONGEST_REASON = 300
 class Listed(str):
     """The URL of a file, which remembers its size from the listing."""
 
-    listed_size = 0
+    listed_size, path = 0, ""
 
 
 @contextmanager
@@ -102,21 +104,27 @@ def find_files(url: str) -> list[str]:
     for name in sorted(found, key=lambda name: name.split("/")):
         if found[name]["type"] != "directory" and not name.endswith("/"):
             files.append(listed := Listed(_url_of(name, url, path)))
+            listed.path = name
             listed.listed_size = int(found[name].get("size") or 0)
     if not (kept := unhidden(files, url)):
         is_glob = glob.has_magic(url)
         raise DataError("no file matches" if is_glob else "no files here", url)
-    # A web server has no folders to look in, and a chain's are not its URL's.
-    if _protocol(url) in _WEB or "::" in url:
+    # A web server has no folders to look in.
+    if _protocol(url) in _WEB and "::" not in url:
         return kept
+    paths: dict[str, str] = {each: each.path for each in files}
+    # The tables' libraries cannot follow a chain, so no table counts as named in one.
+    named = [] if "::" in url else [_url_of(each, url, path) for each in matches]
+
+    def real(name: str) -> str:
+        return f"{_CHAIN}/{paths[name]}" if "::" in url else name.rstrip("/")
 
     def search(pattern: str) -> list[str]:
         with suppress(OSError), _explained(url):
-            return list(system.glob(fsspec.core.strip_protocol(pattern)))
+            return list(system.glob(pattern.removeprefix(f"{_CHAIN}/")))
         return []
 
-    fsspec, named = optional("fsspec", ""), [_url_of(n, url, path) for n in matches]
-    return live_files(kept, named, lambda each: each.rstrip("/"), search)
+    return live_files(kept, named, real, search)
 
 
 def _matches(url: str, system: Any, path: str) -> dict[str, Any]:

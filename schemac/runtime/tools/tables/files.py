@@ -8,11 +8,11 @@ from contextlib import suppress
 from typing import Any
 
 from ...data.records import json_value
-from ...formats.documents import letters
 from ...formats.files import PARQUET, Source, open_source
 from ...formats.finding import find_files
 from ...formats.options import Limits
 from ...schema.errors import DataError, UsageError, did_you_mean, shown
+from ...schema.literals import letters
 from ...schema.scalars import NANOSECONDS
 from ..connect.lakes import Table
 from ..extras import optional

@@ -2,7 +2,9 @@
 
 import ast
 import json
+import math
 import re
+from base64 import b64decode
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import Any
@@ -11,10 +13,10 @@ import numpy as np
 
 from ...data.columns import One
 from ...formats.decoder import Records
-from ...formats.documents import respelled
 from ...formats.files import Source
 from ...formats.notes import Notes
 from ...schema.errors import DataError, shown
+from ...schema.literals import respellings
 from ...schema.tables import Field, Schema, Type
 from ...schema.times import parse_time
 from . import cells
@@ -24,6 +26,13 @@ from .sheets import Rows, Sheet, unmarked
 _BATCH_SIZE = 2 << 20
 # The heading of a data frame's row numbers.
 _INDEX = re.compile(r"(Unnamed: \d+)?")
+# The end of a value, and any space that is all that parts it from the next.
+_ITEM = re.compile(
+    r"""(?:'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|[\w.}\]])(\s+(?=[^\s,:}\])]))?"""
+)
+_TOTAL = re.compile(
+    r"\s*((grand |sub)?totals?|sum|summe|gesamt(summe)?):?\s*", re.IGNORECASE
+)
 
 
 def records(source: Source, schema: Schema, notes: Notes) -> Records:
@@ -38,7 +47,7 @@ def records(source: Source, schema: Schema, notes: Notes) -> Records:
     }
     paths = [each.path for each in columns.values()]
     for path in paths:
-        if sum(other[: len(path)] == path for other in paths) > 1:
+        if paths.count(path) > 1:
             raise DataError(f"several columns are called '{'.'.join(path)}'")
     extra = [each.path[0] for each in columns.values() if not each.field]
     lacking = _fields(schema.root).keys() - {path[0] for path in paths}
@@ -65,13 +74,19 @@ def _records(sheet: Sheet, columns: dict[int, "_Column"], notes: Notes) -> Recor
 
 
 def _without_blank_end(rows: Rows) -> Rows:
-    """Spreadsheets save the empty rows below a table too."""
-    blank = []
+    """Spreadsheets save the empty rows below a table too, and any row of totals."""
+    held: list[tuple[int, list[str]]] = []
     for each in rows:
-        blank.append(each)
         if any(map(str.strip, each[1])):
-            yield from blank
-            blank = []
+            yield from held
+            held = []
+        held.append(each)
+    for line, row in held[:1]:
+        if filled := [each for each in row if each.strip()]:
+            is_sums = all(map(cells.looks_like_number, filled[1:])) and filled[1:]
+            if _TOTAL.fullmatch(filled[0]) and is_sums:
+                raise DataError("the last row seems to be totals; remove it", line=line)
+            yield line, row
 
 
 def _batches(rows: Rows) -> Iterator[list[tuple[int, list[str]]]]:
@@ -89,11 +104,12 @@ def _nested(paths: Sequence[tuple[str, ...]], values: Sequence[Any]) -> dict[str
     record: dict[str, Any] = {}
     for path, value in zip(paths, values, strict=True):
         holder = record
-        if path[1:] and value in (None, ""):
+        if value is None or (path[1:] and value == ""):
             record.setdefault(path[0], None)
             continue
         for name in path[:-1]:
-            holder[name] = holder = holder.get(name) or {}
+            inner = holder.get(name)
+            holder[name] = holder = inner if isinstance(inner, dict) else {}
         holder[path[-1]] = value
     return record
 
@@ -106,7 +122,7 @@ def _resolve(heading: str, type_: Type) -> tuple[tuple[str, ...], Field | None]:
     """The names on the way to a heading's field, such as `address.city`."""
     fields, (first, _, rest) = _fields(type_), heading.partition(".")
     for name, inner in ((heading, ""), (first, rest)):
-        (own,) = respelled({name: None}, fields)
+        own = respellings((name,), tuple(fields)).get(name, name)
         if (field := fields.get(own)) and not inner:
             return (field.union or field.name,), field
         if field and field.child and field.column is One and not field.union:
@@ -137,12 +153,14 @@ class _Column:
         """Text that does not fit stays as it is, for the reader to refuse."""
         field, bare = self.field, [unmarked(each.strip()) for each in texts]
         if field is None:
-            return bare
+            return [each or None for each in bare]
         scalar = None if field.repeated or field.union else field.scalar
         if scalar and scalar.meaning in ("text", "bytes"):
             empty = None if field.has_presence else ""
-            own = bare if self._sheet.is_padded else map(unmarked, texts)
-            return [each or empty for each in own]
+            own = [each.strip() for each in texts] if self._sheet.is_padded else texts
+            own = [unmarked(each) if each[:1] == "=" else each for each in own]
+            read = _bytes if scalar.meaning == "bytes" else str
+            return [read(each) if each else empty for each in own]
         if scalar and scalar.meaning == "enum":
             return [each or None for each in bare]
         if not scalar:
@@ -158,10 +176,14 @@ class _Column:
                 _literal(t) if t[:1] == "{" else v
                 for t, v in zip(bare, values, strict=True)
             ]
-        return [
-            None if cells.is_missing(t) else v
-            for t, v in zip(bare, values, strict=True)
-        ]
+        missing = dict.fromkeys(filter(cells.is_missing, bare), None)
+        # A field that cannot be null would turn NaN into zero.
+        if scalar and "float" in str(scalar.dtype) and not field.has_presence:
+            return [
+                math.nan if t.lower() == "nan" else missing.get(t, v)
+                for t, v in zip(bare, values, strict=True)
+            ]
+        return [missing.get(t, v) for t, v in zip(bare, values, strict=True)]
 
     def _times(self, texts: list[str]) -> list[Any]:
         if self._habit is None:
@@ -195,7 +217,21 @@ class _Column:
 
 def _literal(text: str) -> Any:
     """A list, map or record in one cell: JSON, or Python's notation from pandas."""
-    for parse in (json.loads, ast.literal_eval):
-        with suppress(ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
-            return parse(text)
+    with suppress(ValueError, RecursionError):
+        return json.loads(text)
+    # NumPy parts items by spaces, and Python would join such strings into one.
+    parted = _ITEM.sub(lambda item: item[0] + ("" if item[1] is None else ","), text)
+    with suppress(ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
+        return ast.literal_eval(parted)
+    return text
+
+
+def _bytes(text: str) -> Any:
+    """Python's notation from pandas, or base64."""
+    with suppress(ValueError):
+        return (
+            _literal(text)
+            if text[:2] in ("b'", 'b"')
+            else b64decode(text, validate=True)
+        )
     return text

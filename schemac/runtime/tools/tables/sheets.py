@@ -8,11 +8,11 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 
 import chardet
 
-from ...formats.documents import letters
 from ...formats.files import Source
 from ...formats.options import Limits
 from ...formats.text import DAMAGE
 from ...schema.errors import DataError, warn
+from ...schema.literals import letters
 
 # Left to choose among all code pages, chardet misreads short Western files.
 _ENCODINGS = (
@@ -22,6 +22,7 @@ _ENCODINGS = (
 _SEPARATORS = ",;\t|"
 # The encoding is told from the first, and the header is looked for in the second.
 _HEAD_BYTES, _HEADER_BYTES = 16 << 20, 1 << 20
+_UNREADABLE = "the text is not Unicode or Windows-1252; save it as UTF-8"
 _MOST_TITLE_ROWS = 50
 # Spreadsheets keep leading zeros with ="007" or '007.
 _AS_TEXT = re.compile(r"""^="(.*)"$|^'(?=\d+$)""")
@@ -43,6 +44,9 @@ class Sheet:
         start = head[:_HEADER_BYTES].decode(self._encoding, "schemac")
         self.separator, self._skipped, header = _find_header(start, wanted)
         self.header = list(map(tidy, header))
+        # Spark writes a quote as \", where others double it.
+        is_sparks = re.search(rf'\\"[^"\r\n{self.separator}]', start)
+        self._escape = "\\" if is_sparks else None
         # Whether spaces line its columns up, and so are no part of a text.
         first_rows = _rows(io.StringIO(start, ""), self.separator, padded=False)
         _, typed = next(itertools.islice(first_rows, self._skipped - 1, None), (0, []))
@@ -51,8 +55,11 @@ class Sheet:
     def rows(self, padded: bool) -> Rows:
         """Each with its line. The header is left out, also where it is repeated."""
         csv.field_size_limit(max(csv.field_size_limit(), self._limits.record_bytes))
-        rows = _rows(self._lines(), self.separator, padded, strict=True)
+        rows = _rows(self._lines(), self.separator, padded, True, self._escape)
         for line, row in itertools.islice(rows, self._skipped, None):
+            # In one column, an empty line is how some write a null.
+            if len(row) < 2 and not "".join(row).strip():
+                row = [] if self.header[1:] else row or [""]
             if row and (
                 tidy(row[0]) != self.header[0] or [*map(tidy, row)] != self.header
             ):
@@ -61,7 +68,7 @@ class Sheet:
     def fault(self, row: list[str], least: int) -> str | None:
         """Why a row is unreadable, if it is. It needs at least so many cells."""
         if DAMAGE in "".join(row):
-            return "the text is not Unicode or Windows-1252; save it as UTF-8"
+            return _UNREADABLE
         width = len(self.header)
         if len(row) >= least and not any(map(str.strip, row[width:])):
             return None
@@ -97,15 +104,26 @@ def _encoding_of(head: bytes, name: str) -> str:
     if head.isascii() and encoding == "ascii":
         return "utf-8"
     if not head.isascii() and not encoding.lower().startswith("utf"):
+        # No Western word has so many accents in a row.
+        if re.search(rb"[\xc0-\xff]{4}", head):
+            raise DataError(_UNREADABLE)
         warn(f"{name}: the text is not UTF-8; reading it as {encoding}")
     return encoding
 
 
 def _rows(
-    lines: Iterable[str], separator: str, padded: bool = True, strict: bool = False
+    lines: Iterable[str],
+    separator: str,
+    padded: bool = True,
+    strict: bool = False,
+    escape: str | None = None,
 ) -> Rows:
     reader = csv.reader(
-        lines, delimiter=separator, skipinitialspace=padded, strict=strict
+        lines,
+        delimiter=separator,
+        skipinitialspace=padded,
+        strict=strict,
+        escapechar=escape,
     )
     line = 1
     try:
@@ -143,4 +161,11 @@ def _find_header(
         found = sum(not names.isdisjoint(each) for each in headings)
         return found, len(set(cells)) > 1, -option[1]
 
-    return max(options, key=rank)
+    best = max(options, key=rank)
+    (found, _, _), width = rank(best), sum(map(bool, best[2]))
+    above = [each for each in options if each[0] == best[0] and each[1] < best[1]]
+    # With no header, a value may happen to be a heading. Titles are narrower.
+    is_chance = (
+        above and found < 2 and all(sum(map(bool, e[2])) == width > 1 for e in above)
+    )
+    return above[0] if is_chance else best

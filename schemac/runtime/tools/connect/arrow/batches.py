@@ -46,9 +46,12 @@ def _structs_in(table: Any) -> Iterator[Any]:
             )
         batches = getattr(table, "chunks", [table])
     elif hasattr(table, "__arrow_c_stream__"):
-        batches = map(
-            pa.RecordBatch.to_struct_array, pa.RecordBatchReader.from_stream(table)
-        )
+        try:
+            stream = pa.RecordBatchReader.from_stream(table)
+        except pa.ArrowInvalid:
+            kind = type(table).__name__
+            raise UsageError(f"expected a table with columns, got a {kind}") from None
+        batches = map(pa.RecordBatch.to_struct_array, stream)
     elif hasattr(table, "__arrow_c_array__"):
         batches = _structs_in(pa.array(table))
     else:

@@ -107,6 +107,8 @@ class Cells:
     def values(self) -> tuple[Cells, Array | None]:
         """The cells that are not null, decoded, and their mask; None if all are."""
         array, family = self.array, self.family
+        if family == "extension" and array.type.extension_name == "pandas.period":
+            raise self.mismatch("a time, as from the column's .dt.to_timestamp()")
         if family == "extension":
             return replace(self, array=array.storage).values()
         if family == "run_end_encoded":

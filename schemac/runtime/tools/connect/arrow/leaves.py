@@ -103,7 +103,7 @@ def _packed_uuids(cells: Cells) -> Strings:
 
 def _enum(cells: Cells, enum: Enumeration, fallback: int | None) -> Array:
     is_open = enum.numbered and not enum.closed
-    if cells.family == "integer":
+    if cells.family in ("integer", "real"):
         values = numbers.read_numbers(cells, enum)
         if not is_open:
             cells.refuse(

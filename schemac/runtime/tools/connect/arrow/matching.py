@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from ....data.columns import Map, One
-from ....formats.documents import respellings
+from ....schema.literals import respellings
 from ....schema.scalars import Enumeration
 from ....schema.tables import Field, Type
 from .cells import Cells, pa
@@ -66,17 +66,17 @@ def is_filler(name: str) -> bool:
 def unflattened(type_: Type, cells: Cells) -> Cells:
     """With columns such as `address.city`, from pandas's json_normalize, as structs."""
     names, groups = cells.names, dict[str, list[int]]()
-    matched = match_columns(type_, names)
-    holders = {
-        f.name for f in type_.fields if f.column is One and f.name not in matched
-    }
-    for index, name in enumerate(names):
-        if index not in matched.values() and name.partition(".")[0] in holders:
-            groups.setdefault(name.partition(".")[0], []).append(index)
+    holders = {each.name for each in type_.fields if each.column in (One, Map)}
+    known = columns_of(type_)
+    for index, (holder, dot, _) in enumerate(name.partition(".") for name in names):
+        if dot and holder in holders and names[index] not in known:
+            groups.setdefault(holder, []).append(index)
     if not groups:
         return cells
     moved = {index for own in groups.values() for index in own}
     parts = [(n, cells.array.field(i)) for i, n in enumerate(names) if i not in moved]
+    # Where some records were null, the holder has a column too, of nothing else.
+    parts = [(n, e) for n, e in parts if n not in groups or e.null_count < len(e)]
     for name, own in groups.items():
         fields = [cells.array.field(index) for index in own]
         nulls = [each.is_null().to_numpy(zero_copy_only=False) for each in fields]

@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from typing import Any
 
+import numpy as np
 import torch
 
 from ....formats.decoder import Decoded, failed
@@ -40,7 +41,7 @@ def read_parquet(
         file = _File(whole, source.name, options.limits)
         places = match_columns(root, file.names)
         stored = {name.partition(".")[0] for name in file.names} | places.keys()
-        holders = {each.name for each in root.fields if each.child} - places.keys()
+        holders = {each.name for each in root.fields if each.child}
         wanted = {file.names[index] for index in places.values()}
         wanted |= {name for name in file.names if name.partition(".")[0] in holders}
         file.select(wanted or file.names)
@@ -120,6 +121,13 @@ class _File:
             failure = self._failure(error, "the Parquet file is damaged or cut short")
             failure.source = name
             raise failure from None
+        # pandas stores an index of evenly spaced numbers only as its start and step.
+        indexes = (self._file.schema_arrow.pandas_metadata or {}).get(
+            "index_columns", ()
+        )
+        ranges = [e for e in indexes if isinstance(e, dict) and e["name"] is not None]
+        self._ranges = {e["name"]: e for e in ranges if e["name"] not in self.names}
+        self.names += self._ranges
         self.spark_schema = (metadata.metadata or {}).get(_SPARK_SCHEMA, b"")
         self._groups = [metadata.row_group(i) for i in range(metadata.num_row_groups)]
         self.rows: int = metadata.num_rows
@@ -129,7 +137,10 @@ class _File:
 
     def select(self, names: Collection[str]) -> None:
         """Read only these columns. What the footer shows to be too much is refused."""
-        self._columns = [name for name in dict.fromkeys(self.names) if name in names]
+        stored = [name for name in self.names if name not in self._ranges]
+        self._columns = [name for name in dict.fromkeys(stored) if name in names]
+        self._columns = self._columns or stored[:1]
+        self._ranges = {n: each for n, each in self._ranges.items() if n in names}
         size = 0
         for index, chunks in enumerate(self._leaves):
             leaf = self._metadata.schema.column(index)
@@ -147,11 +158,12 @@ class _File:
         for index, group in enumerate(self._groups):
             own = range(max(first - start, 0), min(last - start, group.num_rows))
             if own:
-                yield from self._rows(index, group, own)
+                yield from self._rows(index, start, own)
             start += group.num_rows
         yield Decoded(self.rows - last)
 
-    def _rows(self, index: int, group: Any, own: range) -> Iterator[Any]:
+    def _rows(self, index: int, start: int, own: range) -> Iterator[Any]:
+        group = self._groups[index]
         most = max(group.num_rows * BATCH_BYTES // max(group.total_byte_size, 1), 1)
         rows = min(self._batch_rows, most)
         position, damage = 0, f"row group {index + 1} is damaged"
@@ -165,6 +177,10 @@ class _File:
                 self._file.reader.set_batch_size(min(self._batch_rows, most))
                 for name, value in self.constants.items():
                     batch = batch.append_column(name, pa.repeat(value, len(batch)))
+                for name, each in self._ranges.items():
+                    steps = np.arange(len(batch)) + start + position
+                    numbers = pa.array(each["start"] + each["step"] * steps)
+                    batch = batch.append_column(name, numbers)
                 kept = slice(max(own.start - position, 0), own.stop - position)
                 if position + len(batch) > own.start:
                     yield from self._budget.within(batch.to_struct_array()[kept])

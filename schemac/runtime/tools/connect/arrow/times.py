@@ -78,9 +78,9 @@ def from_text(cells: Cells, scalar: Scalar) -> Array:
 
 def checked(cells: Cells, counts: Array, scalar: Scalar) -> Array:
     """Plain numbers in a field of times, unless they seem to be in another unit."""
-    for count in (counts.min(), np.median(counts), counts.max()):
-        if other := likelier_unit(int(count), scalar):
-            raise cells.error(f"{other}; make the column one of timestamps")
+    farthest = max(int(counts.min()), int(counts.max()), key=abs)
+    if other := likelier_unit(farthest, scalar):
+        raise cells.error(f"{other}; make the column one of timestamps")
     return counts
 
 
