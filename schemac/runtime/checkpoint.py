@@ -25,7 +25,7 @@ from .schema.config import Config
 from .schema.errors import CheckpointError
 from .storage import FilePath, is_url, remote, replacing
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _KEY = "schemac"
 Tensors = Iterable[tuple[str, Tensor]]
 Owners = dict[nn.Module, tuple[str, str]]
@@ -59,8 +59,7 @@ def load(path: FilePath, make: Callable[[Config], Any], migrate: bool) -> Any:
         with reading(path):
             model = make(config) if config.bag_pooling else model
             model.adopt(tensors["other/stats"].numpy())
-            names = stored_names(model).items()
-            model.load_state_dict({key: tensors[name] for key, name in names})
+            restore(model, tensors, owners(model), header["format"])
     model.provenance |= header.get("provenance", {})
     return model
 
@@ -129,3 +128,25 @@ def stored_names(model: Any, named: Owners | None = None) -> dict[str, str]:
         for key in part.state_dict() if part in named else ():
             names[f"{path}.{key}"] = "/".join([*named[part], key])
     return names
+
+
+def restore(
+    model: Any, tensors: dict[str, Tensor], named: Owners, format_: int
+) -> None:
+    """Load the `named` modules, and those that a subclass adds. Others stay as they are."""
+    state, everyone = model.state_dict(), stored_names(model)
+    for key, name in stored_names(model, named).items():
+        is_fresh = name.startswith("other/") and not everyone[key].startswith("other/")
+        # Statistics that format 1 lacks have defaults that change nothing.
+        is_newer = format_ == 1 and name not in tensors and ".stats_" in key
+        if not (is_fresh or is_newer or key == "stats"):
+            state[key] = tensors[name]
+    # A field's second reading is made only as its statistics are loaded.
+    paths = {
+        "/".join(named[m]): path for path, m in model.named_modules() if m in named
+    }
+    for name, tensor in tensors.items():
+        owner, _, key = name.rpartition("/")
+        if "second." in key and owner in paths:
+            state[f"{paths[owner]}.{key}"] = tensor
+    model.load_state_dict(state)

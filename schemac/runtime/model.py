@@ -65,16 +65,18 @@ class BaseModel(Calibrated):
 
     def loss(self, data: BaseBatch) -> Tensor:
         """The sum of the targets' mean losses, for a training loop of your own."""
-        embedding = self.embed(data)
-        total = embedding[:0].sum()
+        outputs = self(data)
+        total: Tensor = next(iter(outputs.values()))[:0].sum()
         for head in self.heads:
             records, labels = head.learnable(data.examples)
-            output = head(embedding[on(total.device, records)])
+            output = outputs[head.name][on(head.bias.device, records)]
             losses = head.losses(output, torch.from_numpy(labels))
             total = total + losses.sum() / max(len(labels), 1)
         return total
 
-    def calibrate(self, data: Data, *, only_new: bool = False) -> Self:
+    def calibrate(
+        self, data: Data, *, only_new: bool = False, use: Sequence[str] = ()
+    ) -> Self:
         """Learn number scales, vocabularies and class lists from a batch or a Dataset.
 
         This may replace parameters, so it comes before making an optimiser. `only_new`
@@ -87,8 +89,11 @@ class BaseModel(Calibrated):
         if only_new:
             need("tools.migrate.additions", "only_new").calibrate_new(self, examples)
         else:
-            announce(self.calibrate_encoders(examples), self.schema)
             self.calibrate_heads(examples)
+            if has_tools():
+                need("tools.train.screening").calibrate(self, examples, use)
+            else:
+                announce(self.calibrate_encoders(examples), self.schema)
         tool = has_tools() and need("tools.explain.histograms")
         self.provenance["profile"] = tool.profile(self, examples) if tool else {}
         return self
@@ -126,7 +131,7 @@ class BaseModel(Calibrated):
         """Train, keep the weights that validated best, and return each epoch's losses.
 
         Without `valid`, a tenth of `data` is held out. The options are `epochs`,
-        `batch_size`, `learning_rate`, `seed`, `split_by_time` and `progress`.
+        `batch_size`, `learning_rate`, `seed`, `split_by_time`, `use` and `progress`.
         """
         return need("tools.train.fitting", "fit").fit(self, data, valid, **options)
 
@@ -157,6 +162,11 @@ class BaseModel(Calibrated):
     def networks(self) -> list[nn.Module]:
         return [self.network, *self.twins]
 
+    def overrides(self, *methods: str) -> bool:
+        """Whether a subclass has its own, which the quick ways must not go around."""
+        own = (getattr(getattr(self, each), "__func__", None) for each in methods)
+        return [*own] != [getattr(BaseModel, each) for each in methods]
+
     def examples_of(self, data: object) -> Examples:
         if not isinstance(data, self.batch_class):
             got = type(data).__name__
@@ -173,6 +183,8 @@ class BaseModel(Calibrated):
     def infer(self, data: BaseBatch, heads: Any) -> inference.Outputs:
         """For any number of examples, in bounded memory."""
         examples, parts = self.examples_of(data), []
+        if self.overrides("forward", "embed"):
+            return inference.by_own_methods(self, data, heads)
         for places in batches(np.arange(len(examples)), inference.PREPARED_AT_ONCE):
             some = examples if len(places) == len(examples) else examples.view(places)
             prepared = self.featurise(some, data.device)

@@ -1,7 +1,6 @@
 """Applying the options to a copy of the tree."""
 
 import math
-import shlex
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -18,7 +17,7 @@ from . import examples
 from .examples import Grouping
 from .kinds import keyed_objection, objection, parse_kind
 from .paths import Selection, find, isolate, select
-from .targets import Target, check_test, other_places, place_of, task_of
+from .targets import Target, check_test, place_of, task_of
 
 
 @dataclass(frozen=True)
@@ -60,11 +59,6 @@ def annotate(root: Product, options: Options) -> Annotated:
             subject = annotator.subject(selection)[0]
             task = "Binary" if test else task_of(selection.path, subject.kind)
             targets.append(Target(name, test, task, subject))
-            warnings += [
-                f"the field of the target '{place}' can also be reached as '{other}'; "
-                f"if that gives it away, add --exclude {shlex.quote(other)}"
-                for other in other_places(annotator.root, selection)
-            ]
     problems.raise_any()
 
     record, grouping = annotator.root, None

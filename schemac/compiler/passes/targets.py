@@ -1,7 +1,7 @@
 """`--target`: the one place that a target names, and the task that its type picks."""
 
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -9,7 +9,7 @@ from ...runtime.schema.paths import Path, PathError, Step
 from ...runtime.schema.spelling import spell
 from ...runtime.schema.tests import Test, check
 from ..diagnostics import error
-from ..tree import Field, Keyed, Kind, Product, Role, reachable
+from ..tree import Field, Keyed, Kind, Product
 from .kinds import default_kind
 from .paths import Selection, from_root
 
@@ -103,31 +103,4 @@ def task_of(path: Path[Field], given: Kind | None) -> Task:
         advice = "category"
     raise error(
         position, f"{what} cannot be a target as it is; try --as FIELD={advice}"
-    )
-
-
-def other_places(root: Product, selection: Selection) -> Iterator[str]:
-    """Paths at which the model still reads the field that a target names."""
-    owner, label = selection.owner, selection.fields[0].label
-    keyed = selection.keyed
-    ways: dict[Product, list[Step[Field]]] = {root: []}
-    for product in reachable([root], lambda field: field.is_encoded):
-        for field in product.fields:
-            if field.child and field.is_encoded:
-                ways.setdefault(field.child, [*ways[product], Step(field)])
-            is_same = product.name == owner.name and field.label == label
-            if not (is_same and field.is_encoded):
-                continue
-            if not keyed:
-                yield spell([*ways[product], Step(field)])
-            # A type that only holds a map, as in tf.Example, says nothing of its keys.
-            elif len(product.fields) > 1 and not _hides(field, keyed):
-                yield spell([*ways[product], *keyed])
-
-
-def _hides(field: Field, keyed: Sequence[Step[Field]]) -> bool:
-    """Whether the field's key, or the part of it that the steps name, is no input."""
-    texts = {spell(keyed[:count]) for count in range(1, len(keyed) + 1)}
-    return any(
-        field.keys[text].role is not Role.INPUT for text in texts & {*field.keys}
     )

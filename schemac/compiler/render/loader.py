@@ -7,7 +7,7 @@ from typing import Any
 from ...runtime.schema import avro_scalars, scalars
 from ...runtime.schema.scalars import Enumeration, Scalar
 from ..package import Package
-from ..tree import Bag, Field, Form, Leaf, Map, Product
+from ..tree import Bag, Field, Form, Leaf, Map, Product, Role
 from .descriptions import describe, example_of
 from .text import literal
 
@@ -123,6 +123,9 @@ class _Builder:
         self.use("schema.tables", "field")
         attribute, choice = self.names.attributes[field], field.choice
         is_oneof = choice is not None and not choice.is_union
+        is_implicit = bool(field.number) and not (
+            field.optional or choice or field.repeated
+        )
         keywords = {
             "number": field.number,
             "name": attribute != field.name and str(field.name),
@@ -130,6 +133,7 @@ class _Builder:
             "optional_items": isinstance(field.node, Bag) and field.node.optional_items,
             "oneof" if is_oneof else "union": choice and str(choice.name),
             "group": field.group,
+            "is_label": field.role is Role.TARGET and is_implicit,
             "aliases": list(map(str, field.aliases)),
         }
         arguments = [self._scalar(field.leaf)] if field.leaf else []

@@ -74,6 +74,9 @@ def _imported_late(package: Package) -> Iterator[str]:
     """The modules that the core reaches through `need`, for such a package."""
     if package.each or package.grouping:
         yield "data/shaping.py"
+    fields = [field for product in package.products for field in product.fields]
+    if any(f.repeated and f.scalar and f.scalar.meaning == "number" for f in fields):
+        yield "leaves/vector/__init__.py"
     if package.each:
         yield "data/items.py"
     if any(target.test for target in package.targets):

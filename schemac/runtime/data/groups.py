@@ -1,6 +1,7 @@
 """`--group-by`: examples that are all the records with one key, up to a cutoff."""
 
 from dataclasses import dataclass, replace
+from datetime import UTC, datetime
 from typing import Any
 
 import numpy as np
@@ -39,13 +40,10 @@ def anchors(groups: Examples) -> Any:
     """For a model that had cutoffs: the time from which each recency is measured."""
     if "cutoff" in groups.facts or not len(groups):
         return groups.facts.get("cutoff")
-    if groups.facts["newest"][0] == NO_TIME:
-        raise UsageError("the model needs a cutoff, and no event has a time")
-    warn(
-        "the model measures recency from a cutoff; as none is given, it takes the "
-        "time of the newest event. Set another with --cutoff TIME"
+    raise UsageError(
+        "the model was trained with cutoffs, and measures recency from one; give "
+        "--cutoff now, another time, or a table of them (cutoff=...)"
     )
-    return groups.facts["newest"]
 
 
 def group_events(events: Examples, grouping: Grouping) -> Examples:
@@ -77,6 +75,7 @@ def group_events(events: Examples, grouping: Grouping) -> Examples:
 
 def cut_off_at(groups: Examples, text: str) -> Examples:
     """One cutoff for all. The tools work out what a number, such as 20240531, means."""
+    text = str(datetime.now(UTC)) if text == "now" else text
     time = parse_time(text) if parse_number(text) is None else None
     if time is None:
         joining = need("tools.tables.joining", f"the cutoff '{text}'")

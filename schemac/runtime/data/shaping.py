@@ -44,6 +44,8 @@ class Shaper:
         self._seen = self._kept = 0
 
         self._cutoff = None if options.cutoff is None else str(options.cutoff)
+        is_timeless = self._cutoff == "none"
+        self._cutoff = None if is_timeless else self._cutoff
         if self._cutoff is not None and not (grouping and grouping.time):
             raise UsageError(
                 "--cutoff drops events by their time, so it needs a package compiled "
@@ -66,6 +68,8 @@ class Shaper:
                 self._cutoff,
                 options.limits,
             )
+            if is_timeless or self._cutoff or not (grouping and grouping.time):
+                self._table.dated.clear()
         elif options.label:
             raise UsageError("--label needs a table: --labels FILE")
 

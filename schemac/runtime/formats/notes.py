@@ -1,6 +1,6 @@
 """What was odd about one source's records, short of an error."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -15,6 +15,8 @@ class Notes:
     options: ReadOptions
     # The warnings already given in this read, so that many files give each one once.
     given: set[str] = field(default_factory=set)
+    # For a message, the labels that the writer leaves out when they are zero.
+    omitted: Callable[[str], Sequence[str]] = lambda _: ()
     records: int = 0
     known: int = 0
     unknown: int = 0

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple, cast
 
 import numpy as np
@@ -88,6 +89,21 @@ class Dense(Features):
         return self.values.index_select(0, on(self.values.device, rows)).to(device)
 
 
+@dataclass
+class Both(Features):
+    """The features of a field's two readings, or some rows of them."""
+
+    first: Any
+    second: Any
+
+    def select(self, rows: Array, device: Device) -> "Both":
+        return Both(self.first.select(rows, device), self.second.select(rows, device))
+
+    def select_each(self, levels: Sequence[Array], device: Device) -> list[Any]:
+        parts = (each.select_each(levels, device) for each in (self.first, self.second))
+        return list(map(Both, *parts))
+
+
 class Calibrated(nn.Module):
     """Holds `stats`, which travel in its state dict: an array, or nested tuples.
 
@@ -159,6 +175,24 @@ class FieldEncoder(Calibrated, ABC):
     def __init__(self, config: Config) -> None:
         super().__init__()
         self.config = config
+        # Another way to read the field, where its values make two plausible.
+        self.second: Any = None
+
+    def __call__(self, inputs: Any, *children: Tensor) -> Any:
+        if type(inputs) is not Both:
+            return super().__call__(inputs, *children)
+        parts = super().__call__(inputs.first, *children), self.second(inputs.second)
+        return [p for own in parts for p in (own if isinstance(own, list) else [own])]
+
+    def set_second(self, second: "FieldEncoder | None") -> None:
+        """One of the same kind stays, with its weights."""
+        if (type(second), second and second.length) != (
+            type(self.second),
+            self.second and self.second.length,
+        ):
+            self.second = second and second.to(self.weight).train(self.training)
+            if second:
+                second.label, second.scalar = self.label, self.scalar
 
     def field_in(self, type_: Type, attribute: str) -> Field:
         return cast(Field, getattr(type_.table, attribute))

@@ -8,6 +8,8 @@ import numpy as np
 from ..data.columns import Array
 from ..jit import compiled
 from ..kernels import numbers
+from .base import Scope
+from .identifiers import blurred, is_shared
 
 # A context has its own statistics when there are this many of its values.
 _FEWEST_VALUES, _MOST_CONTEXTS = 16, 1024
@@ -29,19 +31,24 @@ class Scale(NamedTuple):
     sentinels: Array = np.zeros((1, 0))
 
     @classmethod
-    def fit(cls, values: Array, present: Array, contexts: Array, bins: int) -> Self:
-        usable = present & np.isfinite(values)
-        values, contexts = values[usable].clip(-LARGEST, LARGEST), contexts[usable]
-        if not len(values):
+    def fit(cls, values: Array, present: Array, scope: Scope, bins: int) -> Self:
+        usable = np.flatnonzero(present & np.isfinite(values))
+        if not len(usable):
             return cls()
-        groups, keys = [values], contexts[:1].copy()
+        values = values.clip(-LARGEST, LARGEST)
+        order = usable[np.argsort(values[usable], kind="stable")]
+        contexts = scope.context[order]
+        groups, keys = [order], contexts[:1].copy()
         if (contexts != contexts[0]).any():
-            keys, counts = np.unique(contexts, return_counts=True)
-            groups = np.split(values[np.argsort(contexts)], counts.cumsum())
+            shared = np.flatnonzero(is_shared(contexts, scope.record[order]))
+            keys, counts = np.unique(contexts[shared], return_counts=True)
+            by_context = shared[np.argsort(contexts[shared], kind="stable")]
+            groups = np.split(order[by_context], counts.cumsum())
             common = np.sort(np.argsort(-counts, kind="stable")[:_MOST_CONTEXTS])
             common = common[counts[common] >= _FEWEST_VALUES]
             groups, keys = [groups[index] for index in common], keys[common]
-        rows = [_describe(np.sort(each), bins) for each in (*groups, values)]
+        parts = (blurred(values[each], scope.record[each]) for each in (*groups, order))
+        rows = [_describe(each, bins) for each in parts]
         centres, spreads, *ragged = zip(*rows, strict=True)
         return cls(keys, np.array(centres), np.array(spreads), *map(_padded, ragged))
 

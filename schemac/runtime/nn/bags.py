@@ -10,11 +10,25 @@ import torch
 from torch import Tensor, nn
 
 from ..data.columns import Array
-from ..leaves.base import FIELD_STD, FieldEncoder, Part, Remark, Scope, Term, sum_by
+from ..imports import need
+from ..leaves.base import (
+    FIELD_STD,
+    Both,
+    Features,
+    FieldEncoder,
+    Part,
+    Remark,
+    Scope,
+    Term,
+    sum_by,
+)
+from ..leaves.number import Number
 from ..schema.config import Config
 from ..schema.tables import Field
 from .inputs import Groups, ListFeatures, Rows, has_none
 from .product import Layer, Product
+
+_FEWEST_LISTS = 10
 
 
 class HolderStats(NamedTuple):
@@ -25,6 +39,8 @@ class HolderStats(NamedTuple):
     is_bounded: Array
     # The mean length of the lists that are not empty.
     usual_length: Array
+    # That of lists of numbers, if it is constant, so that they are vectors too.
+    constant_length: Array = np.array(0)
 
 
 class Holder(FieldEncoder):
@@ -55,7 +71,7 @@ class Holder(FieldEncoder):
         if self.item:
             self.item.calibrate(column.items, _of_items(scope, lengths))
 
-    def prepare(self, column: Any, scope: Scope) -> ListFeatures:
+    def prepare(self, column: Any, scope: Scope) -> Features:
         items = self.item.prepare(column.items, _of_items(scope, column.lengths))
         return ListFeatures(column, items)
 
@@ -120,8 +136,35 @@ class Bag(Holder):
             self.score = nn.Sequential(*layers)
 
     def survey(self, column: Any, records: Array) -> Remark | None:
-        owners = records.repeat(column.lengths)
-        return self.item.survey(column.items, owners) if self.item else None
+        if not self.item:
+            return None
+        remark: Remark | None = self.item.survey(
+            column.items, records.repeat(column.lengths)
+        )
+        lengths = column.lengths[column.lengths > 0]
+        is_numbers = type(self) is Bag and type(self.item) is Number and self.item.infer
+        is_constant = (
+            len(lengths) >= _FEWEST_LISTS and 1 < lengths.min() == lengths.max()
+        )
+        length = lengths[0] if is_numbers and is_constant and not remark else 0
+        self.adopt(self.stats._replace(constant_length=np.array(length)))
+        return remark
+
+    def adopt(self, stats: HolderStats) -> None:
+        self.stats, length = stats, int(stats.constant_length)
+        vector = length and need("leaves.vector").Vector(
+            self.config, length, strict=False
+        )
+        self.set_second(vector or None)
+
+    def calibrate(self, column: Any, scope: Scope) -> None:
+        super().calibrate(column, scope)
+        if self.second:
+            self.second.calibrate(column, scope)
+
+    def prepare(self, column: Any, scope: Scope) -> Features:
+        lists = super().prepare(column, scope)
+        return Both(lists, self.second.prepare(column, scope)) if self.second else lists
 
     def items(self, groups: Groups, children: Any) -> Tensor:
         if not self.embed_item:

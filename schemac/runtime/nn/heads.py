@@ -2,7 +2,7 @@
 
 import json
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -39,6 +39,7 @@ class Labels(NamedTuple):
 class Head(Calibrated, ABC):
     # How it reads a table's column: "binary", "number" or "category".
     kind: ClassVar[str]
+    classes: Sequence[Any] = ()
     weight: nn.Parameter
     bias: nn.Parameter
 
@@ -74,7 +75,7 @@ class Head(Calibrated, ABC):
         forest, table = examples.forest, examples.table
         if table and self.name in table.labels:
             scalar = self.scalar(forest.schema)
-            return [table.found(self.name, self.kind, scalar, examples)]
+            return [table.found(self.name, self.kind, scalar, examples, self.classes)]
         if self.test:
             return [need("data.tests").outcomes(forest, self.test)]
         return gather(forest, path) if (path := self.path(forest.schema)) else []
@@ -170,11 +171,11 @@ class Regression(Head):
     """A value in the target's own unit."""
 
     kind = "number"
-    # The labels' mean and standard deviation.
+    # The labels' mean and standard deviation; then any bounds, beyond which is noise.
     stats: Array = np.array([0.0, 1.0])
 
     def shaped(self, scores: Any) -> Any:
-        mean, spread = self.stats.tolist()
+        mean, spread, *_ = self.stats.tolist()
         # Single precision would lose a small spread around a large mean.
         if torch.is_tensor(scores) and not max(abs(mean) / 1e3, 1e-30) <= spread < 1e30:
             # Apple's GPUs have no double precision.
@@ -183,8 +184,17 @@ class Regression(Head):
 
     def calibrate(self, examples: Examples) -> None:
         labels = self.labels(examples).values
+        bounds = -_highest_sound(-labels), _highest_sound(labels)
+        labels = labels[(bounds[0] <= labels) & (labels <= bounds[1])]
         # Rounding gives equal values a deviation that is not quite zero.
-        self.stats = np.array([labels.mean(), labels.std() if np.ptp(labels) else 1.0])
+        spread = labels.std() if np.ptp(labels) else 1.0
+        self.stats = np.array([labels.mean(), spread, *bounds])
+
+    def learnable(self, examples: Examples) -> Labels:
+        records, values = self.labels(examples)
+        low, high = self.stats[2:].tolist() or (-np.inf, np.inf)
+        is_sound = (low <= values) & (values <= high)
+        return Labels(records[is_sound], values[is_sound])
 
     def labels(self, examples: Examples) -> Labels:
         records, values = self.one_each(examples, as_floats)
@@ -194,6 +204,16 @@ class Regression(Head):
     def losses(self, output: Tensor, labels: Tensor) -> Tensor:
         errors = (output - labels.to(output)) / float(self.stats[1])
         return errors.float().square() / 2
+
+
+def _highest_sound(labels: Array) -> float:
+    """Above it are a few values, cut off from the rest as no heavy tail's would be."""
+    ordered, centre = np.sort(labels), np.median(labels)
+    most = max(len(labels) // 100, len(labels) >= 50)
+    bulk = np.ptp(ordered[most : len(ordered) - most])
+    tops = np.maximum(ordered[-most - 1 :] - centre, bulk)
+    gaps = np.flatnonzero(tops[1:] > 30 * tops[:-1])
+    return float(centre + 10 * tops[gaps[0]]) if bulk and len(gaps) else np.inf
 
 
 class Classes(NamedTuple):

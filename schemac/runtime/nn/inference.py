@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ..data.batch import Examples
+from ..data.batch import BaseBatch, Examples
 from ..data.columns import Array, batches
 from ..data.records import python_values
 from ..data.selection import gather
@@ -39,6 +39,15 @@ def infer(prepared: Prepared, networks: list[nn.Module], heads: Any) -> list[Out
     with torch.no_grad(), _evaluating(networks):
         parts = (through(heads, prepared.embed(networks, each)) for each in lots)
         return [{n: v.cpu().double().numpy() for n, v in p.items()} for p in parts]
+
+
+def by_own_methods(model: Any, data: BaseBatch, heads: Any) -> Outputs:
+    lots = (data[each] for each in batches(np.arange(len(data)), _EMBEDDED_AT_ONCE))
+    with torch.no_grad(), _evaluating([model]):
+        parts = [model(e) if heads else {"embedding": model.embed(e)} for e in lots]
+    return {
+        n: torch.cat([p[n] for p in parts]).cpu().double().numpy() for n in parts[0]
+    }
 
 
 def identifiers(examples: Examples, key: str | None) -> dict[str, Any]:

@@ -15,7 +15,7 @@ from ..data.columns import Array, Column, Lists
 from ..data.conversions import NO_TIME, keys_of
 from ..data.forest import Visit
 from ..data.selection import hide
-from ..imports import has_tools, need
+from ..imports import need
 from ..jit import compiled
 from ..kernels.arrays import CONTEXT, IS_KEYED, RECORD, inherit
 from ..leaves.base import Device, Remark, Scope
@@ -57,7 +57,8 @@ class Masked:
         for path in filter(None, (head.path(schema) for head in heads)):
             if (route := path.named[0]).steps[1:]:
                 forest = need("nn.nested").fill_to(forest, route, self.modules)
-        for path in (*map(schema.find, state.keys), *hidden_keys(network, schema)):
+        unread = map(schema.find, [*state.keys, *state.left_out])
+        for path in (*unread, *hidden_keys(network, schema)):
             forest = hide(forest, path)
         keyed = {}
         if any(field.index < 0 for field in self.modules):
@@ -83,10 +84,7 @@ def calibrate(masked: Masked, only: Container[Field] | None = None) -> Remarks:
     # All are surveyed before any is calibrated, as times anchor each other.
     for field, scope in _scopes(masked).items():
         if module := modules.get(field):
-            remark = module.survey(column := masked.columns[field], scope.record)
-            if not remark and has_tools():
-                remark = need("tools.explain.hints").hint(module, column)
-            remarks[field] = remark
+            remarks[field] = module.survey(masked.columns[field], scope.record)
     for field, scope in _scopes(masked).items():
         if module := modules.get(field):
             module.calibrate(masked.columns[field], scope)

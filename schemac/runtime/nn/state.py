@@ -18,6 +18,11 @@ class TrainingState:
     columns: list[str] = field(default_factory=list)
     # The fields that have been keys, the last one last. The model never sees them.
     keys: list[str] = field(default_factory=list)
+    # The FIELDs that would have misled training, each with the reason.
+    left_out: dict[str, str] = field(default_factory=dict)
+    # What decides which examples validate: an identifier, and the share held out.
+    entity: str | None = None
+    held_out: float = 0.1
     # Whether recency is measured from a cutoff.
     has_cutoffs: bool = False
     # The `key`, `cutoff` and `label` options that the label table was read with.

@@ -29,6 +29,8 @@ class Field:
     oneof: str | None = None
     union: str | None = None
     group: bool = False
+    # For a target with no presence: in JSON and tables, a null is still no label.
+    is_label: bool = False
     aliases: Sequence[str] = ()
 
     # Set by the Schema that holds the field. The shape is "one", "list" or "map".

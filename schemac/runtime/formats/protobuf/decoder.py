@@ -1,5 +1,6 @@
 """The table of steps that directs the Protobuf kernel, made from a loader's fields."""
 
+from collections.abc import Container
 from typing import Any
 
 import numpy as np
@@ -31,11 +32,11 @@ class ProtobufDecoder(Decoder):
     # Whether a known field with another wire type is a fault, and no unknown field.
     strict = True
 
-    def __init__(self, schema: Schema) -> None:
+    def __init__(self, schema: Schema, lacking: Container[Field] = ()) -> None:
         # A field has at most four keys, and a sparse table needs few probes.
         size = 32 << len(schema.fields).bit_length()
         self._steps = np.zeros((size, kernel.STEP_SIZE), np.int64)
-        super().__init__(Layout(schema), [""] * size)
+        super().__init__(Layout(schema, lacking), [""] * size)
         # The values of closed enums, each after its step; and each message's shortcuts.
         self._members: list[int] = []
         self._shortcuts: list[dict[int, int]] = [{} for _ in schema.types]

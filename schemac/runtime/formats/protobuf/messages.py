@@ -19,6 +19,7 @@ from google.protobuf.message_factory import GetMessageClass
 from ...data.records import JSON_TYPES
 from ...schema.errors import DataError, did_you_mean, shown
 from ...schema.scalars import NANOSECONDS
+from ...schema.tables import Field
 from ...schema.times import Count, parse_time
 from ..documents import as_map, plain, respelled
 from ..notes import Notes
@@ -34,13 +35,42 @@ _FLOAT_LIMIT = 2.0**128 - 2.0**103
 _REFUSALS = TypeError, ValueError, AttributeError, OverflowError, json_format.ParseError
 
 
-def message_class(schema_file: Path, name: str) -> Any:
-    """Built from the descriptors that a package carries."""
+def message_class(schema_file: Path, name: str, labels: Iterable[Field] = ()) -> Any:
+    """Built from a package's descriptors. The `labels` are given presence."""
     files, pool = descriptor_pb2.FileDescriptorSet(), descriptor_pool.DescriptorPool()
     json_format.Parse(schema_file.read_bytes(), files, max_recursion_depth=1000)
+    wanted = {(each.owner, each.number) for each in labels}
     for file in files.file:
+        messages = [
+            (f"{file.package}.{e.name}".lstrip("."), e) for e in file.message_type
+        ]
+        for owner, message in messages:
+            messages += [(f"{owner}.{e.name}", e) for e in message.nested_type]
+            for field in (e for e in message.field if (owner, e.number) in wanted):
+                if file.syntax == "editions":
+                    field.options.features.field_presence = "EXPLICIT"
+                else:
+                    field.proto3_optional, field.oneof_index = True, len(
+                        message.oneof_decl
+                    )
+                    message.oneof_decl.add(name=f"_label_{field.number}")
         pool.Add(file)
     return GetMessageClass(pool.FindMessageTypeByName(name))
+
+
+def spells_defaults(descriptor: Any, record: Any) -> bool:
+    """Whether it gives a zero that ProtoJSON would leave out."""
+    for name, value in record.items() if isinstance(record, dict) else ():
+        if field := _fields(descriptor).get(name):
+            if child := field.message_type:
+                items = value if isinstance(value, list) else [value]
+                if any(spells_defaults(child, each) for each in items):
+                    return True
+            elif not field.has_presence and isinstance(value, str | int | float):
+                first = field.enum_type.values[0].name if field.enum_type else 0
+                if value in (field.default_value, first):
+                    return True
+    return False
 
 
 def serialize(message: Message, expected: str) -> bytes:
@@ -107,6 +137,10 @@ def _fill(message: Any, value: Any, notes: Notes) -> None:
                 inner = error if isinstance(error, DataError) else DataError(str(error))
                 inner.path = f"{name}.{inner.path}" if inner.path else name
                 raise inner from None
+        for name in notes.omitted(descriptor.full_name):
+            field = fields[name]
+            if value.keys().isdisjoint([name, field.json_name]):
+                setattr(message, name, field.default_value)
 
 
 def _set(message: Any, field: Any, value: Any, notes: Notes) -> None:

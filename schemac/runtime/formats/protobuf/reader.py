@@ -2,6 +2,7 @@
 
 import copy
 import functools
+import itertools
 import re
 from collections.abc import Iterable
 from typing import Any, BinaryIO
@@ -26,6 +27,7 @@ from .detection import detect
 from .framing import Frames
 from .kafka import Names, message_start
 
+_TRIAL_RECORDS = 1000
 # In the text format. Strings and comments are matched only to be passed over.
 _TOKENS = re.compile(
     r""""(?:\\.|[^"\\\n])*+"|'(?:\\.|[^'\\\n])*+'|#.*|(\w++)(\s*+[:{<])?|[{}<>]"""
@@ -52,20 +54,45 @@ class ProtobufReader(Reader[B]):
     def message(self) -> Any:
         return messages.message_class(self.schema_file, self.schema.root.name)
 
+    @functools.cached_property
+    def _for_dicts(self) -> tuple[Any, ProtobufDecoder]:
+        """A class and a decoder that tell a label of zero from none."""
+        name, labels = self.schema.root.name, [
+            f for f in self.schema.fields if f.is_label
+        ]
+        if not labels:
+            return self.message, self.decoder
+        message = messages.message_class(self.schema_file, name, labels)
+        return message, ProtobufDecoder(self.schema, labels)
+
     def read_file(self, source: Source, notes: Notes) -> Pieces:
         options, limits = notes.options, notes.options.limits
         name = options.format or detect(source, self._lenient, limits)
         if name in ("delimited", "tfrecord"):
             frames = Frames(self._decoder_for(notes), limits, name == "tfrecord")
             return frames.read(source, notes)
-        frame = self._framer(name, notes)
         if name == "json":
-            return each_record(JsonFile(source, options).records(), frame, limits)
-        return each_record([(None, source.whole(limits))], frame, limits)
+            return self.read_records(JsonFile(source, options).records(), notes)
+        whole = [(None, source.whole(limits))]
+        return each_record(whole, self._framer(name, notes), limits)
 
     def read_records(self, records: Records, notes: Notes) -> Pieces:
-        frame = self._framer(notes.options.format, notes)
-        return each_record(records, frame, notes.options.limits)
+        head = list(itertools.islice(records := iter(records), _TRIAL_RECORDS))
+
+        @functools.cache
+        def omitted(owner: str) -> list[str]:
+            own = [
+                f.name for f in self.schema.fields if f.is_label and f.owner == owner
+            ]
+            root = self.message.DESCRIPTOR
+            return (
+                []
+                if own and any(messages.spells_defaults(root, e) for _, e in head)
+                else own
+            )
+
+        notes.omitted, frame = omitted, self._framer(notes.options.format, notes)
+        return each_record(itertools.chain(head, records), frame, notes.options.limits)
 
     def write(self, records: Iterable[Any], stream: BinaryIO, as_json: bool) -> None:
         notes = Notes("", "", ReadOptions())
@@ -97,7 +124,11 @@ class ProtobufReader(Reader[B]):
             if isinstance(record, BYTES):
                 record = self._from_text(bytes(record), notes)
             elif not isinstance(record, Message):
-                record = messages.build(self.message(), record, notes, in_path)
+                new, own = self._for_dicts
+                data = messages.serialize(
+                    messages.build(new(), record, notes, in_path), root.name
+                )
+                return Segment(data, own)
             return Segment(messages.serialize(record, root.name), decoder)
 
         return frame

@@ -9,6 +9,7 @@ from ...schema.config import Config
 from ...schema.scalars import Enumeration, Scalar
 from ...schema.tables import Field
 from ..base import FIELD_STD, Dense, FieldEncoder, Scope
+from ..identifiers import is_shared
 from ..vocabulary import FEW_VALUES, Embedding, Vocabulary
 
 _MOST_KEYS = 65_536
@@ -48,9 +49,12 @@ class Category(FieldEncoder):
     def calibrate(self, column: Column, scope: Scope) -> None:
         old, weight = self.stats, self.table.weight
         keys = keys_of(column, self.scalar)[column.mask()]
-        distinct, counts = np.unique(keys, return_counts=True)
+        distinct, firsts, counts = np.unique(
+            keys, return_index=True, return_counts=True
+        )
+        shared = counts * is_shared(keys, scope.record[column.mask()])[firsts]
         is_fixed = self.scalar.meaning in ("flag", "enum")
-        new = old if is_fixed else Vocabulary.fit(distinct, counts, _MOST_KEYS)
+        new = old if is_fixed else Vocabulary.fit(distinct, shared, _MOST_KEYS)
         self.adopt(new.counting(new.rows(distinct), counts))
         self.table.carry_over(weight, new.rows_in(old))
 

@@ -13,7 +13,15 @@ from ...data.conversions import NO_TIME, as_floats, scaled
 from ...schema.config import Config
 from ...schema.scalars import NANOSECONDS
 from ..base import Dense, Device, Features, FieldEncoder, Part, Remark, Scope, Term
-from ..identifiers import FEWEST, ID_WORDS, NEARLY_ALL, TO_READ, never_recur, words_of
+from ..identifiers import (
+    FEWEST,
+    ID_WORDS,
+    NEARLY_ALL,
+    TO_READ,
+    is_shared,
+    never_recur,
+    words_of,
+)
 from ..scale import Scale
 from ..time import Clock, without_placeholders
 from ..vocabulary import Embedding, Vocabulary
@@ -92,10 +100,12 @@ class Number(FieldEncoder):
         old, codes, bins = self.stats, self.codes.weight, self.config.bins
         new = old._replace(scale=Scale(), codes=Vocabulary())
         if scope.times is not None:
-            new = new._replace(clock=Clock.fit(scope, bins))
+            # Unless its name speaks of time, it may as well be an amount.
+            is_named = bool(_TIME_WORDS.search(words_of(self.label)))
+            new = new._replace(clock=Clock.fit(scope, bins, not is_named))
         elif not old.is_muted:
             origin = self._origin(column)
-            seen = as_floats(column, self.scalar, origin), column.mask(), scope.context
+            seen = as_floats(column, self.scalar, origin), column.mask(), scope
             scale, vocabulary = Scale.fit(*seen, bins), fit_codes(*seen, bins)
             new = new._replace(origin=np.array(origin), scale=scale, codes=vocabulary)
         self.adopt(new)
@@ -106,7 +116,11 @@ class Number(FieldEncoder):
         if not (is_long and len(values := column.values[column.mask()])):
             return 0.0
         low, high = int(values.min()), int(values.max())
-        return float(low) if high - low < 2**53 <= max(high, -low) else 0.0
+        return (
+            float(low >> 32 << 32)
+            if 2 * (high - low) < 2**53 <= max(high, -low)
+            else 0.0
+        )
 
     def prepare(self, column: Any, scope: Scope) -> NumberFeatures:
         stats, context = self.stats, scope.context
@@ -183,9 +197,9 @@ def codes_of(values: Array, contexts: Array) -> Array:
     return (values + 0.0).view(np.int64) ^ contexts
 
 
-def fit_codes(values: Array, present: Array, contexts: Array, bins: int) -> Vocabulary:
+def fit_codes(values: Array, present: Array, scope: Scope, bins: int) -> Vocabulary:
     """Whole numbers that recur may be codes, whose order means nothing."""
-    usable = present & np.isfinite(values)
+    usable, contexts = present & np.isfinite(values), scope.context
     is_whole = usable & (values == np.floor(values))
     # Where fractions occur too, the whole values are amounts like any other.
     is_whole &= ~np.isin(contexts, np.unique(contexts[usable & ~is_whole]))
@@ -194,7 +208,10 @@ def fit_codes(values: Array, present: Array, contexts: Array, bins: int) -> Voca
     # Where there are few values, the ramps already tell them all apart.
     owners = np.unique(contexts[is_whole][firsts], return_inverse=True)[1]
     is_varied = np.bincount(owners)[owners] > bins + 1
-    is_code = is_varied & (counts >= _FEWEST_FOR_CODE)
+    # Where nearly every value recurs, new data will have the rarer ones too.
+    is_closed = counts[is_varied & (counts == 1)].sum() < 0.15 * counts[is_varied].sum()
+    is_code = is_varied & (counts >= (2 if is_closed else _FEWEST_FOR_CODE))
+    is_code &= is_shared(codes, scope.record[is_whole])[firsts]
     if counts[is_code].sum() <= counts[is_varied].sum() / 2:
         return Vocabulary()
     found = Vocabulary.fit(keys[is_code], counts[is_code], _MOST_CODES)

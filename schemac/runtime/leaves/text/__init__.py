@@ -3,9 +3,9 @@
 import functools
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from torch import Tensor
@@ -14,8 +14,19 @@ from ...data.columns import Array, Strings, join, lengths_of, renumber, take_ran
 from ...jit import compiled
 from ...kernels import text as kernel
 from ...schema.config import Config
-from ..base import Device, Features, FieldEncoder, Remark, Scope, on
-from ..identifiers import ID_WORDS, NEARLY_ALL, TO_READ, never_recur, words_of
+from ...schema.literals import parse_number
+from ...schema.times import parse_time
+from ..base import Both, Device, Features, FieldEncoder, Remark, Scope, on
+from ..identifiers import (
+    ID_WORDS,
+    NEARLY_ALL,
+    TO_READ,
+    is_shared,
+    never_recur,
+    words_of,
+)
+from ..number import Number
+from ..time import Time
 from ..vocabulary import FEW_VALUES, Embedding, Vocabulary
 
 _MOST_VALUES, _FEWEST_BUCKETS = 4096, 64
@@ -52,7 +63,7 @@ def _small_letters() -> Array:
     return codes
 
 
-def fit_vocabulary(column: Strings, most_buckets: int) -> Vocabulary:
+def fit_vocabulary(column: Strings, records: Array, most_buckets: int) -> Vocabulary:
     distinct, codes = column.distinct()
     counts = np.bincount(codes[column.mask()], minlength=len(distinct))
     # A sample is enough to tell how many buckets the pieces need, and which are rare.
@@ -60,7 +71,10 @@ def fit_vocabulary(column: Strings, most_buckets: int) -> Vocabulary:
     sample = pieces(distinct.take(np.arange(0, len(distinct), stride)))
     offsets, hashes = (each[:-1] for each in sample)
     buckets = min(max(2 * len(np.unique(hashes)), _FEWEST_BUCKETS), most_buckets)
-    vocabulary = Vocabulary.fit(distinct.hashes(), counts, _MOST_VALUES, buckets)
+    shared = np.bincount(
+        codes, is_shared(codes, records) & column.mask(), len(distinct)
+    )
+    vocabulary = Vocabulary.fit(distinct.hashes(), shared, _MOST_VALUES, buckets)
     if len(distinct) <= FEW_VALUES:
         return vocabulary
     weights = (counts[::stride] * stride).repeat(lengths_of(offsets))
@@ -118,12 +132,18 @@ class TextStats(NamedTuple):
     # Whether the values are opaque, so that only their presence is read.
     is_muted: Array
     vocabulary: Vocabulary
+    # What the strings hold, if they are read as that too: its place in `_SECOND`.
+    holds: Array = np.array(0)
+
+
+_SECOND = None, Number, Time
 
 
 class Text(FieldEncoder):
     """Learned vectors for a value, its words and its trigrams, added up.
 
-    With `infer`, identifiers and opaque bytes are muted.
+    With `infer`, identifiers and opaque bytes are muted, and numbers and times that
+    are written as text are read as those too.
     """
 
     stats: TextStats
@@ -138,24 +158,44 @@ class Text(FieldEncoder):
     def adopt(self, stats: TextStats) -> None:
         self.stats = stats
         self.table.fit_to(stats.vocabulary)
+        kind = _SECOND[int(stats.holds)]
+        self.set_second(kind and kind(self.config))
 
     def survey(self, column: Strings, records: Array) -> Remark | None:
-        may_mute = self.infer and not mostly(sample_of(column), DATE)
-        opaque = opaque_kind(column, records, self.label) if may_mute else None
-        self.adopt(self.stats._replace(is_muted=np.array(bool(opaque))))
+        texts = [each.decode(errors="replace").strip() for each in sample_of(column)]
+        kind: Any = None
+        opaque = None
+        if self.infer and _most_parse(texts, parse_time):
+            kind = Time
+        elif self.infer and not (opaque := opaque_kind(column, records, self.label)):
+            is_varied = len(set(texts)) > _FEW_NUMBERS
+            kind = Number if is_varied and _most_parse(texts, parse_number) else None
+        holds, is_muted = np.array(_SECOND.index(kind)), np.array(bool(opaque))
+        self.adopt(self.stats._replace(is_muted=is_muted, holds=holds))
         return (f"looks like {opaque}, {TO_READ}", "text") if opaque else None
 
+    def instants(self, column: Strings) -> Array | None:
+        return self.second.instants(column) if self.second else None
+
     def calibrate(self, column: Strings, scope: Scope) -> None:
-        old, weight = self.stats.vocabulary, self.table.weight
-        new = fit_vocabulary(self._unless_muted(column), self.config.token_buckets)
+        old, weight, most = (
+            self.stats.vocabulary,
+            self.table.weight,
+            self.config.token_buckets,
+        )
+        new = fit_vocabulary(self._unless_muted(column), scope.record, most)
         self.adopt(self.stats._replace(vocabulary=new))
         self.table.carry_over(weight, new.rows_in(old))
+        if self.second:
+            self.second.calibrate(column, scope)
 
-    def prepare(self, column: Strings, scope: Scope) -> Texts:
-        return Texts(self._unless_muted(column), self.stats.vocabulary)
+    def prepare(self, column: Strings, scope: Scope) -> Features:
+        texts = Texts(self._unless_muted(column), self.stats.vocabulary)
+        return Both(texts, self.second.prepare(column, scope)) if self.second else texts
 
     def _unless_muted(self, column: Strings) -> Strings:
-        if not self.stats.is_muted:
+        # A date's digits would tell the date.
+        if not (self.stats.is_muted or type(self.second) is Time):
             return column
         marks = Strings.of([b"", b"*"]).take((column.lengths > 0).astype(np.int64))
         return replace(marks, present=column.present)
@@ -170,7 +210,7 @@ class Text(FieldEncoder):
 
 # A part that this many of the sampled values share is no accident.
 _SHARED, _SAMPLE = 3, 500
-DATE = rb"\A\d{4}-\d\d-\d\d([T ]\d\d:\d\d.*)?\Z"
+_FEW_NUMBERS = 4
 _CODE = rb"(?i)\A(?!-?\d*\.\d+(e.?\d+)?\Z)[\w+/=:.-]+\Z"
 _BASE_64 = rb"\A(?=.*\d)[\w+/=-]{64,}\Z"
 _ADDRESS = rb"(?i)://|\.[a-z]{2,}(/|$)|^\d+(\.\d+){3}"
@@ -185,6 +225,11 @@ def sample_of(column: Strings) -> list[bytes]:
     """The starts of some values that are not empty."""
     rows = np.flatnonzero(column.lengths)
     return column.take(rows[:: len(rows) // _SAMPLE + 1], longest=256).tolist()
+
+
+def _most_parse(texts: list[str], parse: Callable[[str], object]) -> bool:
+    """The others may be ways to say that there is no value."""
+    return sum(parse(each) is not None for each in texts) >= 0.8 * len(texts) > 0
 
 
 def mostly(sample: list[bytes], pattern: bytes, share: float = NEARLY_ALL) -> bool:

@@ -1,4 +1,4 @@
-"""Times: cycles and differences, never the date itself, which would not recur."""
+"""Times: cycles and differences, and seldom the date itself, which would not recur."""
 
 from typing import NamedTuple, Self
 
@@ -13,32 +13,55 @@ from ...schema.config import Config
 from ..base import Dense, FieldEncoder, Scope, Term
 from ..scale import Scale
 
+_YEAR = 365 * numbers.DAY
+# Only the season has to recur. Hours and weekdays do in all but the smallest data.
+_PERIODS = np.zeros(numbers.CYCLE_FEATURES)
+_PERIODS[[2, 5]] = _YEAR
+
 
 class Clock(NamedTuple):
     """The scales of a time's age in its example, and of its gap to a sibling."""
 
     recency: Scale = Scale()
     elapsed: Scale = Scale()
+    # That of the time itself, if its size may matter, as a date of birth's does.
+    size: Scale = Scale()
+    # For each cycle's features, 1 if they are read.
+    cycles: Array = np.ones(numbers.CYCLE_FEATURES, np.float32)
 
     @classmethod
-    def fit(cls, scope: Scope, bins: int) -> Self:
-        return cls(*(Scale.fit(*gap, scope.context, bins) for gap in _gaps(scope)))
+    def fit(cls, scope: Scope, bins: int, has_size: bool = False) -> Self:
+        recency, elapsed, size = (Scale.fit(*e, scope, bins) for e in _gaps(scope))
+        is_single = np.array_equal(scope.record, np.arange(len(scope.latest)))
+        has_size |= is_single and _span(scope.times) > 5 * _YEAR
+        # A cycle that the examples have not been through twice only tells the date.
+        cycles = 2 * _PERIODS <= _span(scope.latest)
+        return cls(recency, elapsed, size if has_size else Scale(), np.float32(cycles))
+
+    @property
+    def scales(self) -> list[Scale]:
+        return [*self[: 3 if self.size.edges.shape[1] > 1 else 2]]
 
     @property
     def width(self) -> int:
-        return numbers.CYCLE_FEATURES + self.recency.width + self.elapsed.width
+        return numbers.CYCLE_FEATURES + sum(each.width for each in self.scales)
 
     def features(self, scope: Scope) -> Array:
-        recency, elapsed = _gaps(scope)
+        gaps = _gaps(scope)
         cycles = np.zeros((len(scope.times), numbers.CYCLE_FEATURES), np.float32)
-        compiled(numbers.cycles)(scope.times, recency[1], cycles)
-        ages = self.recency.features(*recency, scope.context)
-        gaps = self.elapsed.features(*elapsed, scope.context)
-        return np.concatenate([cycles, ages, gaps], axis=1)
+        compiled(numbers.cycles)(scope.times, gaps[0][1], cycles)
+        pairs = zip(self.scales, gaps, strict=False)
+        scaled = [scale.features(*gap, scope.context) for scale, gap in pairs]
+        return np.concatenate([cycles * self.cycles, *scaled], axis=1)
+
+
+def _span(times: Array) -> float:
+    known = times[times != NO_TIME]
+    return float(np.ptp(np.quantile(known / 1.0, [0.01, 0.99]))) if len(known) else 0.0
 
 
 def _gaps(scope: Scope) -> list[tuple[Array, Array]]:
-    """Seconds to the example's anchor and from the sibling before, and where known."""
+    """Seconds to the anchor, from the sibling before and from 1970; and where known."""
     times, before = scope.times, np.full(len(scope.times), NO_TIME)
     for sibling in scope.siblings:
         np.maximum(before, np.where(sibling <= times, sibling, NO_TIME), out=before)
@@ -47,6 +70,7 @@ def _gaps(scope: Scope) -> list[tuple[Array, Array]]:
     return [
         (((scope.latest[scope.record] >> 1) - halves) * 2e-9, times != NO_TIME),
         ((halves - (before >> 1)) * 2e-9, before != NO_TIME),
+        (times * 1e-9, times != NO_TIME),
     ]
 
 

@@ -29,9 +29,10 @@ class Vector(FieldEncoder):
 
     stats: VectorStats
 
-    def __init__(self, config: Config, length: int) -> None:
+    def __init__(self, config: Config, length: int, strict: bool = True) -> None:
+        """A list of another length is an error, or if not `strict`, absent."""
         super().__init__(config)
-        self.length = length
+        self.length, self.strict = length, strict
         self.stats = VectorStats(np.zeros(length), np.ones(length), np.array(0.0))
         self.set_width(length + 1)
 
@@ -60,9 +61,10 @@ class Vector(FieldEncoder):
 
     def raw(self, column: Lists[Any]) -> tuple[Array, Array]:
         lengths = column.lengths
-        for wrong in lengths[(lengths != self.length) & (lengths != 0)][:1]:
+        filled = lengths == self.length
+        for wrong in lengths[~filled & (lengths != 0) & self.strict][:1]:
             reason = f"compiled as vector:{self.length}, but a list has {wrong} items"
             raise DataError(reason, path=self.label)
         values = as_floats(column.items, self.scalar)
         values[~column.items.mask()] = np.nan
-        return values.reshape(-1, self.length), lengths > 0
+        return values[filled.repeat(lengths)].reshape(-1, self.length), filled

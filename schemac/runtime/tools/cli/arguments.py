@@ -51,6 +51,16 @@ def build_parser(
         help="records for early stopping; default: a tenth of the training data",
     )
     train.add_argument(
+        "--valid-labels", metavar="FILE", help="a table of labels for validation alone"
+    )
+    train.add_argument(
+        "--use",
+        action="append",
+        default=[],
+        metavar="FIELD",
+        help="read a field that would be left out, as it is known when predicting",
+    )
+    train.add_argument(
         "--split-by-time",
         metavar="FIELD",
         help="hold out the examples that are latest by this field, or by 'cutoff'",
@@ -73,7 +83,7 @@ def build_parser(
         metavar="RATE",
         help="at its peak; default: 0.005",
     )
-    _add_seed(train, "for the first weights, the split and the order")
+    _add_seed(train, "for the first weights and the order")
     train.add_argument("-q", "--quiet", action="store_true", help="show no progress")
     _add_long_runs(train)
     _add_network(train)
@@ -301,7 +311,8 @@ def _add_examples(parser: argparse.ArgumentParser) -> None:
     add(
         "--cutoff",
         metavar="COLUMN",
-        help="drop events after the time in this column, or after one time for all",
+        help="drop events after the time in this column, or after one time for all, "
+        "such as 'now'; 'none' says that there is no cutoff",
     )
 
 

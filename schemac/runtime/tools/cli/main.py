@@ -4,7 +4,9 @@ import functools
 import io
 import logging
 import os
+import signal
 import sys
+import threading
 import warnings
 from argparse import Namespace
 from collections.abc import Iterator
@@ -31,7 +33,7 @@ def main(package: str, root: str, language: str, compile_command: str) -> int:
         # A console or a locale may lack a tree's lines, or the data's letters.
         sys.stdout.reconfigure(errors="replace")
     try:
-        with _reporting():
+        with _reporting(), _stopping_tidily():
             _run(arguments, package, compile_command)
     except BrokenPipeError:
         # The reader, such as `head`, has all it wants. This silences the last flush.
@@ -59,6 +61,19 @@ def _run(arguments: Namespace, package: str, compile_command: str) -> None:
     name = arguments.command
     command = getattr(need(f"tools.cli.{_MODULES.get(name, name)}", name), name)
     command(context(reader, model, compile_command, arguments))
+
+
+@contextmanager
+def _stopping_tidily() -> Iterator[None]:
+    """Schedulers stop a job with SIGTERM, which should lose no more than Ctrl-C."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, before)
 
 
 @contextmanager

@@ -85,6 +85,6 @@ def _no_examples(context: Context, model: BaseModel) -> Examples:
     """So that an output without rows has the columns that it would have with some."""
     options = context.read_options(model)
     examples: Examples = context.reader.load([], key=options.get("key")).examples
-    if options.get("cutoff"):
+    if options.get("cutoff") not in (None, "none"):
         examples = with_facts(examples, cutoff=np.zeros(0, np.int64))
     return replace(examples, filtered="where" in options)

@@ -2,13 +2,15 @@
 
 import logging
 import os
+from argparse import Namespace
 from collections.abc import Sequence
+from dataclasses import replace
 
 import torch
 
 from ...data.batch import BaseBatch
 from ...formats.files import STANDARD_INPUT
-from ...formats.finding import find_files
+from ...formats.finding import find_all, find_files
 from ...model import BaseModel
 from ...schema.errors import LOG, UsageError, counted, note, warn
 from ..connect import remote
@@ -34,15 +36,17 @@ def train(context: Context) -> None:
     device = context.device()
     with distributed.joined(device) as is_first:
         if is_first:
-            context.check_checkpoint([*sources, start, arguments.labels])
+            context.check_checkpoint(
+                [*sources, start, arguments.labels, arguments.valid_labels]
+            )
         else:
             LOG.setLevel(logging.ERROR)
-        names = "epochs", "batch_size", "learning_rate", "seed", "split_by_time"
+        names = "epochs", "batch_size", "learning_rate", "seed", "split_by_time", "use"
         options = {name: getattr(arguments, name) for name in names}
         options["progress"] = not arguments.quiet
         options["state_file"] = state_file = _state_file(context, is_first)
         data = _data(context, arguments.data, model, device)
-        valid = arguments.valid and _data(context, arguments.valid, model, device)
+        valid = _validation_data(context, model, device)
         try:
             fit(model.to(device), data, valid, **options)
         except Interrupted:
@@ -59,6 +63,24 @@ def train(context: Context) -> None:
             _write(model, arguments.output, f"Trained{count}")
             if state_file:
                 state_file.remove()
+
+
+def _validation_data(
+    context: Context, model: BaseModel, device: torch.device
+) -> Data | None:
+    arguments = context.arguments
+    if arguments.valid_labels:
+        if not arguments.labels:
+            raise UsageError("--valid-labels needs --labels, for the training data")
+        own = Namespace(**vars(arguments) | {"labels": arguments.valid_labels})
+        context = replace(context, arguments=own)
+    elif not arguments.valid:
+        return None
+    elif {*find_all(arguments.valid)} & {
+        *find_all(arguments.data)
+    } and not arguments.labels:
+        raise UsageError("--valid names a file that training reads too")
+    return _data(context, arguments.valid or arguments.data, model, device)
 
 
 def _data(

@@ -31,6 +31,8 @@ def evaluate(model: BaseModel, data: Iterable[BaseBatch]) -> dict[str, dict[str,
         for tally in tallies:
             records, labels = tally.head.labels(examples)
             if len(records):
+                if not tally.count:
+                    checks.refuse_unknown_classes(tally.head, examples, "the data")
                 outputs = outputs or model.infer(batch, heads)
                 tally.add(outputs[tally.head.name][records], labels, examples, records)
     if latest is None:

@@ -47,19 +47,20 @@ class Contents(NamedTuple):
         scalar = as_wrapped(field.scalar) if place.is_under_key else field.scalar
         return cls(is_set, lengths, values, scalar, owners[picks])
 
-    def times(self, leaf: FieldEncoder | None) -> Array | None:
-        """The values as nanoseconds, if they are read as times."""
+    def instants(self, leaf: FieldEncoder | None) -> Array | None:
+        """Each value in nanoseconds, if they are read as times."""
         if self.values is None or self.scalar is None:
             return None
+        leaf = leaf.second if isinstance(leaf, Text) else leaf
         if isinstance(leaf, Time) or self.scalar.meaning == "time":
             unit = leaf.unit if isinstance(leaf, Time) else None
-            times = without_placeholders(instants(self.values, self.scalar, unit))
-        elif isinstance(leaf, Number) and self.scalar.dtype and leaf.stats.step:
-            times = leaf.instants(self.values)  # type: ignore[assignment]
-        else:
-            return None
-        known: Array = times[times != NO_TIME]
-        return known
+            return without_placeholders(instants(self.values, self.scalar, unit))
+        is_number = isinstance(leaf, Number) and self.scalar.dtype
+        return leaf.instants(self.values) if leaf and is_number else None
+
+    def times(self, leaf: FieldEncoder | None) -> Array | None:
+        times = self.instants(leaf)
+        return None if times is None else times[times != NO_TIME]
 
     def amounts(self, leaf: FieldEncoder | None) -> Array | None:
         """The values as floats, if they are read as quantities."""

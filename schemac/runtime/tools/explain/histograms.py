@@ -12,6 +12,7 @@ import numpy as np
 from ...data.batch import Examples
 from ...data.columns import Array, Strings, positions_in
 from ...data.conversions import keys_of
+from ...leaves.identifiers import blurred, is_shared
 from ...leaves.number import Number
 from ...leaves.text import Text
 from ...leaves.vocabulary import FEW_VALUES
@@ -39,7 +40,11 @@ class Series(NamedTuple):
     name: str
     values: Array
     # The values of one record or key go together, so they count as one observation.
-    observations: int
+    units: Array
+
+    @property
+    def observations(self) -> int:
+        return _count(self.units)
 
 
 def profile(model: BaseModel, examples: Examples) -> Profile:
@@ -48,16 +53,23 @@ def profile(model: BaseModel, examples: Examples) -> Profile:
     some = examples.view(np.sort(order[:_MOST_EXAMPLES]))
     subject, units, found = Subject(model), units_of(some), Profile()
     for place in places_in(some.forest).below():
+        # Even its hash would show a key that few records have.
+        if any(_is_rare_key(each, units) for each in place.way):
+            continue
         series = series_at(place, Contents.at(place), subject, units)
         if not (histograms := {each.name: _histogram(each) for each in series}):
             continue
         if place.key is not None and subject.role(place) == "input":
             is_usual = histograms["present"]["shares"][1] > USUAL_KEY
-            if is_usual and _count(units[place.reached.owners]) >= _FEWEST:
+            if is_usual:
                 histograms["present"]["key"] = place.key
         path, keys = address(place)
         found.setdefault(path, {})[keys] = histograms
     return found
+
+
+def _is_rare_key(place: Place, units: Array) -> bool:
+    return place.key is not None and _count(units[place.reached.owners]) < _FEWEST
 
 
 def address(place: Place) -> tuple[str, str]:
@@ -73,7 +85,7 @@ def series_at(
     """What is counted at a place. `units` are equal for examples that go together."""
     if subject.role(place) not in ("input", "target"):
         return
-    around = _count(units[place.around.owners])
+    around = units[place.around.owners]
     if contents.lengths is None:
         yield Series("present", contents.is_set.astype(np.int64), around)
     else:
@@ -87,13 +99,13 @@ def series_at(
     is_muted = isinstance(leaf, Number | Text) and leaf.stats.is_muted
     if not (values and scalar) or is_muted or contents.times(leaf) is not None:
         return
-    count = _count(units[contents.owners])
+    own = units[contents.owners]
     if (amounts := contents.amounts(leaf)) is not None:
-        yield Series("amounts", amounts, count)
+        yield Series("amounts", amounts, own)
         return
-    yield Series("values", keys_of(values, scalar), count)
+    yield Series("values", keys_of(values, scalar), own)
     if isinstance(values, Strings):
-        yield Series("bytes", values.lengths.astype(np.float64), count)
+        yield Series("bytes", values.lengths.astype(np.float64), own)
 
 
 def shares_in(values: Array, bins: Histogram) -> Array:
@@ -115,8 +127,11 @@ def _histogram(series: Series) -> Histogram:
     elif series.name == "values":
         firsts, counts = commonest(values, FEW_VALUES)
         is_frequent = counts >= max(_FEWEST, _RAREST * len(values))
+        is_frequent &= is_shared(values, series.units)[firsts]
         bins["keys"] = sorted(values[firsts[is_frequent]].tolist())
-    elif len(finite := values[np.isfinite(values)].clip(-1e300, 1e300)):
+    elif len(rows := np.flatnonzero(np.isfinite(values))):
+        rows = rows[np.argsort(values[rows], kind="stable")]
+        finite = blurred(values[rows].clip(-1e300, 1e300), series.units[rows])
         deciles = np.quantile(finite, np.linspace(0, 1, 11), method="nearest")
         # The first bin is for what lies below all of these, and the last for above.
         edges = np.append(np.nextafter(deciles[0], -np.inf), np.unique(deciles))

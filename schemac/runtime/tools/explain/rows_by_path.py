@@ -18,7 +18,7 @@ from ...data.conversions import keys_of
 from ...data.forest import Forest
 from ...data.records import json_value, python_values
 from ...leaves.vocabulary import FEW_VALUES
-from ...schema.paths import Step, is_pair, key_field
+from ...schema.paths import Route, Step, is_pair, key_field
 from ...schema.scalars import Scalar
 from ...schema.spelling import spell
 from ...schema.tables import Field, Type
@@ -92,6 +92,21 @@ class Place:
     @property
     def children(self) -> list[Place]:
         return [*self.by_key.values(), *self.fields]
+
+    @property
+    def way(self) -> list[Place]:
+        """This place, and those above it."""
+        return [self, *self.holder.way] if self.holder else []
+
+    def passes(self, route: Route[Field]) -> bool:
+        """Whether the way here includes the route."""
+        return any(
+            all(
+                own.field is step.field and step.key in (None, own.key)
+                for own, step in zip(self.steps[start:], route.steps, strict=False)
+            )
+            for start in range(len(self.steps) - len(route.steps) + 1)
+        )
 
     def below(self) -> Iterator[Place]:
         """All the places beneath this one, from the top down."""

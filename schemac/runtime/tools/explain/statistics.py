@@ -91,6 +91,11 @@ def _range(values: Any) -> dict[str, Any]:
 
 
 def _reading(module: FieldEncoder) -> str:
+    first = _first_reading(module)
+    return f"{first} and {_reading(module.second)}" if module.second else first
+
+
+def _first_reading(module: FieldEncoder) -> str:
     if isinstance(module, Child):
         return "record"
     if isinstance(module, Holder):

@@ -41,7 +41,7 @@ class Subject:
                     self._modules[field] = module
                     self.vectors.update([field] * bool(module.length))
 
-        hidden = hidden_keys(network, schema)
+        hidden = [*hidden_keys(network, schema), *map(schema.find, state.left_out)]
         targets = {head: found for head in heads if (found := head.path(schema))}
         self._classes = [
             route
@@ -65,18 +65,18 @@ class Subject:
 
     def role(self, place: Place) -> Role:
         for role, route in self._roles:
-            if _passes(place, route):
+            if place.passes(route):
                 return role
         return "input" if self.module(place) else "excluded"
 
     def has_classes(self, place: Place) -> bool:
         """Whether its values are a target's classes, though they may be numbers."""
-        return any(_passes(place, route) for route in self._classes)
+        return any(place.passes(route) for route in self._classes)
 
     def module(self, place: Place) -> FieldEncoder | None:
         """What reads the place, unless it is hidden from that."""
         for route, keyed in self._keyed:
-            if _passes(place, route):
+            if place.passes(route):
                 return keyed.encoder
         is_reached = all(step.field in self._modules for step in place.steps)
         return self._modules[place.field] if is_reached else None
@@ -91,15 +91,3 @@ def predictor(model: BaseModel, device: torch.device = CPU) -> Subject:
     if not len(model.heads):
         raise UsageError("this model has no target, so there is nothing to explain")
     return Subject(model, device)
-
-
-def _passes(place: Place, route: Route[Field]) -> bool:
-    """Whether the way to the place includes the route."""
-    steps = place.steps
-    return any(
-        all(
-            own.field is step.field and step.key in (None, own.key)
-            for own, step in zip(steps[start:], route.steps, strict=False)
-        )
-        for start in range(len(steps) - len(route.steps) + 1)
-    )

@@ -9,20 +9,17 @@ import numpy as np
 
 from ...data.columns import Column, Numbers, Strings
 from ...leaves.base import Remark
-from ...leaves.identifiers import FEWEST, ID_WORDS, words_of
+from ...leaves.identifiers import FEWEST, words_of
 from ...leaves.number import Number, epoch_unit
-from ...leaves.text import DATE, Text, mostly, sample_of
-from ...nn.bags import Bag
+from ...leaves.text import Text
 from ...schema.tables import Field
 from .contents import Contents
-from .hints import constant_length
 from .rows_by_path import Place
 from .subject import Subject
 
 _CODE_WORDS = re.compile(
     r"\b(ids?|code|type|kind|status|state|class|category|zip|area|tract|region)$"
 )
-_AMOUNT = rb"\A-?(0|[1-9]\d{0,14})(\.\d+)?\Z"
 
 
 class Suggestion(NamedTuple):
@@ -49,9 +46,7 @@ def suggest(
         finding = remark[0].partition(";")[0] if remark else ""
         if remark and leaf.stats.is_muted:
             yield exclusion(name, finding)
-        elif remark and remark[1] != "number":
-            yield _reading_as(name, remark[1], finding)
-        elif not remark and (found := _kind_for(place, subject, name)):
+        elif not remark and (found := _kind_for(place, name)):
             yield _reading_as(name, *found)
 
 
@@ -71,26 +66,17 @@ def _name(place: Place) -> str | None:
     return key.path if found == [place] else None
 
 
-def _kind_for(place: Place, subject: Subject, name: str) -> tuple[str, str] | None:
+def _kind_for(place: Place, name: str) -> tuple[str, str] | None:
     contents = Contents.at(place)
-    values, lengths = contents.values, contents.lengths
+    values = contents.values
     if values is None or contents.scalar is None:
         return None
     if isinstance(values, Strings):
-        if contents.scalar.meaning != "text":
-            return None
-        if mostly(sample_of(values), DATE):
-            return "timestamp", "holds times as text"
-        is_amounts = _is_amounts(values, name)
-        return ("number", "holds numbers as text") if is_amounts else None
+        return None
     assert isinstance(values, Numbers)
     is_plain = values.values.ndim == 1
     if place.is_under_key and is_plain and (unit := epoch_unit(values.values, name)):
         return f"timestamp:{unit}", "holds times"
-    if place.is_under_key and lengths is not None:
-        is_bag = type(subject.module(place)) is Bag
-        if is_bag and (length := constant_length(lengths)):
-            return f"vector:{length}", f"always has {length} numbers"
     if distinct := _count_codes(values, name):
         return "category", f"is named like a code, and has {distinct:,} values"
     return None
@@ -98,16 +84,6 @@ def _kind_for(place: Place, subject: Subject, name: str) -> tuple[str, str] | No
 
 def _reading_as(name: str, kind: str, reason: str) -> Suggestion:
     return Suggestion(name, f"--as {shlex.quote(f'{name}={kind}')}", reason)
-
-
-def _is_amounts(column: Strings, name: str) -> bool:
-    """Whether strings hold quantities, and not codes that are written in digits."""
-    sample, words = sample_of(column), words_of(name)
-    if len(set(sample)) < FEWEST or _CODE_WORDS.search(words) or ID_WORDS.search(words):
-        return False
-    # Postcodes and telephone numbers are all as long.
-    is_varied = len({len(each) for each in sample}) > 1 or b"." in sample[0]
-    return is_varied and mostly(sample, _AMOUNT)
 
 
 def _count_codes(column: Column, name: str) -> int:

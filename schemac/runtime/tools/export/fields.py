@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from ...data.columns import Array, lengths_of, take_ranges
-from ...leaves.base import Dense, FieldEncoder, owners_in
+from ...leaves.base import Both, Dense, FieldEncoder, owners_in
 from ...leaves.category import Category
 from ...leaves.number import Number, NumberFeatures, NumberInputs
 from ...leaves.text import Text, Texts, Tokens
@@ -50,6 +50,14 @@ class Feed(ABC):
 
 def feed_for(module: FieldEncoder, name: str, axis: str) -> Feed:
     """`name` starts the inputs' names, and `axis` names the field's rows."""
+    first = _first_feed(module, name, axis)
+    if module.second is None:
+        return first
+    kind = type(module.second).__name__.lower()
+    return _Both(first, feed_for(module.second, f"{name}.as_{kind}", axis))
+
+
+def _first_feed(module: FieldEncoder, name: str, axis: str) -> Feed:
     match module:
         case Keyed():
             return feed_for(module.encoder, name, axis)
@@ -72,6 +80,19 @@ def feed_for(module: FieldEncoder, name: str, axis: str) -> Feed:
         return _Dense(_features(module, name, axis))
     kind = type(module).__name__
     raise UsageError(f"cannot export {name}, as it is read by a {kind}")
+
+
+class _Both(Feed):
+    def __init__(self, first: Feed, second: Feed) -> None:
+        self.first, self.second = first, second
+        self.ports = first.ports + second.ports
+
+    def arrays(self, column: Both, rows: Array) -> Sequence[Any]:
+        first = self.first.arrays(column.first, rows)
+        return [*first, *self.second.arrays(column.second, rows)]
+
+    def restore(self, tensors: Tensors) -> Both:
+        return Both(self.first.restore(tensors), self.second.restore(tensors))
 
 
 class _Dense(Feed):

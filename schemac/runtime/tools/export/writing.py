@@ -32,6 +32,11 @@ def write(
     model: BaseModel, path: str | os.PathLike[str], max_depth: int | None
 ) -> dict[str, Any]:
     """Returns the description that the file holds."""
+    if model.overrides("forward", "embed"):
+        raise UsageError(
+            "cannot export a model that overrides forward or embed: they take a batch "
+            "of records, and an exported network takes only tensors"
+        )
     networks, heads = model.networks, model.heads
     layout = Layout(model.network, model.schema, max_depth)
     suffix = Path(path).suffix.lower()

@@ -23,15 +23,18 @@ from ...leaves.vocabulary import Vocabulary
 from ...model import BaseModel
 from ...nn import preparing
 from ...nn.bags import Holder
+from ...nn.classes import classes_of
 from ...nn.heads import Classes, Head, MultiClass
+from ...nn.keyed import Keyed
 from ...nn.multilabel import MultiLabel
 from ...nn.network import Modules, modules_by_type
 from ...nn.preparing import Masked, announce
 from ...schema.changes import pair_values
-from ...schema.errors import note
+from ...schema.errors import note, shown
 from ...schema.matching import Link, Match
 from ...schema.scalars import Enumeration
 from ...schema.tables import Field, Schema, Type
+from ..train import screening
 
 # The share of a class that the model has yet to meet.
 _UNMET = 1e-9
@@ -81,15 +84,20 @@ def calibrate_new_heads(model: BaseModel, examples: Examples) -> None:
             _meet_classes(head, examples)
 
 
-def calibrate_new_fields(model: BaseModel, examples: Examples) -> None:
+def calibrate_new_fields(
+    model: BaseModel, examples: Examples, use: Sequence[str] = (), total: int = 0
+) -> None:
     """All of them, unless the calibration so far holds for training on these."""
     state = model.training_state
     has_key = examples.key is None or examples.key in state.keys
     is_alike = has_key and ("cutoff" in examples.facts) == state.has_cutoffs
+    is_alike &= not any(each in state.left_out for each in use)
     if not (state.is_calibrated and is_alike):
         if state.is_calibrated:
-            note("note: the key or the cutoff changed, so all is calibrated again")
-        announce(model.calibrate_encoders(examples), model.schema)
+            note(
+                "note: the key, the cutoff or a field to use changed, so all is calibrated again"
+            )
+        screening.calibrate(model, examples, use, total)
     elif state.waiting:
         model.set_state(replace(state, waiting=[]))
         try:
@@ -140,18 +148,35 @@ def frozen(model: BaseModel) -> Iterator[None]:
 
 
 def _meet_classes(head: Head, examples: Examples) -> None:
-    """Give an enum's new values their shares, and leave the others' biases be."""
-    if not isinstance(head, MultiClass) or not (head.stats.shares <= _UNMET).any():
+    """Add the classes that are new, and give all that are unmet their shares."""
+    if not isinstance(head, MultiClass):
         return
-    before = zip(head.stats.keys, head.stats.shares, head.bias.tolist(), strict=True)
-    biases = {key: bias for key, share, bias in before if share > _UNMET}
-    head.calibrate(examples)
-    places = [index for index, key in enumerate(head.stats.keys) if key in biases]
-    with torch.no_grad():
-        trained = head.bias.new_tensor([biases[key] for key in head.stats.keys[places]])
-        if not isinstance(head, MultiLabel):
-            head.bias.add_((trained - head.bias[places]).mean())
-        head.bias[places] = trained
+    old, found = head.stats, classes_of(
+        head, examples.forest.schema, head.found(examples)
+    )
+    new = np.flatnonzero(old.places(found.keys) < 0)
+    if len(new):
+        names = [*head.classes, *(json.loads(found.names.tobytes())[e] for e in new)]
+        picks = np.append(np.arange(len(old.keys)), np.full(len(new), -1))
+        _reorder(head, np.append(old.keys, found.keys[new]), names, picks)
+        note(
+            f"note: '{head.name}' has {len(new):,} more classes: {shown(names[-len(new):])}"
+        )
+    shares, labels = head.stats.shares, head.labels(examples).values
+    counts = (
+        labels[:, :-1].sum(0)
+        if labels.ndim > 1
+        else np.bincount(labels, minlength=len(shares))
+    )
+    if not (is_met := (shares <= _UNMET) & (counts > 0)).any():
+        return
+    shares = np.where(is_met, (counts + 0.5) / (len(labels) + 1), shares)
+    is_set = isinstance(head, MultiLabel)
+    head.stats = head.stats._replace(shares=shares if is_set else shares / shares.sum())
+    prior, bias = torch.from_numpy(head.prior()).to(head.bias), head.bias.detach()
+    trained = torch.from_numpy(~is_met & (shares > _UNMET))
+    shift = 0 if is_set or not trained.any() else (bias - prior)[trained].mean()
+    bias[torch.from_numpy(is_met)] = prior[torch.from_numpy(is_met)] + shift
 
 
 def listed(places: Sequence[str]) -> str:
@@ -161,7 +186,9 @@ def listed(places: Sequence[str]) -> str:
 
 
 def _outputs(module: FieldEncoder) -> list[Tensor]:
-    return list(map(module.get_parameter, module.outputs))
+    inner = module.encoder if isinstance(module, Keyed) else module
+    own = _outputs(inner.second) if inner.second else []
+    return [*map(module.get_parameter, module.outputs), *own]
 
 
 def _fields_at(
@@ -230,23 +257,28 @@ def _rekey(module: Category, sources: dict[int, int | None]) -> None:
 def _reclassify(
     head: MultiClass, schema: Schema, sources: dict[int, int | None], named: set[int]
 ) -> None:
-    """A new class starts as all but impossible."""
     old, names = head.stats, head.classes
-    weight, bias = head.weight.detach().clone(), head.bias.detach().clone()
+    fresh = classes_of(head, schema)
     places = {key: index for index, key in enumerate(old.keys.tolist())}
-    head.bind(schema)
     # Calibration may have met numbers that the enum had no names for.
     unnamed = {key: index for key, index in places.items() if key not in named}
     rows = [
         unnamed.pop(key, -1) if (source := sources[key]) is None else places[source]
-        for key in head.stats.keys.tolist()
+        for key in fresh.keys.tolist()
     ]
     unnamed = {key: index for key, index in unnamed.items() if key not in sources}
-    keys = np.append(head.stats.keys, np.array([*unnamed], np.int64))
-    text = json.dumps([*head.classes, *(names[index] for index in unnamed.values())])
-    picks: Array = np.array([*rows, *unnamed.values()], np.int64)
-    shares = np.append(old.shares, _UNMET)[picks]
-    head.adopt(Classes(keys, np.frombuffer(text.encode(), np.uint8), shares))
+    keys = np.append(fresh.keys, np.array([*unnamed], np.int64))
+    names = [*json.loads(fresh.names.tobytes()), *(names[e] for e in unnamed.values())]
+    _reorder(head, keys, names, np.array([*rows, *unnamed.values()], np.int64))
+
+
+def _reorder(head: MultiClass, keys: Array, names: list[object], picks: Array) -> None:
+    """Each class takes an earlier one's weights; with -1, it is all but impossible."""
+    weight, bias = head.weight.detach().clone(), head.bias.detach().clone()
+    shares = np.append(head.stats.shares, _UNMET)[picks]
+    head.adopt(
+        Classes(keys, np.frombuffer(json.dumps(names).encode(), np.uint8), shares)
+    )
     # The mean of the other logits is never above their largest.
     share = float(not isinstance(head, MultiLabel))
     with torch.no_grad():

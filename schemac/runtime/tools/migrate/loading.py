@@ -44,11 +44,12 @@ def load(
             loader = model.schema.root.table.__module__
             raise _refusal(path, found, loader.rpartition(".")[0])
         with checkpoint.reading(path):
+            _forget_excluded_keys(found)
             if config.bag_pooling:
                 poolings = _poolings(config, found, model.schema)
                 model = make(replace(config, bag_pooling=poolings))
             model.set_state(_carried_over(state, found))
-            _fill(model, tensors, found)
+            _fill(model, tensors, found, header["format"])
             model.provenance |= header.get("provenance", {})
             if found.changes:
                 model.provenance["profile"] = _profile(
@@ -59,14 +60,35 @@ def load(
     return model, found
 
 
+def _forget_excluded_keys(found: Match) -> None:
+    """A bag starts anew, as its scales and vocabularies hold what the key held."""
+    bags = [
+        found.new.find(each.new.name, each.owners[1]).named[0].steps[0].field
+        for each in found.links
+        if each.verdict and each.new and not (each.old or each.new.reading)
+    ]
+    types = [each.child for each in bags]
+    for each in types:
+        types += {field.child for field in each.fields if field.child} - {*types}
+    found.types = {new: old for new, old in found.types.items() if new not in types}
+    found.links = [
+        (
+            replace(each, keeps=False)
+            if each.new in bags or each.owners[1] in types
+            else each
+        )
+        for each in found.links
+    ]
+
+
 def _profile(stored: Mapping[str, Any], found: Match) -> dict[str, Any]:
     """In the names of the new schema, for the fields that the model still reads."""
 
     def paths(old: str) -> list[str]:
         # A group's list of events has no FIELD, and no other name in any schema.
         with suppress(UsageError):
-            read = [e.new for e in found.follow(old) if e.old and e.old.reading]
-            return found.translate(old) if all(e and e.reading for e in read) else []
+            read = [e.keeps for e in found.follow(old) if e.old and e.old.reading]
+            return found.translate(old) if all(read) else []
         return [old]
 
     return {new: own for old, own in stored.items() for new in paths(old)}
@@ -163,6 +185,8 @@ def _carried_over(old: TrainingState, found: Match) -> TrainingState:
         tasks={new: old.tasks[o] for new, o in heads.items() if o in old.tasks},
         columns=columns,
         keys=[new for each in old.keys for new in found.translate(each)],
+        left_out={n: r for o, r in old.left_out.items() for n in found.translate(o)},
+        entity=old.entity and next(iter(found.translate(old.entity)), None),
         table=table,
         generations=generations,
         waiting=sorted(waiting + added),
@@ -170,7 +194,9 @@ def _carried_over(old: TrainingState, found: Match) -> TrainingState:
     )
 
 
-def _fill(model: BaseModel, tensors: Mapping[str, Tensor], found: Match) -> None:
+def _fill(
+    model: BaseModel, tensors: dict[str, Tensor], found: Match, format_: int
+) -> None:
     columns = {each: each for each in model.training_state.columns}
     sources = {
         "field": _kept_fields(found),
@@ -182,14 +208,5 @@ def _fill(model: BaseModel, tensors: Mapping[str, Tensor], found: Match) -> None
         for module, (group, name) in checkpoint.owners(model).items()
         if (source := sources[group.rpartition("/")[2]].get(name)) is not None
     }
-    own, stored = checkpoint.stored_names(model), checkpoint.stored_names(
-        model, renamed
-    )
-    state = model.state_dict()
-    for key, name in stored.items():
-        is_fresh = name.startswith("other/") and not own[key].startswith("other/")
-        # The model's own statistics name fields, and have been carried over.
-        if not is_fresh and key != "stats":
-            state[key] = tensors[name]
-    model.load_state_dict(state)
+    checkpoint.restore(model, tensors, renamed, format_)
     additions.make_room(model, found, checkpoint.owners(model).keys() - renamed)

@@ -118,7 +118,8 @@ def outputs(
 
 def _size(prepared: Prepared) -> int:
     """The rows of all the tables, and the items of all the lists of scalars."""
-    lists = [c.lists for c in prepared.features.values() if type(c) is ListFeatures]
+    features = (getattr(each, "first", each) for each in prepared.features.values())
+    lists = [c.lists for c in features if type(c) is ListFeatures]
     items = sum(int(each.offsets[-1]) for each in lists)
     return items + sum(len(visit.rows) for visit in prepared.masked.visits)
 
@@ -155,7 +156,16 @@ def _stand_in(module: nn.Module) -> StandIn:
     if type(module) not in _MAKERS:
         raise _Unsupported
     _require_plain(module)
-    return _MAKERS[type(module)](module)
+    first = _MAKERS[type(module)](module)
+    if not isinstance(module, FieldEncoder) or not module.second:
+        return first
+    second = _stand_in(module.second)
+
+    def add(total: Array, inputs: Any) -> None:
+        first(inputs.first)(total)
+        second(inputs.second)(total)
+
+    return _field(add)
 
 
 def _require_plain(module: nn.Module) -> None:

@@ -64,6 +64,15 @@ def loosely(cell: str) -> str:
     return " ".join(text.split()).rstrip(".")
 
 
+def value_of(cell: str) -> object:
+    """What stays the same when another table spells a class in its own way."""
+    if (value := number(cell, decimal_comma=False)) is not None and not re.match(
+        r"0\d", cell
+    ):
+        return value
+    return loosely(cell)
+
+
 def is_flag(cell: str) -> bool:
     return _word(cell) in _TRUE or _word(cell) in _FALSE
 

@@ -5,20 +5,26 @@ import math
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
+
+import numpy as np
 
 from ...data.records import json_value
 from ...formats.files import PARQUET, Source, open_source
 from ...formats.finding import find_files
 from ...formats.options import Limits
+from ...leaves.number import epoch_unit
 from ...schema.errors import DataError, UsageError, did_you_mean, shown
 from ...schema.literals import letters
 from ...schema.scalars import NANOSECONDS
+from ...schema.times import parse_time
 from ..connect.lakes import Table
 from ..extras import optional
 from .sheets import Sheet, tidy
 from .table import KEY, LabelTable
 
+_SAMPLE = 100
 Wanted = Mapping[str, Sequence[str]]
 
 
@@ -39,7 +45,7 @@ def read_table(labels: Any, wanted: Wanted, limits: Limits) -> LabelTable:
         name: [c for part in parts for c in part.columns[name]] for name in wanted
     }
     lines = range(1, len(columns[KEY]) + 1)
-    return LabelTable(str(labels), columns, lines, parts[0].decimal_commas_likely)
+    return replace(parts[0], source=str(labels), columns=columns, lines=lines)
 
 
 def _read_file(file: Any, wanted: Wanted, limits: Limits) -> LabelTable:
@@ -53,11 +59,7 @@ def _read_file(file: Any, wanted: Wanted, limits: Limits) -> LabelTable:
         with open_source(file, limits) as source:
             if source.peek(len(PARQUET)) != PARQUET:
                 return _read_csv(source, wanted, limits)
-
-            def pick(header: list[str]) -> list[str]:
-                return [header[each] for each in _locate(header, wanted).values()]
-
-            structs = _arrow("parquet").structs_in(source, limits, pick)
+            structs = _arrow("parquet").structs_in(source, limits)
             return _read_arrow(name, structs, wanted, None)
     except DataError as error:
         error.source = name
@@ -73,15 +75,36 @@ def _read_csv(source: Source, wanted: Wanted, limits: Limits) -> LabelTable:
     sheet = Sheet(source, wanted.values(), limits)
     places = _locate(sheet.header, wanted)
     columns: dict[str, list[str]] = {each: [] for each in wanted}
-    lines = []
+    lines, head = [], []
     for line, row in sheet.rows(padded=True):
         if fault := sheet.fault(row, least=0):
             raise DataError(fault, line=line)
         if any(map(str.strip, row)):
             lines.append(line)
+            head += [row] if len(head) < _SAMPLE else []
             for each, place in places.items():
                 columns[each].append(tidy(row[place]) if place < len(row) else "")
-    return LabelTable(source.name, columns, lines, sheet.separator == ";")
+    others = {
+        heading: [tidy(row[place]) for row in head if place < len(row)]
+        for place, heading in enumerate(sheet.header)
+        if place not in places.values()
+    }
+    return LabelTable(
+        source.name, columns, lines, sheet.separator == ";", _dated(others)
+    )
+
+
+def _dated(columns: Mapping[str, Sequence[str]]) -> list[str]:
+    def holds_times(heading: str, texts: Sequence[str]) -> bool:
+        if all(each.isdigit() and len(each) > 8 for each in texts):
+            return bool(epoch_unit(np.array(texts, float), heading))
+        times = [parse_time(e, True) or parse_time(e, False) for e in texts]
+        return 2 * sum(each is not None for each in times) > len(times)
+
+    filled = {name: [each for each in own if each] for name, own in columns.items()}
+    return [
+        name for name, texts in filled.items() if texts and holds_times(name, texts)
+    ]
 
 
 def _locate(
@@ -111,15 +134,21 @@ def _read_arrow(
 ) -> LabelTable:
     """With no `limits`, the structs have been held to them already."""
     columns: dict[str, list[str]] = {each: [] for each in wanted}
+    others: dict[str, list[str]] = {}
     budget = _arrow("limits").Budget(limits, name) if limits else None
     for batch in structs:
         for part in budget.within(batch) if budget else [batch]:
             for fault in getattr(part, "faults", ()):
                 raise fault.error
             header = [each.name for each in part.type]
-            for each, place in _locate(header, wanted).items():
+            for each, place in (places := _locate(header, wanted)).items():
                 columns[each] += _as_cells(part.field(place), header[place])
-    return LabelTable(name, columns, range(1, len(columns[KEY]) + 1))
+            for place in {*range(len(header))} - {*places.values()}:
+                with suppress(DataError):
+                    head = _as_cells(part.field(place)[:_SAMPLE], header[place])
+                    others.setdefault(header[place], head)
+    lines = range(1, len(columns[KEY]) + 1)
+    return LabelTable(name, columns, lines, dated=_dated(others))
 
 
 def _as_cells(column: Any, heading: str) -> list[str]:

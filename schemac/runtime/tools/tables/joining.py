@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from datetime import UTC, datetime
 from typing import Any
 
 import numpy as np
@@ -48,6 +49,7 @@ def open_table(
     kinds = dict(map(_parse_label, labels))
     if "" in (*kinds, cutoff):
         raise UsageError("--label and --cutoff need a column's name, and one is empty")
+    cutoff = str(datetime.now(UTC)) if cutoff == "now" else cutoff
     wanted = {KEY: split_key_option(key)[1]}
     wanted |= {name: [name] for name in kinds}
     if cutoff is not None and parse_time(cutoff) is None:

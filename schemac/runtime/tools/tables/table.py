@@ -28,6 +28,18 @@ class _Cell(Scalar):
         return lambda cell: _as_class(cell.decode())
 
 
+def _spelled_as(column: Strings, classes: Sequence[object]) -> Strings:
+    """Each value as the model's class of that value spells it, or else one way."""
+    distinct, codes = column.distinct()
+    texts, known = [each.decode() for each in distinct.tolist()], [*map(str, classes)]
+    spellings = {cells.value_of(each): each for each in reversed(known)}
+    for text in sorted(texts, key=len):
+        if cells.looks_like_number(text):
+            spellings.setdefault(cells.value_of(text), text)
+    own = [e if e in known else spellings.get(cells.value_of(e), e) for e in texts]
+    return Strings.of([each.encode() for each in own]).take(codes)
+
+
 def _as_class(text: str) -> int | str:
     return int(text) if re.fullmatch(r"0|-?[1-9][0-9]{0,300}", text) else text
 
@@ -51,6 +63,8 @@ class LabelTable:
     # Each row's line in the file.
     lines: Sequence[int]
     decimal_commas_likely: bool = False
+    # The headings of other columns that hold times, and so may be meant as cutoffs.
+    dated: list[str] = field(default_factory=list)
     # The label columns, and how each is read; None if the user did not say.
     labels: Mapping[str, LabelKind | None] = field(default_factory=dict)
     # The options that it was opened with.
@@ -88,6 +102,9 @@ class LabelTable:
             return "binary"
         numbers = set(filter(cells.looks_like_number, set(texts)))
         count = sum(each in numbers for each in texts)
+        # Such as -1 and 1.
+        if len({cells.value_of(each) for each in set(texts)}) == 2:
+            return "category"
         return "number" if count >= _MOSTLY * len(texts) else "category"
 
     def task_of(self, name: str) -> str:
@@ -99,7 +116,12 @@ class LabelTable:
         return {"key": self.key, "cutoff": self.cutoff, "label": [*self.labels]}
 
     def found(
-        self, name: str, kind: LabelKind, own: Scalar | None, examples: Examples
+        self,
+        name: str,
+        kind: LabelKind,
+        own: Scalar | None,
+        examples: Examples,
+        classes: Sequence[object] = (),
     ) -> Found:
         """A column's labels, for a head of this kind whose `own` field has a type."""
         if (given := self.labels[name]) not in (None, kind):
@@ -108,6 +130,8 @@ class LabelTable:
         if kind == "category" and own and own.dtype and not own.paired:
             scalar = own
         column, places = self.values(name, scalar)
+        if isinstance(column, Strings):
+            column = _spelled_as(column, classes)
         places = places[examples.facts["row"]]
         owners = np.flatnonzero(places >= 0)
         return Found(column.take(places[owners]), scalar, owners, owners)
@@ -140,16 +164,17 @@ class LabelTable:
         """Any text is a class, so a slip in one would otherwise pass in silence."""
         column = self.columns[name]
         counts = Counter(column[row] for row in rows)
+        if self.labels[name]:
+            return
         spellings: dict[str, str] = {}
         for text in counts:
             if (other := spellings.setdefault(cells.loosely(text), text)) != text:
-                warn(
-                    f"{self.source}: {other!a} and {text!a} in column '{name}' are "
-                    "read as two classes"
+                raise DataError(
+                    f"{other!a} and {text!a} in column '{name}' may be one class; spell "
+                    f"it one way, or say --label {shlex.quote(name + ':category')} if "
+                    "they are two",
+                    self.source,
                 )
-                break
-        if self.labels[name]:
-            return
         others = [text for text in counts if not cells.is_flag(text)]
         if others and sum(map(counts.__getitem__, others)) <= (1 - _MOSTLY) * len(rows):
             doubt = "is not true or false"

@@ -1,14 +1,20 @@
 """Checks on the labels, before time is spent on them."""
 
+import json
 import shlex
 from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
 from ...data.batch import Examples
-from ...nn.heads import Head, Regression
+from ...data.columns import join
+from ...data.conversions import NO_TIME, instants
+from ...data.selection import gather
+from ...data.tests import EARLIEST_DATE
+from ...nn.classes import classes_of
+from ...nn.heads import Head, MultiClass, Regression
 from ...nn.preparing import Masked
-from ...schema.errors import UsageError, counted, warn
+from ...schema.errors import LOG, UsageError, counted, shown, warn
 from .leaks import MOST_EXAMPLES, LeakFinder
 from .validation import units_of
 
@@ -44,16 +50,58 @@ def _require_learnable(heads: Sequence[Head], examples: Examples, what: str) -> 
     for head in heads:
         labels = head.labels(examples)
         known = len(head.learnable(examples).records)
-        if not known:
-            raise UsageError(
-                f"{what} has none of the classes of '{head.name}' that the model was "
-                "calibrated on"
+        unknown = len(labels.records) - known
+        if isinstance(head, Regression) and unknown:
+            far = counted(unknown, "label")
+            LOG.warning(
+                f"note: left out {far} of '{head.name}' in {what}, as far beyond all others"
             )
-        if unknown := len(labels.records) - known:
-            warn(
-                f"left out {counted(unknown, 'example')} of {what} with a class of "
-                f"'{head.name}' that the model was not calibrated on"
-            )
+        elif unknown:
+            refuse_unknown_classes(head, examples, what)
+
+
+def refuse_unknown_classes(head: Head, examples: Examples, what: str) -> None:
+    """A few are new classes. Many are the old ones under other names."""
+    labels = head.labels(examples).values
+    if (
+        isinstance(head, MultiClass)
+        and labels.ndim == 1
+        and (labels < 0).mean() > 0.5
+        and len(labels) >= 10
+    ):
+        found = classes_of(head, examples.forest.schema, head.found(examples))
+        names = [e for e in json.loads(found.names.tobytes()) if e not in head.classes]
+        raise UsageError(
+            f"most of {what} has classes of '{head.name}' that the model lacks: "
+            f"{shown(names)}, where it has {shown(head.classes)}"
+        )
+
+
+def require_sound_cutoffs(examples: Examples) -> None:
+    """Otherwise the model would learn from events that came after its labels."""
+    if examples.table and examples.table.dated:
+        column = examples.table.dated[0]
+        raise UsageError(
+            f"{examples.table.source} has times in '{column}', and no cutoff is set, so "
+            f"the model could learn from later events; give --cutoff {shlex.quote(column)}, "
+            "or --cutoff none if the labels hold for all the events"
+        )
+    if "cutoff" not in examples.facts:
+        return
+    schema = examples.forest.schema
+    found = gather(examples.forest, schema.find(schema.grouping.time))
+    times = join([instants(e.column, e.scalar, schema.grouping.unit) for e in found])
+    newest, cutoff = float(examples.facts["newest"][0]), float(
+        examples.facts["cutoff"].min()
+    )
+    span = newest - float(times[times != NO_TIME].min())
+    # A single cutoff may well be the day on which the model is trained.
+    is_now = cutoff == examples.facts["cutoff"].max() and newest >= EARLIEST_DATE
+    if cutoff - newest > 3 * span > 0 and not is_now:
+        raise UsageError(
+            f"all the cutoffs are long after the last '{schema.grouping.time}', so no "
+            "event would be dropped; give both in the same unit"
+        )
 
 
 def _refuse_constant(heads: Sequence[Head], examples: Examples) -> None:
@@ -74,7 +122,7 @@ def warn_of_leaks(
 ) -> None:
     for path, target in find_leaks(heads, examples, masked):
         warn(
-            f"'{path}' alone gives '{target}' away; if it is not known when "
+            f"'{path}' alone all but decides '{target}'; if it is not known when "
             f"predicting, compile with --exclude {shlex.quote(path)}"
         )
 

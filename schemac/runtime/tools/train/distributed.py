@@ -119,7 +119,7 @@ class Group(Ranks):
                 return anything.sum() * 0
             objective = step.buffer.objective
             losses = [
-                objective.loss(objective.prepared.embed([network], records), records)
+                objective.loss_of(network, records)
                 for network, records in zip(networks, step.records, strict=True)
             ]
             # DDP takes the mean over the ranks, whose minibatches differ in size.

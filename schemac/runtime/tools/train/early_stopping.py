@@ -11,7 +11,7 @@ from torch import nn
 
 from ...data.columns import Array, batches
 from ...leaves.base import on
-from .objective import Objective
+from .objective import Objective, OwnObjective
 from .schedule import Schedule
 
 _BATCH = 1024
@@ -32,6 +32,7 @@ class Validator:
 
     def __init__(self, objective: Objective, held_out: Sequence[Array]) -> None:
         self.objective, self._held_out = objective, held_out
+        self.members = len(held_out)
         self._records, self._places, self._votes = np.unique(
             np.concatenate(held_out), return_inverse=True, return_counts=True
         )
@@ -44,6 +45,10 @@ class Validator:
         """The loss, and for each target the factor that it was tempered by."""
         if not len(self._records):
             return None, {}
+        if isinstance(self.objective, OwnObjective):
+            parts = batches(self._records, _BATCH)
+            losses = [self.objective.loss_of(networks[0], e) * len(e) for e in parts]
+            return float(sum(losses)) / len(self._records), {}
         embeddings = torch.cat(
             [
                 self.objective.prepared.embed([network], part)

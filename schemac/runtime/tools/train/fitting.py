@@ -1,31 +1,35 @@
 """`fit`: from a model and its data to the training loop."""
 
+import math
 from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from ...data.batch import BaseBatch
+from ...data.batch import BaseBatch, Examples
 from ...model import BaseModel
 from ...nn.bags import Holder
 from ...nn.inputs import ListFeatures
 from ...nn.network import twin
 from ...nn.preparing import Prepared
-from ...schema.errors import UsageError
+from ...schema.errors import UsageError, note
 from ..explain.histograms import profile
 from ..migrate import additions
-from . import checks, schedule, streaming
+from . import checks, schedule, streaming, validation
 from .distributed import current_ranks
 from .early_stopping import Epoch
 from .loop import Loop
 from .objective import Objective
 from .options import FitOptions
+from .places import Placing
 from .plans import Plan, Planning
 from .processes import Ranks
 from .randomness import seeded
 from .survey import in_memory
 
+# The last epoch after a split by time has this share of the learning rate.
+_ENDING_RATE = 0.3
 # A batch, or a Dataset.
 Data = Iterable[BaseBatch]
 
@@ -37,48 +41,92 @@ def fit(model: BaseModel, data: Data, valid: Data | None, **given: Any) -> list[
         raise UsageError("give either validation data or a time to split by")
     ranks, rng = current_ranks(), np.random.default_rng(options.seed % 2**64)
     with seeded(options.seed, next(model.parameters()).device):
-        plan = _plan(model, data, valid, options.split_by_time, rng, ranks)
+        plan = _plan(model, data, valid, options, rng, ranks)
         with additions.frozen(model):
             loop = Loop(model, plan, options, rng, ranks)
             try:
-                return loop.run()
+                history = loop.run()
             finally:
                 model.provenance["epochs"] = loop.history()
+            if plan.ending:
+                batch_size = math.ceil(plan.minibatches.size / loop.schedule.steps)
+                rate = _ENDING_RATE * loop.schedule.learning_rate
+                last = FitOptions(1, batch_size, rate, options.seed, progress=False)
+                Loop(model, plan.ending, last, rng, ranks).run()
+            return history
 
 
 def _plan(
     model: BaseModel,
     data: Data,
     valid: Data | None,
-    by_time: str | None,
+    options: FitOptions,
     rng: np.random.Generator,
     ranks: Ranks,
 ) -> Plan:
     data, survey = in_memory(model, data, ranks)
     valid = None if valid is None else in_memory(model, valid, ranks)[0]
     examples = model.examples_of(data)
-    additions.calibrate_new_heads(model, examples)
     held_out = None if valid is None else model.examples_of(valid)
+    checks.require_sound_cutoffs(examples)
+    additions.calibrate_new_heads(model, examples)
     checks.require_something_to_learn(model.heads, examples, held_out)
-    additions.calibrate_new_fields(model, examples)
+    if held_out is not None:
+        validation.refuse_overlap(examples, held_out)
+    total = survey.examples if survey else len(examples)
+    additions.calibrate_new_fields(model, examples, options.use, total)
     model.provenance["profile"] = profile(model, examples)
     if ranks.is_first:
         checks.warn_of_leaks(model.heads, examples, model.masked)
 
     ranks.unify(model)
     objective = None if survey else Objective.of(model, data)
+    is_own = model.overrides("loss", "forward", "embed")
     if not (state := model.training_state).is_fitted:
-        count = model.config.members or _members_for(model, objective)
+        count = model.config.members or (
+            1 if is_own else _members_for(model, objective)
+        )
         model.set_state(replace(state, is_fitted=True, members=count))
         ranks.unify(model)
-    validation = None if valid is None else Objective.of(model, valid)
-    planning = Planning(len(model.networks), validation, by_time, rng, ranks)
+    placing = (
+        Placing()
+        if valid is not None
+        else _placing(model, examples, total, state.is_fitted)
+    )
+    # It never grows, or a later run would validate on what this one learned.
+    share = min(model.training_state.held_out, validation.MOST / total)
+    share = min(share, len(examples) / total)
+    model.set_state(replace(model.training_state, held_out=share))
+    planning = Planning(
+        1 if is_own else len(model.networks),
+        None if valid is None else Objective.of(model, valid),
+        *(options.split_by_time, placing, share, rng, ranks),
+    )
     if objective:
         return planning.in_memory(examples, objective)
     assert survey is not None
     return streaming.plan(
-        planning, survey, lambda each: Objective.of(model, model.batch_class(each))
+        planning,
+        survey,
+        model.heads,
+        lambda e: Objective.of(model, model.batch_class(e)),
     )
+
+
+def _placing(
+    model: BaseModel, examples: Examples, total: int, goes_on: bool
+) -> Placing:
+    state, types = model.training_state, model.schema.types.values()
+    if not goes_on:
+        targets = {head.field for head in model.heads}
+        entity = validation.find_entity(examples, len(examples) / total, targets)
+        model.set_state(state := replace(state, entity=entity))
+    if state.entity and "key" not in examples.facts:
+        note(f"Validating on other values of '{state.entity}' than training has.")
+    later = {
+        f for t in types for f in t.fields if t.stored_name(f) in state.generations
+    }
+    return Placing(state.entity, later)
 
 
 def _members_for(model: BaseModel, objective: Objective | None) -> int:
@@ -103,7 +151,10 @@ def _work(prepared: Prepared, records: Any) -> int:
         total += len(rows)
         for field, module in masked.by_type[type_].items():
             total += 400 if isinstance(module, Holder) else 50
-            if isinstance(features := prepared.features.get(field), ListFeatures):
+            features = prepared.features.get(field)
+            if isinstance(
+                features := getattr(features, "first", features), ListFeatures
+            ):
                 offsets = features.lists.offsets
                 total += int((offsets[rows + 1] - offsets[rows]).sum())
     return max(total, 1)

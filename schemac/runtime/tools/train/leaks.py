@@ -13,7 +13,6 @@ import numpy as np
 
 from ...data.columns import Array, Column, Links, Lists
 from ...data.conversions import as_floats, keys_of
-from ...leaves.vocabulary import FEW_VALUES
 from ...nn.preparing import Masked
 from ...schema.paths import is_pair, key_field
 from ...schema.scalars import Scalar
@@ -25,7 +24,7 @@ MOST_EXAMPLES = 4000
 _MOST_CLUES = 3000
 _DEEPEST = 12
 # Neighbours give a label away if they differ at most this share as much as strangers.
-_CLASS_SHARE, _NUMBER_SHARE = 0.05, 0.02
+_CLASS_SHARE, _NUMBER_SHARE = 0.2, 0.05
 # With fewer pairs of strangers that differ, chance could look like a leak.
 _FEWEST_DIFFERENCES = 15
 
@@ -147,13 +146,16 @@ class LeakFinder:
         column, owners = column.take(present), owners[present]
         is_ordered = scalar.meaning in ("number", "time")
         values = as_floats(column, scalar) if is_ordered else keys_of(column, scalar)
-        if is_ordered or self._counts(owners).max(initial=0) < 2:
+        is_single = self._counts(owners).max(initial=0) < 2
+        if is_ordered or is_single:
             largest = np.full(self._size, -np.inf)
             np.fmax.at(largest, owners, values.astype(np.float64))
             yield largest
-        else:
-            for first in commonest(values, FEW_VALUES)[0]:
-                yield self._counts(owners[values == values[first]])
+        # Whether there is an event of some kind.
+        if not is_single and (not is_ordered or "int" in str(scalar.dtype)):
+            firsts, counts = commonest(values, MOST_KEYS)
+            for first in firsts[counts >= _FEWEST_DIFFERENCES]:
+                yield self._counts(owners[values == values[first]]) > 0
 
     def _counts(self, owners: Array) -> Array:
         return np.bincount(owners, minlength=self._size)

@@ -46,13 +46,9 @@ class Loop:
         rng: np.random.Generator,
         ranks: Ranks,
     ) -> None:
-        self.model, self.networks, self.rng, self.ranks = (
-            model,
-            model.networks,
-            rng,
-            ranks,
-        )
-        (self.minibatches, self.validator), self.options = plan, options
+        self.model, self.options, self.rng, self.ranks = model, options, rng, ranks
+        self.minibatches, self.validator = plan.minibatches, plan.validator
+        self.networks = model.networks[: self.validator.members]
         self.schedule = Schedule.choose(
             self.minibatches.size,
             options.epochs,
@@ -229,19 +225,23 @@ def _fitting(model: nn.Module) -> Iterator[None]:
 
 @contextmanager
 def _deferring_ctrl_c() -> Iterator[threading.Event]:
-    """The first Ctrl-C only sets the event. A second one stops at once."""
-    pressed = threading.Event()
+    """The first Ctrl-C only sets the event. A second one stops at once.
+
+    So it is with SIGTERM, where the program treats that as Ctrl-C.
+    """
+    pressed, usual = threading.Event(), signal.default_int_handler
     is_main = threading.current_thread() is threading.main_thread()
-    if not is_main or signal.getsignal(signal.SIGINT) != signal.default_int_handler:
-        yield pressed
-        return
+    numbers = [signal.SIGINT, signal.SIGTERM] if is_main else []
+    numbers = [each for each in numbers if signal.getsignal(each) == usual]
 
-    def defer(*_: object) -> None:
+    def defer(number: int, _: object) -> None:
         pressed.set()
-        signal.signal(signal.SIGINT, signal.default_int_handler)
+        signal.signal(number, usual)
 
-    signal.signal(signal.SIGINT, defer)
+    for each in numbers:
+        signal.signal(each, defer)
     try:
         yield pressed
     finally:
-        signal.signal(signal.SIGINT, signal.default_int_handler)
+        for each in numbers:
+            signal.signal(each, usual)

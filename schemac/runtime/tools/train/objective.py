@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from ...data.batch import BaseBatch
 from ...data.columns import Array
@@ -43,7 +43,10 @@ class Objective:
             places = np.full(len(examples), -1)
             places[records] = np.arange(len(records))
             targets.append(_Target(head, places, labels))
-        return cls(model.featurise(examples, data.device), targets)
+        prepared = model.featurise(examples, data.device)
+        if model.overrides("loss", "forward", "embed"):
+            return OwnObjective(prepared, targets, model, data)
+        return cls(prepared, targets)
 
     @property
     def heads(self) -> list[Head]:
@@ -57,15 +60,8 @@ class Objective:
         arrays = (a for each in self.targets for a in (each.places, each.labels))
         return zlib.crc32(b"".join(each.tobytes() for each in arrays))
 
-    def strata(self) -> Array:
-        """For each example, a class or decile that validation gets its share of."""
-        _, places, labels = self.targets[0]
-        if labels.ndim > 1:
-            labels = labels.argmax(1)
-        elif labels.dtype.kind == "f":
-            labels = np.searchsorted(np.quantile(labels, np.arange(1, 10) / 10), labels)
-        strata: Array = np.append(labels, -1)[places]
-        return strata
+    def loss_of(self, network: nn.Module, records: Array) -> Tensor:
+        return self.loss(self.prepared.embed([network], records), records)
 
     def loss(self, embedding: Tensor, records: Array) -> Tensor:
         """The sum of the targets' mean losses."""
@@ -97,6 +93,17 @@ class Objective:
             if (places < 0).any():
                 output = output[on(output.device, np.flatnonzero(places >= 0))]
             yield head, output, torch.from_numpy(labels[places[places >= 0]])
+
+
+@dataclass(frozen=True)
+class OwnObjective(Objective):
+    """A subclass's own `loss`, which takes whole batches and all the networks."""
+
+    model: BaseModel
+    data: BaseBatch
+
+    def loss_of(self, network: nn.Module, records: Array) -> Tensor:
+        return self.model.loss(self.data[records])
 
 
 @torch.no_grad()

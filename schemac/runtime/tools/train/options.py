@@ -1,6 +1,7 @@
 """The keyword arguments of `fit`."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ...schema.errors import UsageError
@@ -16,10 +17,14 @@ class FitOptions:
     seed: int = 0
     # The FIELD by which the latest examples are held out, and not a random tenth.
     split_by_time: str | None = None
+    # FIELDs to read although they look misleading.
+    use: Sequence[str] = ()
     progress: bool = True
     state_file: StateFile | None = None
 
     def __post_init__(self) -> None:
+        if isinstance(self.use, str):
+            object.__setattr__(self, "use", [self.use])
         for name in ("epochs", "batch_size", "learning_rate"):
             value = getattr(self, name)
             if value is not None and not 0 < value < math.inf:

@@ -44,9 +44,7 @@ class Ranks:
             assert step is not None
             objective, losses = step.buffer.objective, []
             for network, records in zip(networks, step.records, strict=True):
-                loss = objective.loss(
-                    objective.prepared.embed([network], records), records
-                )
+                loss = objective.loss_of(network, records)
                 torch.autograd.backward(loss)
                 losses.append(loss.detach())
             return torch.stack(losses).mean() if losses[1:] else losses[0]

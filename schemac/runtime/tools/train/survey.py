@@ -1,8 +1,8 @@
-"""One pass over a dataset, for its size and for samples to calibrate and validate on.
+"""One pass over a dataset, for its size and for a sample to calibrate on.
 
 Every example has a place between 0 and 1, from a hash. A sample is all the examples
 below some place, so it does not depend on the order of reading or on the number of
-ranks, and a later pass can tell what was held out.
+ranks.
 """
 
 from collections.abc import Sequence
@@ -18,8 +18,8 @@ from ...nn.classes import MOST_CLASSES
 from ...nn.heads import Head, MultiClass
 from ...nn.inferred import Inferred
 from ...nn.multilabel import MultiLabel
-from . import validation
 from .dataset import BaseDataset, Part
+from .places import places_of
 from .processes import Ranks
 from .samples import Sample
 from .shards import Shard
@@ -33,35 +33,10 @@ class Survey(NamedTuple):
     # How many examples there are, and how many of them have a label.
     examples: int
     labelled: int
-    # The labelled examples whose `holding_places` are below `held_below`.
-    held: Examples
-    held_below: float
-
-
-def holding_places(part: Part) -> Array:
-    """They are equal for the examples of one key, or else of one record."""
-    facts, bits = part.examples.facts, _positions(part)
-    if "key" in facts:
-        bits = np.where(facts["keyed"], facts["key"], bits)
-    return _hashed(bits)
 
 
 def _sampling_places(part: Part) -> Array:
-    return _hashed(~_positions(part))
-
-
-def _positions(part: Part) -> Array:
-    positions: Array = part.examples.facts["record"] + (part.file << 40)
-    return positions
-
-
-def _hashed(bits: Array) -> Array:
-    # The finaliser of SplitMix64.
-    bits = bits.astype(np.uint64) + np.uint64(0x9E3779B97F4A7C15)
-    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
-        bits = (bits ^ bits >> np.uint64(shift)) * np.uint64(factor)
-    places: Array = ((bits ^ bits >> np.uint64(31)) >> np.uint64(11)) * 2.0**-53
-    return places
+    return places_of(~(part.examples.facts["record"] + (part.file << 40)))
 
 
 def in_memory(
@@ -84,9 +59,7 @@ def _survey(
     """Each rank reads its share, and all get the same result."""
     room, fewest = dataset.buffer_bytes / ranks.count, _FEWEST / ranks.count
     labelled, unlabelled = Sample(room, fewest), Sample(room / 2, fewest)
-    held, shard = Sample(room, fewest, validation.SHARE), Shard(
-        ranks.number, ranks.count
-    )
+    shard = Shard(ranks.number, ranks.count)
     counts, firsts = np.zeros(2), list[tuple[BaseBatch, Array]]()
     seen: list[set[int]] = [set() for _ in heads]
     for part in dataset.parts(shard, None, report=ranks.count == 1):
@@ -100,13 +73,12 @@ def _survey(
         counts += len(examples), has_label.sum()
         labelled.add(examples, np.where(has_label, places, np.inf))
         unlabelled.add(examples, np.where(has_label, np.inf, places))
-        held.add(examples, np.where(has_label, holding_places(part), np.inf))
 
     total, with_label = map(round, ranks.sums(counts.tolist()))
-    labelled = _merged(labelled, dataset, ranks)
+    labelled = merged(labelled, dataset, ranks)
     if labelled.limit == 1:
         # Examples without a label serve only to calibrate, so some of them are enough.
-        return labelled.joined(*_merged(unlabelled, dataset, ranks).parts)[0], None
+        return labelled.joined(*merged(unlabelled, dataset, ranks).parts)[0], None
     del unlabelled
     missed = [
         (each.examples.take(rows), places[rows])
@@ -114,31 +86,21 @@ def _survey(
         for each, places in own
         if len(rows := np.flatnonzero(places >= labelled.limit))
     ]
-    holding = _held_out(_merged(held, dataset, ranks), with_label)
-    return labelled.joined(*missed)[0], Survey(dataset, total, with_label, *holding)
+    return labelled.joined(*missed)[0], Survey(dataset, total, with_label)
 
 
-def _merged(own: Sample, dataset: BaseDataset[Any], ranks: Ranks) -> Sample:
+def merged(own: Sample, dataset: BaseDataset[Any], ranks: Ranks) -> Sample:
     """The samples of all the ranks, in the room of them all."""
     # As batches, since those travel without their schema.
     parts = [(dataset.reader.batch(each), places) for each, places in own.parts]
     limits, samples = zip(*ranks.gather((own.limit, parts)), strict=True)
-    merged = Sample(own.room * ranks.count, own.fewest * ranks.count, min(limits))
+    whole = Sample(own.room * ranks.count, own.fewest * ranks.count, min(limits))
     for each, places in (pair for parts in samples for pair in parts):
-        merged.add(each.examples, places)
-    if not merged.parts:
+        whole.add(each.examples, places)
+    if not whole.parts:
         nothing = dataset.reader.load([], **dataset.options).examples
-        merged.parts.append((nothing, np.zeros(0)))
-    return merged
-
-
-def _held_out(sample: Sample, labelled: int) -> tuple[Examples, float]:
-    examples, places = sample.joined()
-    below = min(sample.limit, validation.MOST / labelled)
-    # A key that has most of the data stays in training.
-    if (places < below).sum() > labelled / 2:
-        below = 0.0
-    return examples.take(np.flatnonzero(places < below)), below
+        whole.parts.append((nothing, np.zeros(0)))
+    return whole
 
 
 def _meet_labels(head: Head, seen: set[int], examples: Examples) -> tuple[Array, Array]:

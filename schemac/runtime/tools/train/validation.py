@@ -1,77 +1,87 @@
-"""Holding examples out, without splitting a record or a key."""
+"""Holding examples out as later data will be new: by time, by entity, or at random."""
+
+from typing import NamedTuple
 
 import numpy as np
 
 from ...data.batch import Examples
-from ...data.columns import Array
-from ...data.conversions import NO_TIME
+from ...data.columns import Array, Numbers, Strings
+from ...data.conversions import NO_TIME, keys_of
 from ...data.tests import gather_times
-from ...schema.errors import UsageError, note
+from ...leaves.identifiers import FEWEST, ID_WORDS, words_of
+from ...leaves.text import opaque_kind
+from ...schema.errors import UsageError, counted, note
+from ..explain.contents import Contents
+from ..explain.rows_by_path import places_in
+from .places import Placing, fingerprints, mixed, places_of
 
 SHARE = 0.1
 MOST = 10_000
 # With fewer examples than this, none are held out.
 _FEWEST_TO_SPLIT = 30
+# An identifier shows entities if this share of the examples have another's value.
+_RECURRING = 0.2
 
 
-def split(
-    examples: Examples,
-    labelled: Array,
-    strata: Array,
-    count: int,
-    rng: np.random.Generator,
-    by_time: str | None,
-) -> list[tuple[Array, Array]]:
-    """For each of `count` networks, the examples to train on and those to validate on.
+class Split(NamedTuple):
+    training: Array
+    held: Array
 
-    Each holds out other examples, unless the split is by time.
-    """
-    _, firsts, units = np.unique(
-        units_of(examples)[labelled], return_index=True, return_inverse=True
-    )
-    sizes = np.bincount(units)
-    order = _evenly_mixed(strata[labelled[firsts]], rng)
-    if by_time is not None:
-        latest = np.full(len(sizes), NO_TIME)
-        np.maximum.at(latest, units, _times(examples, by_time)[labelled])
-        order = order[np.argsort(~latest[order], kind="stable")]
+
+def by_place(
+    examples: Examples, labelled: Array, placing: Placing, share: float, count: int
+) -> list[Split]:
+    """For each of `count` networks, another tenth of the places."""
     if len(labelled) < _FEWEST_TO_SPLIT:
-        return [(labelled, labelled[:0])] * count
-
-    wanted = min(round(len(labelled) * SHARE), MOST)
+        return [Split(labelled, labelled[:0])] * count
+    units = units_of(examples, placing.keys(examples))
+    # Linked examples take the place of one of them, chosen without regard to it.
+    bits = placing.bits(examples)
+    order = np.lexsort((mixed(bits), units))
+    places = places_of(bits[order[np.searchsorted(units[order], units)]])[labelled]
     # A unit that is most of the data stays in training.
-    order = order[sizes[order] <= len(labelled) / 2]
-    if not len(order):
+    sizes = np.bincount(units[labelled])[units[labelled]]
+    places[sizes > len(labelled) / 2] = np.inf
+    if np.isinf(places).all():
         note("Nothing is held out for validation, as that would split a record or key.")
     splits = []
-    for _ in range(count):
-        held = order[: np.searchsorted(np.cumsum(sizes[order]), wanted) + 1]
-        is_held = np.isin(units, held)
-        splits.append((labelled[~is_held], labelled[is_held]))
-        if by_time is None:
-            order = np.roll(order, -len(held))
+    for member in range(count):
+        with np.errstate(invalid="ignore"):
+            turned = np.nan_to_num((places - member * SHARE) % 1, nan=2)
+        # Among few units, a tenth of the places may have none.
+        is_held = (turned < share) | ((turned == turned.min()) & (turned < 2))
+        splits.append(Split(labelled[~is_held], labelled[is_held]))
     return splits
 
 
-def _evenly_mixed(strata: Array, rng: np.random.Generator) -> Array:
-    """A random order, any stretch of which has its share of each stratum."""
-    shuffled = rng.permutation(len(strata))
-    order = shuffled[np.argsort(strata[shuffled], kind="stable")]
-    _, starts, counts = np.unique(strata[order], return_index=True, return_counts=True)
-    ranks = np.arange(len(order)) - (starts - rng.random(len(starts))).repeat(counts)
-    mixed: Array = order[np.argsort(ranks / counts.repeat(counts), kind="stable")]
-    return mixed
+def by_time(examples: Examples, labelled: Array, field: str) -> Split | None:
+    """The latest examples are held out. None if all are of one time."""
+    times = _times(examples, field)
+    if field != "cutoff":
+        # A record or a key counts by its latest time.
+        units = units_of(examples)
+        np.maximum.at(latest := np.full(len(units), NO_TIME), units, times)
+        times = latest[units]
+    times = times[labelled]
+    if len(times) < _FEWEST_TO_SPLIT or times.min() == times.max():
+        return None
+    start = np.sort(times)[-min(round(len(times) * SHARE), MOST)]
+    is_held = times >= start
+    # Equal times stay together, and training keeps the larger part if it can.
+    if is_held.mean() > 0.5 and times.max() > start:
+        is_held = times > start
+    return Split(labelled[~is_held], labelled[is_held])
 
 
-def units_of(examples: Examples) -> Array:
+def units_of(examples: Examples, keys: Numbers | None = None) -> Array:
     """Equal numbers for examples that are linked through shared records or keys."""
     facts, units = examples.facts, np.arange(len(examples))
     codes = []
     if "item" in facts:
         codes.append(np.unique(facts["record"], return_inverse=True)[1])
-    if "key" in facts:
-        keys = np.unique(facts["key"], return_inverse=True)[1]
-        codes.append(np.where(facts["keyed"], keys, len(units) + units))
+    if (keys := keys or Placing().keys(examples)) is not None:
+        own = np.unique(keys.values, return_inverse=True)[1]
+        codes.append(np.where(keys.mask(), own, len(units) + units))
     while True:
         before = units
         for each in codes:
@@ -81,6 +91,84 @@ def units_of(examples: Examples) -> Array:
         units = units[units]
         if np.array_equal(units, before):
             return units
+
+
+def find_entity(examples: Examples, sampled: float, targets: set[str]) -> str | None:
+    """Of the identifiers that recur, the one with the most values.
+
+    `sampled` is the share of the data that the examples are, which thins the repeats.
+    """
+    if "key" in examples.facts or examples.forest.is_grouped:
+        return None
+    found = {}
+    for place in places_in(examples.forest, by_key=False).below():
+        scalar = place.field.scalar
+        is_single = not any(step.field.repeated for step in place.steps)
+        if not (scalar and is_single) or place.path in targets:
+            continue
+        contents = Contents.at(place)
+        if (values := contents.values) is None or len(values) > len(examples):
+            continue
+        keys = keys_of(values, scalar)
+        # The items of one record are no repeats, and zero is how no id looks.
+        pairs = np.stack([examples.facts["record"][contents.owners], keys])
+        if len(np.unique(contents.owners)) < len(keys):
+            continue
+        rows = np.unique(pairs, axis=1, return_index=True)[1]
+        rows = rows[keys[rows] != 0]
+        _, firsts, counts = np.unique(keys[rows], return_index=True, return_counts=True)
+        recurring = (
+            counts[counts > 1].sum() / len(examples.facts["record"][rows])
+            if len(rows)
+            else 0
+        )
+        if len(counts) < FEWEST or recurring < _RECURRING * sampled:
+            continue
+        # A few large groups are categories, which new data will have too.
+        if counts.max() > SHARE / 2 * len(rows):
+            continue
+        is_named = ID_WORDS.search(words_of(place.field.label))
+        distinct, name = values.take(rows[firsts]), place.field.label
+        if isinstance(distinct, Strings) and not is_named:
+            is_named = opaque_kind(distinct, np.arange(len(distinct)), name)
+        if is_named and scalar.meaning in ("number", "text", "bytes"):
+            found[place.path] = len(counts)
+    return max(found, key=lambda path: found[path], default=None)
+
+
+def refuse_overlap(training: Examples, valid: Examples) -> None:
+    """Examples on both sides would make the validation loss one of training."""
+    if training.table and valid.table and training.table.source == valid.table.source:
+        own, other = (_rows(each) for each in (training, valid))
+        if shared := int(np.isin(other, own).sum()):
+            raise UsageError(
+                f"the validation data joins {counted(shared, 'row')} of the label table "
+                "that training joins too; give it a table of its own with --valid-labels"
+            )
+    own, other = (_identities(each) for each in (training, valid))
+    shared = int(np.isin(other, own).sum())
+    # With few fields, equal records are to be expected.
+    counts = np.unique(own, return_counts=True)[1]
+    chance = counts[counts > 1].sum() / len(own)
+    if shared > (2 * chance + 0.02) * len(other) + 2:
+        raise UsageError(
+            f"{shared:,} of the {len(other):,} validation examples are in the training "
+            "data too; validate on other records, or leave --valid out"
+        )
+
+
+def _rows(examples: Examples) -> Array:
+    facts = examples.facts
+    rows = mixed(facts["key"].astype(np.uint64)) + _cutoffs(examples)
+    return np.asarray(rows[facts["row"] >= 0])
+
+
+def _identities(examples: Examples) -> Array:
+    return fingerprints(examples.forest) + _cutoffs(examples)
+
+
+def _cutoffs(examples: Examples) -> Array:
+    return examples.facts.get("cutoff", np.zeros(len(examples))).astype(np.uint64)
 
 
 def _times(examples: Examples, field: str) -> Array:

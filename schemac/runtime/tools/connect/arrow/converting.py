@@ -186,7 +186,7 @@ class _Builder:
         if self._defaults.is_avro:
             is_notable = not (first.scalar and first.scalar.meaning == "null")
         else:
-            is_notable = not (first.has_presence or first.repeated)
+            is_notable = not (first.has_presence or first.repeated or first.is_label)
         if is_notable:
             self._lacking[_name_of(first)] = None
         return self._unset(fields, count)
@@ -211,7 +211,8 @@ class _Builder:
             column = self._values(field, values)
         is_full = mask is None or mask.all()
         column = spread(column, None if is_full else mask)
-        if field.has_presence or (self._defaults.is_avro and not is_full):
+        may_lack = self._defaults.is_avro or field.is_label
+        if field.has_presence or (may_lack and not is_full):
             return replace(
                 column, present=np.ones(count, bool) if mask is None else mask
             )

@@ -2,7 +2,7 @@
 
 import os
 import tempfile
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -61,13 +61,11 @@ def read_parquet(
         yield from converted(pieces, defaults, notes, file.spark_schema)
 
 
-def structs_in(
-    source: Source, limits: Limits, pick: Callable[[list[str]], list[str]]
-) -> Iterator[Any]:
-    """The columns that `pick` names, in batches, with any faults among them."""
+def structs_in(source: Source, limits: Limits) -> Iterator[Any]:
+    """All the columns, in batches, with any faults among them."""
     with _seekable(source) as whole:
         file = _File(whole, source.name, limits)
-        file.select(pick(file.names))
+        file.select(file.names)
         for piece in file.pieces(0, file.rows):
             if isinstance(piece, pa.Array) or piece.faults:
                 yield piece
