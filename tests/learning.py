@@ -21,3 +21,18 @@ def scores(package, make, later=None, **options):
     """Those of the target `y` on fresh records, which `later` makes if it is given."""
     model = fitted(package, make, **options)
     return model.evaluate(sample(package, later or make, 400, 1))["y"]
+
+
+def fitted(package, data, **options):
+    torch.manual_seed(0)
+    model = package.Model(package.Config(members=1))
+    history = model.fit(data, progress=False, **options)
+    model.valid_loss = next(each.valid_loss for each in history if each.kept)
+    return model
+
+
+def score(model, data, name):
+    """Also printed, so that `pytest -s` shows the figures."""
+    (scores,) = model.evaluate(data).values()
+    print(f"{name} {scores[name]:.3f}, validation loss {model.valid_loss:.3f}")
+    return scores[name]

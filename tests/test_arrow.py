@@ -363,9 +363,12 @@ def test_junk_beneath_a_null_is_not_looked_at():
     orders = pa.ListArray.from_arrays(
         [0, 2], pa.StructArray.from_arrays([cards], ["card"])
     )
-    expected = user.load([{"orders": [{}, {"card": {"network": "visa"}}]}])
+    (expected,) = user.load(
+        [{"orders": [{}, {"card": {"network": "visa"}}]}]
+    ).to_records()
 
-    assert user.load(pa.table({"orders": orders})).to_records() == expected.to_records()
+    (found,) = user.load(pa.table({"orders": orders})).to_records()
+    assert found["orders"] == expected["orders"]
 
 
 def test_columns_that_are_extra_missing_or_doubled():

@@ -19,9 +19,10 @@ message M {
   google.protobuf.Duration took = 11; google.protobuf.BoolValue seen = 12;
   oneof by { bytes token = 13; Item other = 14; }
 }"""
-PLAIN = ["--target flag", "--target code --target id", "--target ok=code==OK", ""]
+PLAIN = ["--target flag", "--target code --target id", ""]
 OTHERS = [
     "--target gift.code",
+    "--target ok=code==OK",
     "--target total --as point=vector:3",
     "--target scores[a] --as scores[b]=number",
     "--each items --target n --target tags",

@@ -189,12 +189,3 @@ def test_the_row_of_a_maps_entry_has_its_key(build, command):
     assert {row["named.key"]: row["value.sku"] for row in rows} == {
         key: key.upper() for key in "xyz"
     }
-
-
-def test_compile_warns_of_a_keyed_targets_twin(schemac):
-    row = record("Row", x="int", tags={"type": "map", "values": "string"})
-    Path("r.avsc").write_text(json.dumps(record(before=row, after="Row")))
-    flags = ("compile", "r.avsc", "--target", "after.tags[a]")
-
-    assert "--exclude 'before.tags[a]'" in schemac(*flags)[2]
-    assert "reached" not in schemac(*flags, "--exclude", "before.tags[a]")[2]

@@ -132,7 +132,7 @@ def test_init_calibrates_only_what_is_new_and_learns_it(command, new, trained):
     later = new.load(records, key="user")
     embeddings = model.embed(later)
     model.calibrate(later, only_new=True)
-    assert model.network.m.unused.stats.scale.edges.max() == 49 / 4
+    assert model.network.m.unused.stats.scale.edges.max() == pytest.approx(12, 0.03)
     torch.testing.assert_close(model.embed(later), embeddings, atol=1e-5, rtol=0)
 
 

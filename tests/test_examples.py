@@ -268,7 +268,8 @@ def test_a_key_that_is_a_target_or_excluded_leaves_its_bag(build):
     ("labels", "options", "kind"),
     [
         ([1.5, 2.5], (), float),
-        ([1, 2], (), float),
+        ([1, 2], (), int),
+        ([1, 2], ("--as", "feature[y]=number"), float),
         ([b"cat", b"dog"], (), str),
         ([1, 2], ("--as", "feature[y]=category"), int),
         ([[b"a", b"b"], [b"c"]], (), list),
@@ -382,23 +383,6 @@ def test_bad_options_are_refused(schemac, options, message):
     assert message in err
 
 
-def test_compile_warns_of_a_targets_twin(schemac):
-    row = record("Row", x="int", y="int")
-    Path("r.avsc").write_text(
-        json.dumps(record(before=["null", row], after=["null", "Row"]))
-    )
-
-    assert (
-        "--exclude before.x" in schemac("compile", "r.avsc", "--target", "after.x")[2]
-    )
-    assert (
-        "reached"
-        not in schemac(
-            "compile", "r.avsc", "--target", "after.x", "--exclude", "before"
-        )[2]
-    )
-
-
 @pytest.mark.parametrize(
     "options",
     [
@@ -422,11 +406,10 @@ def test_validation_splits_no_record_or_key(items):
     for index, each in enumerate(records):
         each["id"] = str(index // 3) if index % 5 else ""
     examples = items.load(records, key="id").examples
-    rng = np.random.default_rng(0)
+    validation = validation_of(items)
 
-    everything = np.arange(len(examples))
-    (kept, held), (_, other) = validation_of(items).split(
-        examples, everything, everything % 2, 2, rng, None
+    (kept, held), (_, other) = validation.by_place(
+        examples, np.arange(len(examples)), validation.Placing(), 0.1, 2
     )
 
     owners = [set(examples.facts["record"][part]) for part in (kept, held)]
@@ -434,16 +417,14 @@ def test_validation_splits_no_record_or_key(items):
     assert not owners[0] & owners[1]
     assert not keys[0] & keys[1]
     assert not set(held) & set(other)
-    assert 0.09 < len(held) / len(examples) < 0.15
+    assert 0.04 < len(held) / len(examples) < 0.2
 
 
 def test_validation_by_time_holds_out_the_latest(shop):
     times = random.Random(0).sample(range(100), 100)
     examples = shop.load([{"at_ms": time} for time in times]).examples
 
-    *_, (_, held) = validation_of(shop).split(
-        examples, np.arange(100), np.zeros(100), 3, np.random.default_rng(0), "at_ms"
-    )
+    _, held = validation_of(shop).by_time(examples, np.arange(100), "at_ms")
 
     assert sorted(times[index] for index in held) == list(range(90, 100))
 

@@ -374,3 +374,18 @@ def test_mistakes_give_a_message(command, monkeypatch, output, missing, message)
     assert (code, out) == (2, "")
     assert message in err
     assert list(Path().iterdir()) == [Path("m.pt2")]
+
+
+def test_second_readings_are_exported(build):
+    package = build.avro(record(xs=array("float"), amount="string", day="string"))
+    data = package.load(
+        [
+            {"xs": [n, 1 / (n + 1)], "amount": f"{n}.5", "day": f"2024-05-{n + 10}"}
+            for n in range(20)
+        ]
+    )
+    model = package.Model().calibrate(data).eval()
+
+    names = " ".join(model.export_inputs(data))
+    assert all(f".as_{kind}." in names for kind in ("vector", "number", "time"))
+    assert_agrees(untraced(package, model, data), model, data)

@@ -104,8 +104,6 @@ def read_column(package, table, cells, label="y"):
 @pytest.mark.parametrize(
     ("cells", "message"),
     [
-        (["basic", "pro", "BASIC"], "'basic' and 'BASIC' .* two classes"),
-        (["caf\xe9", "cafe\u0301"], "two classes"),
         (["yes", "no"] * 5 + ["yse"], "line 12: 'yse' is not true or false"),
         ([f"{n} kg" for n in range(30)], "line 2: '0 kg' is not a number"),
     ],
@@ -113,6 +111,13 @@ def read_column(package, table, cells, label="y"):
 def test_classes_that_may_be_slips_are_reported(numbered, table, cells, message):
     with pytest.warns(numbered.DataWarning, match=message):
         assert read_column(numbered, table, cells) == cells
+
+
+@pytest.mark.parametrize("cells", [["basic", "BASIC"], ["caf\xe9", "cafe\u0301"]])
+def test_two_spellings_of_a_class_are_refused(numbered, table, cells):
+    with pytest.raises(numbered.DataError, match="may be one class"):
+        read_column(numbered, table, cells)
+    assert read_column(numbered, table, cells, "y:category") == cells
 
 
 def test_plain_classes_and_flags_are_read_in_silence(numbered, table):

@@ -274,9 +274,8 @@ def test_each_cutoff_is_an_example_and_anchors_recency(tmp_path):
     assert differ(model.embed(data))
     alone = event.load(visits("a", 2), cutoff=days[1])
     assert same(torch.cat([model.embed(alone), model.embed(data[1])]))
-    with pytest.warns(event.DataWarning, match="newest event"):
-        unanchored = model.embed(event.load(visits("a", 2) + visits("b", 10)))
-    assert same(torch.cat([unanchored[:1], model.embed(data[1])]))
+    with pytest.raises(event.UsageError, match="--cutoff now"):
+        model.embed(event.load(visits("a", 2)))
 
 
 @pytest.mark.parametrize(

@@ -10,12 +10,13 @@ import torch
 
 from schemac.runtime.data.columns import Strings
 from schemac.runtime.leaves import text
+from schemac.runtime.leaves.base import Scope
 from schemac.runtime.leaves.scale import Scale
 
 from .conftest import array, differ, embed, record, same, slow_but
 from .learning import scores
 
-pytestmark = pytest.mark.filterwarnings("ignore:.* alone gives")
+pytestmark = pytest.mark.filterwarnings("ignore:.* alone all but decides")
 
 HOUR, DAY = 3600, 86_400
 # A Monday: 2 January 2023.
@@ -64,9 +65,9 @@ def test_awkward_numbers_are_learned(number, make):
 
 def test_a_sentinel_does_not_move_the_scale():
     def fit(values):
-        return Scale.fit(
-            values, np.isfinite(values), np.zeros(len(values), np.int64), 8
-        )
+        records = np.arange(len(values))
+        scope = Scope(records, 0 * records, records, torch.device("cpu"))
+        return Scale.fit(values, np.isfinite(values), scope, 8)
 
     amounts = np.random.default_rng(0).normal(20, 5, 300)
     plain, marked = fit(amounts), fit(np.append(amounts, [-999] * 200))

@@ -84,7 +84,7 @@ def test_an_excluded_subtree_feeds_neither_statistics_nor_time_anchors(build):
     torch.testing.assert_close(embed(package, hidden), embed(package, seen))
 
 
-def test_a_path_target_in_a_recursive_root_hides_only_the_root(build):
+def test_a_recursive_roots_target_is_read_below_it_only_if_named(build):
     schema = "message M { int32 v = 1; repeated M kids = 2; }"
     records = [
         {"v": 1, "kids": [{"v": 1}]},
@@ -92,7 +92,11 @@ def test_a_path_target_in_a_recursive_root_hides_only_the_root(build):
         {"v": 1, "kids": [{"v": 2}]},
     ]
 
-    by_path = embed(build.proto(schema, "--target", "v"), records)
+    package = build.proto(schema, "--target", "v")
+    data = package.load(records)
+
+    assert same(embed(package, records))
+    by_path = package.Model().calibrate(data, use=["kids.v"]).eval().embed(data)
     assert same(by_path[:2])
     assert differ(by_path[1:])
     assert same(embed(build.proto(schema, "--target", "M.v"), records))

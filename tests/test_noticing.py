@@ -163,11 +163,16 @@ def test_an_absent_identifier_is_not_a_muted_one(build):
 
 @pytest.mark.parametrize(
     ("lengths", "expected"),
-    [([3] * 12, ["xs=vector:3"]), ([3, 0] * 12, ["xs=vector:3"])]
-    + [(each, []) for each in ([3] * 12 + [2], [1] * 12, [3] * 4)],
+    [([3] * 12, 3), ([3, 0] * 12, 3)]
+    + [(each, None) for each in ([3] * 12 + [2], [1] * 12, [3] * 4)],
 )
-def test_a_list_of_constant_length_is_pointed_out(numbers, flags, lengths, expected):
-    assert flags(numbers, [{"xs": [0.5] * n} for n in lengths]) == expected
+def test_a_list_of_constant_length_is_a_vector_too(numbers, lengths, expected):
+    model = numbers.Model().calibrate(
+        numbers.load([{"xs": [0.5] * n} for n in lengths])
+    )
+
+    second = model.network.r.xs.second
+    assert (second and second.length) == expected
 
 
 @pytest.fixture(scope="module")
@@ -218,8 +223,8 @@ def test_suggested_flags_compile_and_settle_the_matter(build, flags, options):
 
     found = flags(build.proto(PROTO, *options), records)
 
-    assert {"day=timestamp", "seen.value=number", "user_id=number"} < set(found)
-    assert {each.rpartition(".")[2] for each in found} > {"ref=text", "xs=vector:2"}
+    assert {"seen.value=number", "user_id=number"} < set(found)
+    assert {each.rpartition(".")[2] for each in found} > {"ref=text"}
     told = build.proto(PROTO, *options, *(f"--as={each}" for each in found))
     assert not flags(told, records)
 
@@ -255,7 +260,7 @@ def test_suggested_flags_compile_for_avro(build, flags):
 
     found = flags(build.avro(schema), records)
 
-    assert len(found) == 7, found
+    assert len(found) == 5, found
     assert not flags(build.avro(schema, *(f"--as={each}" for each in found)), records)
 
 

@@ -117,7 +117,7 @@ def test_churn(recipe):
 
     model, baseline = scores(printed, "accuracy")
     assert baseline + 0.1 < model < 0.92
-    assert "alone gives" not in printed
+    assert "decides" not in printed
     rows = rows_of(Path("churn.jsonl").read_text())
     assert rows[0].keys() == {
         "customer_id",
@@ -151,10 +151,13 @@ def test_later_events_would_give_the_label_away_and_do_not(command):
         report = command(event, "evaluate", data, "-m", "m", "--json", *labels)[1]
         return warned, json.loads(report)["churned"]["auc"], Path("m").read_bytes()
 
-    warned, auc, _ = train("both")
-    assert "'action' alone gives 'churned' away" in warned
+    code, _, printed = command(event, "train", "both", "-o", "m", *labels)
+    assert code
+    assert "--cutoff as_of" in printed
+    warned, auc, _ = train("both", "--cutoff", "none")
+    assert "'action' alone all but decides 'churned'" in warned
     assert auc > 0.99
     warned, auc, checkpoint = train("both", "--cutoff", "as_of")
-    assert "alone gives" not in warned
+    assert "decides" not in warned
     assert 0.7 < auc < 0.97
     assert checkpoint == train("early", "--cutoff", "as_of")[2]

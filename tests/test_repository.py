@@ -77,7 +77,7 @@ def test_the_tutorial_runs(tmp_path):
 
     before, after = re.findall(r" accuracy +(\S+)", out)
     assert float(before) == float(after) > 0.8
-    assert "record 4: churned = true" in out
+    assert "record 4: churned = false" in out
     assert "Order.returned: added, as bool" in out
     assert "No field has drifted" in out
     assert "<svg" in (tmp_path / "shop" / "report.html").read_text()

@@ -80,7 +80,7 @@ def test_the_figures_are_those_of_the_records(package, stats):
     assert fields["visits.dwell"]["values"] == sum(len(e["visits"]) for e in records)
     assert fields["visits.at"]["range"]["min"].startswith("2023-11-1")
     assert fields["never"]["present"] == 0
-    readings = {"visits.at": "time in ms", "token": "muted", "y": "target", "point": "bag of number"}  # fmt: skip
+    readings = {"visits.at": "time in ms", "token": "muted", "y": "target", "point": "bag of number and vector:3"}  # fmt: skip
     assert {path: fields[path]["reading"] for path in readings} == readings
 
 
@@ -96,9 +96,10 @@ def test_the_suggestions_can_be_pasted(build, package, stats):
     flags = shlex.split(stats(package, rows(400)).splitlines()[-1])
 
     assert set(zip(flags[::2], flags[1::2], strict=True)) == {
-        ("--exclude", "token"), ("--exclude", "verdict"), ("--as", "amount=number"),
-        ("--as", "day=timestamp"), ("--as", "zip_code=category"), ("--as", "point=vector:3"),
-    }  # fmt: skip
+        ("--exclude", "token"),
+        ("--exclude", "verdict"),
+        ("--as", "zip_code=category"),
+    }
     better = build.avro(SCHEMA, "--target", "y", *flags)
     assert stats(better, rows(400), "--json")["suggestions"] == []
 

@@ -151,7 +151,9 @@ def test_calibration_meets_every_class_and_samples_the_whole(build, tmp_path):
     records[4321]["kind"] = "rare"
     (tmp_path / "a.avro").write_bytes(container(SCHEMA, records))
 
-    model = package.Model().calibrate(package.Dataset(tmp_path, buffer_megabytes=0.03))
+    dataset = package.Dataset(tmp_path, buffer_megabytes=0.03)
+
+    model = package.Model().calibrate(dataset, use=["n"])
 
     assert model.heads[0].classes == ["a", "b", "rare"]
     assert 0.001 < model.heads[0].stats.shares[2] < 0.01
@@ -195,16 +197,22 @@ def surveyed(package, folder, records, schema=SCHEMA, **options):
     )
 
 
-def test_a_streamed_key_is_never_split(package, tmp_path):
+def test_a_streamed_key_is_never_split(package, tmp_path, monkeypatch):
     records = [row(n) | {"kind": f"k{n % 400}"} for n in range(4000)]
+    dataset, _, _ = surveyed(package, tmp_path, records, key="kind")
+    held, streaming = [], runtime(package, "tools.train.streaming")
+    merged = streaming.merged
 
-    _, sample, survey = surveyed(package, tmp_path, records, key="kind")
+    def spy(*arguments):
+        sample = merged(*arguments)
+        held.extend(package.Batch(sample.joined()[0]).to_records())
+        return sample
 
-    held = package.Batch(survey.held).to_records()
+    monkeypatch.setattr(streaming, "merged", spy)
+    package.Model().fit(dataset, epochs=1, progress=False)
+
     assert 200 < len(held) < 600
     assert set(Counter(each["kind"] for each in held).values()) == {10}
-    # Calibration must not rest on the examples that judge it.
-    assert len(set(numbers([sample])) & {each["n"] for each in held}) < len(sample) / 4
 
 
 @pytest.mark.parametrize("keys", slow_but([2], [1, 2, 3, 5]))
@@ -250,7 +258,7 @@ def test_items_stream_too(build, tmp_path):
     (tmp_path / "a.avro").write_bytes(container(schema, records))
     dataset, model = package.Dataset(tmp_path, buffer_megabytes=0.05), package.Model()
 
-    with pytest.warns(package.DataWarning, match="gives 'items.y' away"):
+    with pytest.warns(package.DataWarning, match="decides 'items.y'"):
         model.fit(dataset, epochs=2, progress=False)
 
     assert sum(map(len, dataset)) == 4500

@@ -14,7 +14,7 @@ from .conftest import record
 from .learning import fitted, sample
 from .scores import scores_of
 
-pytestmark = pytest.mark.filterwarnings("ignore:.* alone gives")
+pytestmark = pytest.mark.filterwarnings("ignore:.* alone all but decides")
 
 
 @pytest.fixture(scope="module")

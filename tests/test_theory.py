@@ -34,7 +34,9 @@ def test_bags_of_bags_are_told_apart_though_equal_once_flattened(build):
 
     def flattened(rng):
         made = make(rng)
-        return made | {"x": [value for bag in made["x"] for value in bag]}
+        # Of varied lengths, or the list would be a vector, whose order is read.
+        values = [value for bag in made["x"] for value in bag]
+        return made | {"x": values + [0.5] * rng.randrange(2)}
 
     assert scores(nested, make, pooling="mean")["accuracy"] > 0.93
     assert scores(flat, flattened, pooling="mean")["accuracy"] < 0.6

@@ -76,5 +76,5 @@ def plan_package(root: Root, options: Options, alone: bool = True) -> Package:
         stages=stages,
         names=assign_names(annotated.record, products),
         schema_data=root.schemas.as_data(root.product.name),
-        warnings=[*root.schemas.warnings, *annotated.warnings],
+        warnings=root.schemas.warnings,
     )

@@ -133,7 +133,7 @@ def stored_names(model: Any, named: Owners | None = None) -> dict[str, str]:
 def restore(
     model: Any, tensors: dict[str, Tensor], named: Owners, format_: int
 ) -> None:
-    """Load the `named` modules, and those that a subclass adds. Others stay as they are."""
+    """Load the `named` modules, and those that a subclass adds. Others stay."""
     state, everyone = model.state_dict(), stored_names(model)
     for key, name in stored_names(model, named).items():
         is_fresh = name.startswith("other/") and not everyone[key].startswith("other/")

@@ -27,7 +27,6 @@ class Annotated:
     targets: Sequence[Target]
     each: str | None
     grouping: Grouping | None
-    warnings: Sequence[str]
 
 
 def annotate(root: Product, options: Options) -> Annotated:
@@ -52,7 +51,7 @@ def annotate(root: Product, options: Options) -> Annotated:
         with _about(f"--each {options.each}"):
             annotator.root = examples.single_out(annotator.root, each)
 
-    targets, warnings = [], []
+    targets = []
     for name, (place, test) in sorted(annotator.targets.items()):
         with problems.catching(), _about(f"--target {name}"):
             selection = select(annotator.root, place, each)
@@ -65,7 +64,7 @@ def annotate(root: Product, options: Options) -> Annotated:
     if options.group_by is not None:
         group = examples.group_of(record, options.group_by)
         grouping = Grouping(group, options.group_by, options.time, annotator.time_unit)
-    return Annotated(record, targets, each, grouping, warnings)
+    return Annotated(record, targets, each, grouping)
 
 
 def _turn(selection: Selection) -> tuple[float, int]:

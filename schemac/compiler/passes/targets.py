@@ -96,7 +96,9 @@ def task_of(path: Path[Field], given: Kind | None) -> Task:
         is_flag = route.scalar.meaning == "flag" and not given
         return "Binary" if is_flag else "MultiClass"
     if kind == "number" and not repeated:
-        return "Regression"
+        # Only the labels show whether integers are amounts or two classes.
+        is_whole = "int" in str(route.scalar.dtype)
+        return "Inferred" if is_whole and not given else "Regression"
     what, advice = "a time", "number"
     if repeated:
         what = "a list of times" if kind == "timestamp" else "a list of numbers"

@@ -47,8 +47,7 @@ class Scale(NamedTuple):
             common = np.sort(np.argsort(-counts, kind="stable")[:_MOST_CONTEXTS])
             common = common[counts[common] >= _FEWEST_VALUES]
             groups, keys = [groups[index] for index in common], keys[common]
-        parts = (blurred(values[each], scope.record[each]) for each in (*groups, order))
-        rows = [_describe(each, bins) for each in parts]
+        rows = [_describe(values[e], scope.record[e], bins) for e in (*groups, order)]
         centres, spreads, *ragged = zip(*rows, strict=True)
         return cls(keys, np.array(centres), np.array(spreads), *map(_padded, ragged))
 
@@ -69,11 +68,17 @@ def _padded(rows: Sequence[Array]) -> Array:
     return np.array([np.append(row, [np.nan] * (widest - len(row))) for row in rows])
 
 
-def _describe(ordered: Array, bins: int) -> tuple[float, float, Array, Array]:
+def _describe(
+    ordered: Array, records: Array, bins: int
+) -> tuple[float, float, Array, Array]:
     """A centre and spread that outliers do not move, the bins' edges, the sentinels."""
-    distinct, counts = np.unique(ordered, return_counts=True)
-    is_amount = ~_are_sentinels(distinct, counts >= max(3, len(ordered) / 1000))
-    ordered, edges = ordered[is_amount.repeat(counts)], distinct[is_amount]
+    distinct, firsts, counts = np.unique(ordered, return_index=True, return_counts=True)
+    recurs = is_shared(ordered, records)[firsts] & (
+        counts >= max(3, len(ordered) / 1000)
+    )
+    is_amount = ~_are_sentinels(distinct, recurs)
+    amounts = is_amount.repeat(counts)
+    edges = np.unique(ordered := blurred(ordered[amounts], records[amounts]))
     low, centre, high = np.quantile(ordered, [0.1, 0.5, 0.9], method="nearest")
     # For a normal distribution, this is the standard deviation.
     spread = (high - low) / 2.563 or ordered.std() or max(abs(centre), 1.0)

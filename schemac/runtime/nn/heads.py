@@ -2,7 +2,7 @@
 
 import json
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -39,7 +39,6 @@ class Labels(NamedTuple):
 class Head(Calibrated, ABC):
     # How it reads a table's column: "binary", "number" or "category".
     kind: ClassVar[str]
-    classes: Sequence[Any] = ()
     weight: nn.Parameter
     bias: nn.Parameter
 
@@ -75,7 +74,8 @@ class Head(Calibrated, ABC):
         forest, table = examples.forest, examples.table
         if table and self.name in table.labels:
             scalar = self.scalar(forest.schema)
-            return [table.found(self.name, self.kind, scalar, examples, self.classes)]
+            classes = getattr(self, "classes", ())
+            return [table.found(self.name, self.kind, scalar, examples, classes)]
         if self.test:
             return [need("data.tests").outcomes(forest, self.test)]
         return gather(forest, path) if (path := self.path(forest.schema)) else []

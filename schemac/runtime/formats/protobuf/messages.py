@@ -48,7 +48,9 @@ def message_class(schema_file: Path, name: str, labels: Iterable[Field] = ()) ->
             messages += [(f"{owner}.{e.name}", e) for e in message.nested_type]
             for field in (e for e in message.field if (owner, e.number) in wanted):
                 if file.syntax == "editions":
-                    field.options.features.field_presence = "EXPLICIT"
+                    field.options.features.field_presence = (
+                        field.options.features.EXPLICIT
+                    )
                 else:
                     field.proto3_optional, field.oneof_index = True, len(
                         message.oneof_decl

@@ -35,12 +35,16 @@ class Clock(NamedTuple):
         is_single = np.array_equal(scope.record, np.arange(len(scope.latest)))
         has_size |= is_single and _span(scope.times) > 5 * _YEAR
         # A cycle that the examples have not been through twice only tells the date.
-        cycles = 2 * _PERIODS <= _span(scope.latest)
-        return cls(recency, elapsed, size if has_size else Scale(), np.float32(cycles))
+        cycles = (_span(scope.latest) >= 2 * _PERIODS).astype(np.float32)
+        return cls(recency, elapsed, size if has_size else Scale(), cycles)
 
     @property
     def scales(self) -> list[Scale]:
-        return [*self[: 3 if self.size.edges.shape[1] > 1 else 2]]
+        return [
+            self.recency,
+            self.elapsed,
+            *[self.size] * (self.size.edges.shape[1] > 1),
+        ]
 
     @property
     def width(self) -> int:

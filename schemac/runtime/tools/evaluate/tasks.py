@@ -32,5 +32,5 @@ def scorer(head: Head) -> metrics.Scorer:
 def relevance(head: Head, estimates: Array) -> Array | None:
     """What to rank a list's items by, if the labels have an order."""
     if isinstance(head, MultiClass):
-        return None
+        return estimates[:, 1] if head.classes == [0, 1] else None
     return estimates[:, 1] if isinstance(head, Binary) else estimates

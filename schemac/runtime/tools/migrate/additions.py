@@ -94,9 +94,7 @@ def calibrate_new_fields(
     is_alike &= not any(each in state.left_out for each in use)
     if not (state.is_calibrated and is_alike):
         if state.is_calibrated:
-            note(
-                "note: the key, the cutoff or a field to use changed, so all is calibrated again"
-            )
+            note("note: the key, cutoff or --use changed, so all is calibrated again")
         screening.calibrate(model, examples, use, total)
     elif state.waiting:
         model.set_state(replace(state, waiting=[]))
@@ -159,9 +157,8 @@ def _meet_classes(head: Head, examples: Examples) -> None:
         names = [*head.classes, *(json.loads(found.names.tobytes())[e] for e in new)]
         picks = np.append(np.arange(len(old.keys)), np.full(len(new), -1))
         _reorder(head, np.append(old.keys, found.keys[new]), names, picks)
-        note(
-            f"note: '{head.name}' has {len(new):,} more classes: {shown(names[-len(new):])}"
-        )
+        added = shown(names[-len(new) :])
+        note(f"note: '{head.name}' has {len(new):,} more classes: {added}")
     shares, labels = head.stats.shares, head.labels(examples).values
     counts = (
         labels[:, :-1].sum(0)

@@ -75,7 +75,8 @@ def _read_csv(source: Source, wanted: Wanted, limits: Limits) -> LabelTable:
     sheet = Sheet(source, wanted.values(), limits)
     places = _locate(sheet.header, wanted)
     columns: dict[str, list[str]] = {each: [] for each in wanted}
-    lines, head = [], []
+    lines = []
+    head: list[list[str]] = []
     for line, row in sheet.rows(padded=True):
         if fault := sheet.fault(row, least=0):
             raise DataError(fault, line=line)

@@ -14,6 +14,7 @@ import numpy as np
 from ...data.batch import Examples
 from ...data.columns import Array, Column, Numbers, Strings
 from ...data.selection import Found
+from ...nn.inferred import are_two_classes
 from ...schema.errors import DataError, UsageError, shown, warn
 from ...schema.literals import parse_value
 from ...schema.scalars import BOOL, DOUBLE, Converter, Scalar
@@ -102,8 +103,9 @@ class LabelTable:
             return "binary"
         numbers = set(filter(cells.looks_like_number, set(texts)))
         count = sum(each in numbers for each in texts)
-        # Such as -1 and 1.
-        if len({cells.value_of(each) for each in set(texts)}) == 2:
+        values = {cells.value_of(each) for each in set(texts)}
+        is_whole = all(re.fullmatch(r"[+-]?\d+(\.0*)?", e) for e in set(texts))
+        if is_whole and are_two_classes(len(values), len(texts)):
             return "category"
         return "number" if count >= _MOSTLY * len(texts) else "category"
 
@@ -170,9 +172,9 @@ class LabelTable:
         for text in counts:
             if (other := spellings.setdefault(cells.loosely(text), text)) != text:
                 raise DataError(
-                    f"{other!a} and {text!a} in column '{name}' may be one class; spell "
-                    f"it one way, or say --label {shlex.quote(name + ':category')} if "
-                    "they are two",
+                    f"{other!a} and {text!a} in column '{name}' may be one class; "
+                    "spell it one way, or if they are two, say --label "
+                    + shlex.quote(name + ":category"),
                     self.source,
                 )
         others = [text for text in counts if not cells.is_flag(text)]

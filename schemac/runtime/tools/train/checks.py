@@ -52,10 +52,8 @@ def _require_learnable(heads: Sequence[Head], examples: Examples, what: str) -> 
         known = len(head.learnable(examples).records)
         unknown = len(labels.records) - known
         if isinstance(head, Regression) and unknown:
-            far = counted(unknown, "label")
-            LOG.warning(
-                f"note: left out {far} of '{head.name}' in {what}, as far beyond all others"
-            )
+            far = f"{counted(unknown, 'label')} of '{head.name}' in {what}"
+            LOG.warning(f"note: left out {far}, as far beyond all others")
         elif unknown:
             refuse_unknown_classes(head, examples, what)
 
@@ -82,9 +80,9 @@ def require_sound_cutoffs(examples: Examples) -> None:
     if examples.table and examples.table.dated:
         column = examples.table.dated[0]
         raise UsageError(
-            f"{examples.table.source} has times in '{column}', and no cutoff is set, so "
-            f"the model could learn from later events; give --cutoff {shlex.quote(column)}, "
-            "or --cutoff none if the labels hold for all the events"
+            f"{examples.table.source} has times in '{column}', and no cutoff is set, "
+            "so the model could learn from later events; give --cutoff "
+            f"{shlex.quote(column)}, or --cutoff none if the labels hold for all events"
         )
     if "cutoff" not in examples.facts:
         return

@@ -104,4 +104,4 @@ def _of_scalars(column: Any, scalar: Any) -> Array:
 
 def _sums(items: Array, offsets: Array) -> Array:
     totals = np.append(np.uint64(0), np.cumsum(mixed(items + np.uint64(1))))
-    return np.diff(totals[offsets - offsets[0]])
+    return np.asarray(np.diff(totals[offsets - offsets[0]]))

@@ -124,5 +124,5 @@ def _refuse_misspelled_keys(model: BaseModel, examples: Examples) -> None:
         names = set(map(str, python_values(column.distinct()[0], key.scalar)))
         if step.key not in names and (hint := did_you_mean(str(step.key), names)):
             raise UsageError(
-                f"'{path.text}' is hidden from the model, but no record has that key{hint}"
+                f"'{path.text}' is to be hidden, but no record has that key{hint}"
             )

@@ -109,7 +109,11 @@ def _meet_labels(head: Head, seen: set[int], examples: Examples) -> tuple[Array,
     A sample gets those too, so that it lacks no class and no target.
     """
     has_classes = isinstance(head, MultiClass) or (
-        isinstance(head, Inferred) and head.task(examples) not in (None, "Regression")
+        isinstance(head, Inferred)
+        and (
+            head.as_classes
+            or any(e.scalar.meaning != "number" for e in head.found(examples))
+        )
     )
     if has_classes:
         found = head.found(examples)
@@ -119,9 +123,9 @@ def _meet_labels(head: Head, seen: set[int], examples: Examples) -> tuple[Array,
     else:
         labelled, values = head.labels(examples)
         pairs = [(values.astype(np.float64).view(np.int64), labelled)]
-    # One class too many is enough for calibration to refuse them. Of numbers, two
-    # show that they are not constant.
-    most, rows = MOST_CLASSES + 1 if has_classes else 2, set[int]()
+    # One class too many is enough for calibration to refuse them. Of numbers, three
+    # show that they are neither constant nor two classes.
+    most, rows = MOST_CLASSES + 1 if has_classes else 3, set[int]()
     for keys, owners in pairs if len(seen) < most else ():
         distinct, firsts = np.unique(keys, return_index=True)
         for key, row in zip(distinct.tolist(), owners[firsts].tolist(), strict=True):

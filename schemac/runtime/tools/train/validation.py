@@ -127,10 +127,10 @@ def find_entity(examples: Examples, sampled: float, targets: set[str]) -> str | 
         # A few large groups are categories, which new data will have too.
         if counts.max() > SHARE / 2 * len(rows):
             continue
-        is_named = ID_WORDS.search(words_of(place.field.label))
+        is_named = bool(ID_WORDS.search(words_of(place.field.label)))
         distinct, name = values.take(rows[firsts]), place.field.label
         if isinstance(distinct, Strings) and not is_named:
-            is_named = opaque_kind(distinct, np.arange(len(distinct)), name)
+            is_named = bool(opaque_kind(distinct, np.arange(len(distinct)), name))
         if is_named and scalar.meaning in ("number", "text", "bytes"):
             found[place.path] = len(counts)
     return max(found, key=lambda path: found[path], default=None)
@@ -142,8 +142,8 @@ def refuse_overlap(training: Examples, valid: Examples) -> None:
         own, other = (_rows(each) for each in (training, valid))
         if shared := int(np.isin(other, own).sum()):
             raise UsageError(
-                f"the validation data joins {counted(shared, 'row')} of the label table "
-                "that training joins too; give it a table of its own with --valid-labels"
+                f"the validation data joins {counted(shared, 'row')} of the label "
+                "table that training joins too; give it its own with --valid-labels"
             )
     own, other = (_identities(each) for each in (training, valid))
     shared = int(np.isin(other, own).sum())
