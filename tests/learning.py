@@ -23,7 +23,7 @@ def scores(package, make, later=None, **options):
     return model.evaluate(sample(package, later or make, 400, 1))["y"]
 
 
-def fitted(package, data, **options):
+def trained(package, data, **options):
     torch.manual_seed(0)
     model = package.Model(package.Config(members=1))
     history = model.fit(data, progress=False, **options)

@@ -106,9 +106,7 @@ def test_two_forked_ranks_train_the_model_that_one_does(package, command, tmp_pa
     assert [each.exitcode for each in ranks] == [0, 0]
     assert not Path("two-1").exists()
     one, two = (package.Model.load(name).state_dict() for name in ("one", "two-0"))
-    # Adam turns rounding in a gradient near zero into whole steps, so a few differ.
-    gaps = torch.cat([(two[n].double() - one[n].double()).abs().ravel() for n in one])
-    assert gaps.nanquantile(0.99) < 1e-3
+    torch.testing.assert_close(two, one, atol=2e-3, rtol=0)
 
 
 @pytest.mark.slow

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from .conftest import array, record
-from .learning import fitted, score
+from .learning import score, trained
 
 DAY = 86_400_000
 START = 1_704_067_200_000
@@ -46,7 +46,7 @@ def test_a_few_wild_labels(amounts):
     ]
     rows[5]["y"] = rows[900]["y"] = 99999
 
-    model = fitted(amounts, amounts.load(rows[:2000]), epochs=5)
+    model = trained(amounts, amounts.load(rows[:2000]), epochs=5)
 
     assert score(model, amounts.load(rows[2000:]), "r2") > 0.85
 
@@ -76,7 +76,7 @@ def test_classes_match_by_value(build):
         return package.load(rows, labels=table, key="key", label="y")
 
     signs, words = (
-        fitted(package, load(*e), epochs=8) for e in ((-1, 1), ("Gold", "Iron"))
+        trained(package, load(*e), epochs=8) for e in ((-1, 1), ("Gold", "Iron"))
     )
 
     assert [row["y"] for row in signs.predict(load(-1, 1)[:2])] == [-1, 1]
@@ -130,7 +130,7 @@ def test_a_field_is_read_as_what_its_values_are(build, make, tmp_path):
         [dict(zip(["value", "y"], make(rng), strict=True)) for _ in range(5000)]
     )
 
-    model = fitted(package, data[:4000])
+    model = trained(package, data[:4000])
 
     assert score(model, data[4000:], "accuracy") > 0.93
     model.save(tmp_path / "m")

@@ -15,7 +15,7 @@ import torch
 from generated import event, user
 
 from .conftest import array, container, record, runtime, sample
-from .learning import fitted, score
+from .learning import score, trained
 
 DAY = 86_400_000
 START = 1_704_067_200_000
@@ -106,7 +106,7 @@ def test_a_prediction_does_not_depend_on_its_neighbours(build, kind):
 
 
 def test_validation_is_later_than_training(events):
-    model = fitted(events, labelled(events, *months(events, 0, 9, 0)))
+    model = trained(events, labelled(events, *months(events, 0, 9, 0)))
 
     later = labelled(events, *months(events, 9, 13, 1))
 
@@ -120,7 +120,7 @@ def test_the_latest_examples_are_learned_from_too(events, monkeypatch):
     usual = objective.loss_of
     monkeypatch.setattr(objective, "loss_of", lambda *a: seen.extend(a[2]) or usual(*a))
 
-    fitted(events, data, epochs=1)
+    trained(events, data, epochs=1)
 
     cutoffs = data.examples.facts["cutoff"]
     assert cutoffs[seen[:750]].max() < cutoffs.max()
@@ -134,12 +134,12 @@ def test_a_time_after_the_cutoff_is_left_out(events, caplog):
         events, [each | {"updated_at": each["at"]} for each in rows], labels
     )
 
-    model = fitted(events, data, epochs=4)
+    model = trained(events, data, epochs=4)
 
     assert "'updated_at' is left out, as it has times after the cutoff" in caplog.text
     assert "--use updated_at" in caplog.text
     assert abs(score(model, live, "log_loss") - model.valid_loss) < 0.1
-    assert fitted(events, data, epochs=4, use="updated_at").valid_loss < 0.35
+    assert trained(events, data, epochs=4, use="updated_at").valid_loss < 0.35
 
 
 def test_a_table_with_dates_needs_a_word_on_cutoffs(events, tmp_path):
@@ -150,8 +150,8 @@ def test_a_table_with_dates_needs_a_word_on_cutoffs(events, tmp_path):
         with pytest.raises(
             events.UsageError, match="--cutoff cutoff, or --cutoff none"
         ):
-            fitted(events, labelled(events, rows, table, cutoff=None))
-    fitted(events, labelled(events, rows, labels, cutoff="none"), epochs=1)
+            trained(events, labelled(events, rows, table, cutoff=None))
+    trained(events, labelled(events, rows, labels, cutoff="none"), epochs=1)
 
 
 @pytest.mark.parametrize("step", [24, 1440, 86_400])
@@ -163,7 +163,7 @@ def test_cutoffs_in_another_unit(build, step):
     labels = pd.DataFrame({"key": range(40), "cutoff": [150 * step, 200 * step] * 20, "y": [0, 1] * 20})  # fmt: skip
 
     with pytest.raises(package.UsageError, match="same unit|too large for a time"):
-        fitted(package, labelled(package, rows, labels))
+        trained(package, labelled(package, rows, labels))
 
 
 def test_validation_data_that_training_has_too(events, command):
@@ -196,7 +196,7 @@ def customers(count, seed):
 def test_an_entitys_rows_stay_on_one_side(build):
     package = build.avro(record(customer_id="string", age="int", x="double", y="boolean"), "--target", "y")  # fmt: skip
 
-    model = fitted(package, package.load(customers(500, 0)))
+    model = trained(package, package.load(customers(500, 0)))
 
     assert model.training_state.entity == "customer_id"
     assert abs(score(model, package.load(customers(300, 1)), "log_loss") - model.valid_loss) < 0.1  # fmt: skip
@@ -232,10 +232,10 @@ def test_the_split_is_the_same_in_memory_streamed_and_later(
         usual(self, objective, held_out)
 
     monkeypatch.setattr(validator, "__init__", spy)
-    model = fitted(points, points.load(rows), epochs=1)
+    model = trained(points, points.load(rows), epochs=1)
     model.save(tmp_path / "m")
     files = write_sorted(tmp_path / "rows", rows[::-1])
-    fitted(points, points.Dataset(files, buffer_megabytes=0.06), epochs=1)
+    trained(points, points.Dataset(files, buffer_megabytes=0.06), epochs=1)
     more = points.load(noisy(500, 1) + rows[::-1])
     points.Model.load(tmp_path / "m").fit(more, epochs=1, seed=5, progress=False)
 
@@ -250,7 +250,7 @@ def test_streaming_a_file_that_is_sorted_by_class(points, tmp_path, monkeypatch)
         tmp_path / "rows", sorted(noisy(40_000, 0), key=lambda e: e["y"])
     )
 
-    model = fitted(points, points.Dataset(files, buffer_megabytes=0.05), epochs=1)
+    model = trained(points, points.Dataset(files, buffer_megabytes=0.05), epochs=1)
 
     assert score(model, points.load(noisy(3000, 1)), "accuracy") > 0.75
 
@@ -277,7 +277,7 @@ def test_init_adds_a_new_class(build, tmp_path):
         rng = random.Random(seed)
         return package.load([{"x": n + rng.gauss(0, 0.1), "y": names[n]} for n in rng.choices(range(len(names)), k=600)])  # fmt: skip
 
-    fitted(package, load("cb", 0), epochs=3).save(tmp_path / "m")
+    trained(package, load("cb", 0), epochs=3).save(tmp_path / "m")
     model = package.Model.load(tmp_path / "m")
     model.valid_loss = model.fit(load("cba", 1), progress=False, epochs=15)[
         -1
@@ -300,7 +300,7 @@ def test_the_target_elsewhere_and_a_serial_number_are_left_out(build, caplog):
             ]
         )  # fmt: skip
 
-    model = fitted(package, load(0, False), epochs=4)
+    model = trained(package, load(0, False), epochs=4)
 
     assert list(model.training_state.left_out) == ["row", "before.fraud"]
     assert "--use before.fraud" in caplog.text
@@ -313,7 +313,7 @@ def test_an_excluded_key_in_another_spelling(build):
     data = package.load([{"m": {"outcome": n % 2}, "y": n % 2 > 0} for n in range(40)])
 
     with pytest.raises(package.UsageError, match="did you mean 'outcome'"):
-        fitted(package, data)
+        trained(package, data)
 
 
 @pytest.mark.parametrize("method", ["loss", "forward", "embed"])
@@ -362,7 +362,7 @@ def test_a_checkpoint_shows_nothing_of_one_record(build, tmp_path):
     ]  # fmt: skip
     rows[0] |= {"salary": 987654.25, "pay": [87654.25] * 40, "m": {"diagnosis": 4242.5}}
 
-    fitted(package, package.load(rows), epochs=1).save(tmp_path / "m")
+    trained(package, package.load(rows), epochs=1).save(tmp_path / "m")
     hiding = build.avro(schema, "--target", "y", "--exclude", "m[secret]")
     hiding.Model.load(tmp_path / "m", migrate=True).save(tmp_path / "migrated")
 
@@ -390,7 +390,7 @@ def test_a_field_that_all_but_decides_is_used_and_reported(build, field):
         )
 
     with pytest.warns(package.DataWarning) as caught:
-        model = fitted(package, package.load(rows), epochs=1)
+        model = trained(package, package.load(rows), epochs=1)
 
     assert any(f"'{field}' alone" in str(each.message) for each in caught)
     assert not model.training_state.left_out
@@ -415,3 +415,18 @@ def test_sigterm_is_as_ctrl_c(command, monkeypatch, name):
 
     left = sorted(each.name for each in Path().iterdir())
     assert left == ["old", *["out", "out.resume"] * (name == "train"), "users.pb"]
+
+
+def test_snapshots_of_one_history_stay_on_one_side(build):
+    event = record("Event", at=MILLIS, x="double")
+    package = build.avro(record(events=array(event), y="boolean"), "--target", "y")
+    rng, rows = random.Random(0), []
+    for start in range(START, START + 150 * 9973, 9973):
+        events = [{"at": start + n * DAY, "x": rng.random()} for n in range(8)]
+        y = rng.random() < 0.5
+        rows += [{"events": events[:count], "y": y} for count in range(3, 9)]
+
+    model = trained(package, package.load(rows))
+
+    assert model.training_state.entity == "events.at"
+    assert model.valid_loss > 0.6

@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 import torch
 from torch import Tensor, distributed, nn
 
+from ...data.columns import Array
 from ...schema.errors import UsageError
 from .minibatches import Step
 from .processes import Ranks, Stepping
@@ -114,19 +115,21 @@ class Group(Ranks):
         shared = wrap(_Through(model), find_unused_parameters=True, **buffers)
         anything = [p for p in model.parameters() if p.requires_grad][-1]
 
-        def loss_of(step: Step | None, share: float) -> Tensor:
+        def loss_of(step: Step | None, shares: Array) -> Tensor:
             if step is None:
                 return anything.sum() * 0
             objective = step.buffer.objective
             losses = [
-                objective.loss_of(network, records)
-                for network, records in zip(networks, step.records, strict=True)
+                objective.loss_of(network, records) * float(share)
+                for network, records, share in zip(
+                    networks, step.records, shares, strict=True
+                )
             ]
             # DDP takes the mean over the ranks, whose minibatches differ in size.
-            return torch.stack(losses).sum() * (share * self.count)
+            return torch.stack(losses).sum() * self.count
 
-        def run(step: Step | None, share: float) -> Tensor:
-            loss: Tensor = shared(functools.partial(loss_of, step, share))
+        def run(step: Step | None, shares: Array) -> Tensor:
+            loss: Tensor = shared(functools.partial(loss_of, step, shares))
             torch.autograd.backward(loss)
             return loss.detach() / (self.count * len(networks))
 

@@ -108,15 +108,18 @@ class Loop:
         buffers = self.minibatches.buffers(self.schedule.steps, self.rng)
         steps = itertools.islice(steps_of(buffers), self._steps, None)
         losses: list[Tensor] = []
-        file = self.options.state_file
+        file, none = self.options.state_file, [0] * len(self.networks)
         # A rank whose examples have run out takes empty steps, until all have.
         for step in itertools.chain(steps, itertools.repeat(None)):
-            size = min(map(len, step.records)) if step else 0
+            has_all = step and all(map(len, step.records))
+            sizes = [*map(len, step.records)] if step and has_all else none
             is_due = file and self.ranks.is_first and file.is_due()
-            total, stops, saves = self.ranks.sums([size, ctrl_c.is_set(), bool(is_due)])
-            if not total:
+            *totals, stops, saves = self.ranks.sums(
+                [*sizes, ctrl_c.is_set(), bool(is_due)]
+            )
+            if not any(totals):
                 break
-            losses.append(stepping(step if size else None, size / total))
+            losses.append(stepping(step if has_all else None, np.divide(sizes, totals)))
             self._optimiser.step()
             self._steps += 1
             self._bar.update()

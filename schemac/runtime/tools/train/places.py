@@ -12,9 +12,11 @@ import numpy as np
 
 from ...data.batch import Examples
 from ...data.columns import Array, Lists, Numbers, Strings
-from ...data.conversions import keys_of
+from ...data.conversions import FARTHEST, instants, keys_of
 from ...data.forest import Forest
+from ...data.selection import gather
 from ...data.tests import gather_keys
+from ...schema.paths import Path
 from ...schema.tables import Field, Type
 
 
@@ -28,11 +30,11 @@ class Placing(NamedTuple):
         facts, forest = examples.facts, examples.forest
         if "key" in facts:
             return Numbers(facts["key"], present=facts["keyed"])
-        return (
-            gather_keys(forest, forest.schema.find(self.entity))
-            if self.entity
-            else None
-        )
+        if not self.entity:
+            return None
+        path = forest.schema.find(self.entity)
+        is_time = path.scalars[0].scalar.meaning == "time"
+        return (_earliest if is_time else gather_keys)(forest, path)
 
     def bits(self, examples: Examples) -> Array:
         """They are equal for the examples of one key, or else of one record."""
@@ -50,6 +52,15 @@ class Placing(NamedTuple):
         if keys is None:
             return np.asarray(bits[units])
         return np.where(keys.mask(), keys.values.astype(np.uint64), bits[units])
+
+
+def _earliest(forest: Forest, path: Path[Field]) -> Numbers:
+    """Snapshots of one history begin at the same time."""
+    earliest = np.full(len(forest), FARTHEST)
+    for each in gather(forest, path):
+        times = instants(each.column, each.scalar)
+        np.minimum.at(earliest, each.owners, np.where(times > 0, times, FARTHEST))
+    return Numbers(earliest, present=earliest < FARTHEST)
 
 
 def _is_key_within_record(examples: Examples) -> bool:

@@ -7,13 +7,14 @@ from typing import TypeVar
 import torch
 from torch import Tensor, nn
 
+from ...data.columns import Array
 from .minibatches import Step
 from .optimiser import sparse_gradients
 
 T = TypeVar("T")
 # Sets the gradients, given this rank's step and its share of all the ranks' examples.
 # It returns this rank's part of the mean loss.
-Stepping = Callable[[Step | None, float], Tensor]
+Stepping = Callable[[Step | None, Array], Tensor]
 
 
 class Ranks:
@@ -40,7 +41,7 @@ class Ranks:
     def stepping(
         self, model: nn.Module, networks: Sequence[nn.Module]
     ) -> Iterator[Stepping]:
-        def run(step: Step | None, share: float) -> Tensor:
+        def run(step: Step | None, shares: Array) -> Tensor:
             assert step is not None
             objective, losses = step.buffer.objective, []
             for network, records in zip(networks, step.records, strict=True):

@@ -1,18 +1,18 @@
 """Holding examples out as later data will be new: by time, by entity, or at random."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ...data.batch import Examples
 from ...data.columns import Array, Numbers, Strings
-from ...data.conversions import NO_TIME, keys_of
+from ...data.conversions import NO_TIME
 from ...data.tests import gather_times
 from ...leaves.identifiers import FEWEST, ID_WORDS, words_of
 from ...leaves.text import opaque_kind
 from ...schema.errors import UsageError, counted, note
 from ..explain.contents import Contents
-from ..explain.rows_by_path import places_in
+from ..explain.rows_by_path import Place, places_in
 from .places import Placing, fingerprints, mixed, places_of
 
 SHARE = 0.1
@@ -94,7 +94,7 @@ def units_of(examples: Examples, keys: Numbers | None = None) -> Array:
 
 
 def find_entity(examples: Examples, sampled: float, targets: set[str]) -> str | None:
-    """Of the identifiers that recur, the one with the most values.
+    """Of the identifiers that recur, the one with the most values; or else of the times.
 
     `sampled` is the share of the data that the examples are, which thins the repeats.
     """
@@ -102,38 +102,34 @@ def find_entity(examples: Examples, sampled: float, targets: set[str]) -> str | 
         return None
     found = {}
     for place in places_in(examples.forest, by_key=False).below():
-        scalar = place.field.scalar
-        is_single = not any(step.field.repeated for step in place.steps)
-        if not (scalar and is_single) or place.path in targets:
+        if not (scalar := place.field.scalar) or place.path in targets:
             continue
-        contents = Contents.at(place)
-        if (values := contents.values) is None or len(values) > len(examples):
+        is_time = scalar.meaning == "time"
+        if not (is_time or _is_identifier(place)):
             continue
-        keys = keys_of(values, scalar)
+        keys: Any = Placing(place.path).keys(examples)
         # The items of one record are no repeats, and zero is how no id looks.
-        pairs = np.stack([examples.facts["record"][contents.owners], keys])
-        if len(np.unique(contents.owners)) < len(keys):
-            continue
-        rows = np.unique(pairs, axis=1, return_index=True)[1]
-        rows = rows[keys[rows] != 0]
-        _, firsts, counts = np.unique(keys[rows], return_index=True, return_counts=True)
-        recurring = (
-            counts[counts > 1].sum() / len(examples.facts["record"][rows])
-            if len(rows)
-            else 0
-        )
-        if len(counts) < FEWEST or recurring < _RECURRING * sampled:
-            continue
+        pairs = np.stack([examples.facts["record"], keys.values])
+        own = np.unique(pairs[:, keys.mask() & (keys.values != 0)], axis=1)[1]
+        counts = np.unique(own, return_counts=True)[1]
+        recurs = counts[counts > 1].sum() >= _RECURRING * sampled * len(own)
         # A few large groups are categories, which new data will have too.
-        if counts.max() > SHARE / 2 * len(rows):
-            continue
-        is_named = bool(ID_WORDS.search(words_of(place.field.label)))
-        distinct, name = values.take(rows[firsts]), place.field.label
-        if isinstance(distinct, Strings) and not is_named:
-            is_named = bool(opaque_kind(distinct, np.arange(len(distinct)), name))
-        if is_named and scalar.meaning in ("number", "text", "bytes"):
-            found[place.path] = len(counts)
+        if len(counts) >= FEWEST and recurs and counts.max() <= SHARE / 2 * len(own):
+            found[place.path] = not is_time, len(counts)
     return max(found, key=lambda path: found[path], default=None)
+
+
+def _is_identifier(place: Place) -> bool:
+    if any(step.field.repeated for step in place.steps):
+        return False
+    contents, name = Contents.at(place), place.field.label
+    values, scalar = contents.values, place.field.scalar
+    if values is None or len(np.unique(contents.owners)) < len(values):
+        return False
+    if ID_WORDS.search(words_of(name)):
+        return bool(scalar and scalar.meaning in ("number", "text", "bytes"))
+    distinct = values.distinct()[0] if isinstance(values, Strings) else None
+    return bool(distinct and opaque_kind(distinct, np.arange(len(distinct)), name))
 
 
 def refuse_overlap(training: Examples, valid: Examples) -> None:
