@@ -225,8 +225,8 @@ class Pooling:
         return sum_by(values, self.owners, self.counts.shape[0])
 
     def _tops(self, values: Tensor) -> Tensor:
-        lowest = torch.where(self.counts > 0, -torch.inf, 0).to(values.dtype)
-        tops = lowest.expand(-1, values.shape[1])
+        lowest = torch.zeros_like(self.counts).masked_fill(self.counts > 0, -torch.inf)
+        tops = lowest.to(values.dtype).expand(-1, values.shape[1])
         owners = self.owners[:, None].expand_as(values)
         return tops.scatter_reduce(0, owners, values.detach(), "amax")
 
