@@ -10,6 +10,8 @@ import torch
 from torch import Tensor, nn
 
 from . import checkpoint
+from .blend.features import Fields
+from .blend.parts import Blend
 from .data.batch import CPU, BaseBatch, Examples
 from .data.columns import Array, batches, join
 from .data.records import json_value
@@ -24,7 +26,7 @@ from .schema.config import Config
 from .schema.errors import UsageError
 from .storage import FilePath
 
-Encoders = Mapping[str, nn.Module] | None
+Encoders = Mapping[str, nn.Module | str] | None
 # A batch, or a stream or Dataset of them.
 Data = Iterable[BaseBatch]
 
@@ -43,6 +45,7 @@ class BaseModel(Calibrated):
         # `fit` adds twins of the network on small data. Their embeddings are averaged.
         self.network, self.twins = network, nn.ModuleList()
         self.heads: Any = nn.ModuleList(heads)
+        self.blend = Blend()
         self.custom_encoders = dict(encoders or {})
         # For people to look at later: the last `fit`'s losses, and its data's profile.
         self.provenance: dict[str, Any] = {"epochs": [], "profile": {}}
@@ -57,7 +60,9 @@ class BaseModel(Calibrated):
 
     def forward(self, data: BaseBatch) -> dict[str, Tensor]:
         """Logits or values by target name; with no target, the "embedding"."""
-        return inference.through(self.heads, self.embed(data))
+        outputs = inference.through(self.heads, self.embed(data))
+        is_alone = not self.blend.plan["outputs"]
+        return outputs if is_alone else self.blended(outputs, self.masked(data.examples))
 
     def embed(self, data: BaseBatch) -> Tensor:
         """One vector for each example: (examples, dim)."""
@@ -131,7 +136,7 @@ class BaseModel(Calibrated):
         """Train, keep the weights that validated best, and return each epoch's losses.
 
         Without `valid`, a tenth of `data` is held out. The options are `epochs`,
-        `batch_size`, `learning_rate`, `seed`, `split_by_time`, `use` and `progress`.
+        `batch_size`, `learning_rate`, `seed`, `split_by_time`, `use`, `blend`, `progress`.
         """
         return need("tools.train.fitting", "fit").fit(self, data, valid, **options)
 
@@ -148,7 +153,7 @@ class BaseModel(Calibrated):
         return need("tools.explain.explaining", "explain").of_model(self, data, index)
 
     def export(self, path: FilePath, *, max_depth: int | None = None) -> Any:
-        """Write the network and heads as a .onnx or .pt2 file, and describe it."""
+        """Write the model as a .onnx or .pt2 file, and describe it."""
         return need("tools.export.writing", "export").write(self, path, max_depth)
 
     def export_inputs(self, data: BaseBatch, *, max_depth: int | None = None) -> Any:
@@ -188,8 +193,14 @@ class BaseModel(Calibrated):
         for places in batches(np.arange(len(examples)), inference.PREPARED_AT_ONCE):
             some = examples if len(places) == len(examples) else examples.view(places)
             prepared = self.featurise(some, data.device)
-            parts += inference.infer(prepared, self.networks, heads)
+            outputs = inference.infer(prepared, self.networks, heads)
+            parts.append(self.blended(outputs, prepared.masked))
         return {name: join([each[name] for each in parts]) for name in parts[0]}
+
+    def blended(self, outputs: dict[str, Any], masked: Masked) -> dict[str, Any]:
+        if not outputs.keys() & self.blend.plan["outputs"]:
+            return outputs
+        return self.blend.forward(outputs, self.blend.parts(Fields(masked)))
 
     def predicted(self, data: BaseBatch, heads: Any) -> Columns:
         """The columns of these heads; with none, of the embedding."""
@@ -200,6 +211,7 @@ class BaseModel(Calibrated):
 
     def calibrate_encoders(self, examples: Examples) -> Remarks:
         self.set_state(self.training_state.calibrated_on(examples))
+        self.blend = Blend()
         remarks = [calibrate(self.masked(examples, each)) for each in self.networks]
         return remarks[0]
 

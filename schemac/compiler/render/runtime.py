@@ -24,8 +24,8 @@ _CORE_NEEDS = {
     "formats/avro/": ("cramjam", "fastavro"),
     "formats/protobuf/": ("protobuf",),
     "tools/": (
-        *("chardet", "markupsafe", "matplotlib"),
-        *("tabulate", "tqdm"),
+        *("chardet", "lightgbm", "markupsafe", "matplotlib"),
+        *("scipy", "tabulate", "tqdm"),
     ),
 }
 

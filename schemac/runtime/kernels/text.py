@@ -51,7 +51,9 @@ def stands_alone(code: int) -> bool:
 
 
 @kernel
-def cut(offsets: Array, data: Array, wholes: Array, ends: Array, out: Array) -> None:
+def cut(
+    offsets: Array, data: Array, gram_bytes: int, wholes: Array, ends: Array, out: Array
+) -> None:
     """Put each string's hash from `wholes` in `out`, then its words' and trigrams'.
 
     Where no spaces mark the words, each character and each pair counts as one.
@@ -77,7 +79,7 @@ def cut(offsets: Array, data: Array, wholes: Array, ends: Array, out: Array) -> 
             last, position = position if is_alone else -1, position + size
 
         # The window starts and ends short, which marks prefixes and suffixes.
-        stop, first, second, third = min(end, start + GRAM_BYTES), start, start, start
+        stop, first, second, third = min(end, start + gram_bytes), start, start, start
         for position in range(start + 1, stop + 1):
             if position == stop or data[position] & 0xC0 != 0x80:
                 out[count], count = digest(data, first, position, GRAM), count + 1

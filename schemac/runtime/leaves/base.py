@@ -212,6 +212,14 @@ class FieldEncoder(Calibrated, ABC):
         """For a field of times, each value's; they anchor the record's other times."""
         return None
 
+    def measures(self, column: Any, scope: Scope) -> dict[str, Array]:
+        """Numbers for the trees, with NaN for absent. One called "key" has no order."""
+        return {}
+
+    def tokens(self, column: Any) -> tuple[Array, Array]:
+        """For the linear model: the row and the hash of each token."""
+        return np.arange(0), np.arange(0)
+
     @abstractmethod
     def calibrate(self, column: Any, scope: Scope) -> None: ...
 

@@ -69,11 +69,14 @@ class Holder(FieldEncoder):
         usual = lengths[lengths > 0].mean() if lengths.any() else 1.0
         self.stats = self.stats._replace(usual_length=np.array(usual))
         if self.item:
-            self.item.calibrate(column.items, _of_items(scope, lengths))
+            self.item.calibrate(column.items, of_items(scope, lengths))
 
     def prepare(self, column: Any, scope: Scope) -> Features:
-        items = self.item.prepare(column.items, _of_items(scope, column.lengths))
+        items = self.item.prepare(column.items, of_items(scope, column.lengths))
         return ListFeatures(column, items)
+
+    def measures(self, column: Any, scope: Scope) -> dict[str, Array]:
+        return {"count": column.lengths}
 
     def held(self, groups: Groups, children: Tensor) -> Tensor:
         """This field's share of a type's embeddings."""
@@ -86,7 +89,7 @@ class Holder(FieldEncoder):
         return items / excess.clamp(min=1)
 
 
-def _of_items(scope: Scope, lengths: Array) -> Scope:
+def of_items(scope: Scope, lengths: Array) -> Scope:
     record, context = scope.record.repeat(lengths), scope.context.repeat(lengths)
     return Scope(record, context, scope.latest, scope.device, scope.times)
 

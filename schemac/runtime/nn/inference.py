@@ -30,21 +30,24 @@ def through(heads: Any, embedding: Tensor) -> dict[str, Tensor]:
     return {head.name: head(embedding) for head in heads} or {"embedding": embedding}
 
 
-def infer(prepared: Prepared, networks: list[nn.Module], heads: Any) -> list[Outputs]:
+def infer(prepared: Prepared, networks: list[nn.Module], heads: Any) -> Outputs:
     # The tools have a way around torch's cost per call, for a few examples.
     tool = has_tools() and need("tools.serve.arrays")
     if tool and (few := tool.outputs(prepared, networks, heads)):
-        return [few]
+        return dict(few)
     lots = batches(np.arange(len(prepared.masked.forest)), _EMBEDDED_AT_ONCE)
     with torch.no_grad(), _evaluating(networks):
-        parts = (through(heads, prepared.embed(networks, each)) for each in lots)
-        return [{n: v.cpu().double().numpy() for n, v in p.items()} for p in parts]
+        return _joined([through(heads, prepared.embed(networks, e)) for e in lots])
 
 
 def by_own_methods(model: Any, data: BaseBatch, heads: Any) -> Outputs:
     lots = (data[each] for each in batches(np.arange(len(data)), _EMBEDDED_AT_ONCE))
     with torch.no_grad(), _evaluating([model]):
         parts = [model(e) if heads else {"embedding": model.embed(e)} for e in lots]
+    return _joined(parts)
+
+
+def _joined(parts: list[dict[str, Tensor]]) -> Outputs:
     return {
         n: torch.cat([p[n] for p in parts]).cpu().double().numpy() for n in parts[0]
     }

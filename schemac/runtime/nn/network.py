@@ -6,6 +6,7 @@ from typing import Any
 
 from torch import Tensor, nn
 
+from ..imports import need
 from ..leaves.base import Calibrated, FieldEncoder
 from ..schema.config import Config
 from ..schema.errors import UsageError
@@ -16,7 +17,7 @@ from .custom import Custom
 from .product import Encoder
 
 Modules = dict[Field, FieldEncoder]
-Customs = Mapping[str, nn.Module]
+Customs = Mapping[str, nn.Module | str]
 Network = nn.Module
 
 
@@ -58,14 +59,19 @@ def assemble(network: Network, schema: Schema, config: Config, custom: Customs) 
                 raise UsageError(f"'{text}' is not read as a bag, so it has no pooling")
             bag.pool_by(names)
     for text, module in custom.items():
-        if not isinstance(module, nn.Module):
-            raise UsageError(f"the encoder of '{text}' must be an nn.Module")
+        if not isinstance(module, nn.Module | str):
+            wanted = "an nn.Module, or the name of a pretrained model"
+            raise UsageError(f"the encoder of '{text}' must be {wanted}")
         if not all(each.field.scalar for each in schema.find(text).named):
             raise UsageError(f"'{text}' holds records; name one of their fields")
         for owner, attribute in _places(network, schema, text):
             if isinstance(bag := getattr(owner, attribute), Bag):
                 owner, attribute = bag, "item"
-            setattr(owner, attribute, Custom(getattr(owner, attribute), module))
+            leaf = getattr(owner, attribute)
+            if isinstance(module, str):
+                need("tools.pretrained", module).attach(leaf, text, module)
+            else:
+                setattr(owner, attribute, Custom(leaf, module))
     for field, bound in field_modules(network, schema).items():
         bound.bind(field)
 

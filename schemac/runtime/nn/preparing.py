@@ -82,10 +82,10 @@ def calibrate(masked: Masked, only: Container[Field] | None = None) -> Remarks:
     modules = {f: m for f, m in masked.modules.items() if only is None or f in only}
     remarks = {}
     # All are surveyed before any is calibrated, as times anchor each other.
-    for field, scope in _scopes(masked).items():
+    for field, scope in scopes_of(masked).items():
         if module := modules.get(field):
             remarks[field] = module.survey(masked.columns[field], scope.record)
-    for field, scope in _scopes(masked).items():
+    for field, scope in scopes_of(masked).items():
         if module := modules.get(field):
             module.calibrate(masked.columns[field], scope)
     return {field: remark for field, remark in remarks.items() if remark}
@@ -106,7 +106,7 @@ class Prepared:
         self.masked, self.device = masked, device
         self.features = {
             field: masked.modules[field].prepare(masked.columns[field], scope)
-            for field, scope in _scopes(masked, device).items()
+            for field, scope in scopes_of(masked, device).items()
             if field.scalar
         }
 
@@ -136,7 +136,7 @@ class Prepared:
         return Inputs(masked.forest.schema, parts, nothing)
 
 
-def _scopes(masked: Masked, device: torch.device = CPU) -> dict[Field, Scope]:
+def scopes_of(masked: Masked, device: torch.device = CPU) -> dict[Field, Scope]:
     """The scope of each encoded field whose table has any rows.
 
     A time that came with a later schema neither anchors nor precedes the earlier ones.

@@ -3,7 +3,7 @@
 import numpy as np
 from torch import Tensor
 
-from ...data.columns import Column, Numbers
+from ...data.columns import Array, Column, Numbers
 from ...data.conversions import keys_of
 from ...schema.config import Config
 from ...schema.scalars import Enumeration, Scalar
@@ -61,6 +61,14 @@ class Category(FieldEncoder):
     def prepare(self, column: Column, scope: Scope) -> Dense:
         keys = keys_of(column, self.scalar)
         return Dense(self.stats.rows(keys, column.present), scope.device)
+
+    def measures(self, column: Column, scope: Scope) -> dict[str, Array]:
+        return {"key": np.where(column.mask(), keys_of(column, self.scalar), np.nan)}
+
+    def tokens(self, column: Column) -> tuple[Array, Array]:
+        # A later schema may renumber an enum, and hashes could not follow that.
+        rows = np.flatnonzero(column.mask() & (self.scalar.meaning != "enum"))
+        return rows, keys_of(column, self.scalar)[rows]
 
     def forward(self, rows: Tensor) -> Tensor:
         return self.table.forward(rows)

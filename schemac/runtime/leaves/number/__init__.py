@@ -136,6 +136,13 @@ class Number(FieldEncoder):
             codes = stats.codes.rows(codes_of(values, context), column.present)
         return NumberFeatures(scope.device, features, contexts, codes)
 
+    def measures(self, column: Any, scope: Scope) -> dict[str, Array]:
+        if scope.times is not None:
+            return self.stats.clock.measures(scope)
+        values = as_floats(column, self.scalar, float(self.stats.origin))
+        values = np.where(self.stats.is_muted, 0, values.clip(-1e30, 1e30))
+        return {"value": np.where(column.mask(), values, np.nan)}
+
     def forward(self, inputs: NumberInputs) -> Part:
         part: Term | Tensor = Term(inputs.features, self.weight)
         if inputs.contexts is not None:

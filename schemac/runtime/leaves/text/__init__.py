@@ -10,7 +10,16 @@ from typing import Any, NamedTuple
 import numpy as np
 from torch import Tensor
 
-from ...data.columns import Array, Strings, join, lengths_of, renumber, take_ranges
+from ...data.columns import (
+    Array,
+    Strings,
+    join,
+    lengths_of,
+    owners_of,
+    renumber,
+    take_ranges,
+)
+from ...imports import need
 from ...jit import compiled
 from ...kernels import text as kernel
 from ...schema.config import Config
@@ -34,7 +43,7 @@ _MOST_VALUES, _FEWEST_BUCKETS = 4096, 64
 _FEW_ROWS = 128
 
 
-def pieces(texts: Strings) -> tuple[Array, Array]:
+def pieces(texts: Strings, gram_bytes: int = kernel.GRAM_BYTES) -> tuple[Array, Array]:
     """Offsets and hashes of each text's pieces, of which the first is the whole text.
 
     One more text follows, with a single piece, to stand for an absent value.
@@ -46,7 +55,9 @@ def pieces(texts: Strings) -> tuple[Array, Array]:
     most = min(2 * len(data), (kernel.WORD_BYTES + kernel.GRAM_BYTES) * count)
     offsets = np.zeros(count + 2, np.int64)
     hashes = np.empty(most + 2 * count + 1, np.int64)
-    compiled(kernel.cut)(texts.offsets, data, texts.hashes(), offsets[1:], hashes)
+    compiled(kernel.cut)(
+        texts.offsets, data, gram_bytes, texts.hashes(), offsets[1:], hashes
+    )
     offsets[-1] = offsets[-2] + 1
     return offsets, hashes[: offsets[-1]].copy()
 
@@ -134,6 +145,8 @@ class TextStats(NamedTuple):
     vocabulary: Vocabulary
     # What the strings hold, if they are read as that too: its place in `_SECOND`.
     holds: Array = np.array(0)
+    # The name of a pretrained model, if that gives the second reading.
+    model: Array = np.zeros(0, np.uint8)
 
 
 _SECOND = None, Number, Time
@@ -158,7 +171,9 @@ class Text(FieldEncoder):
     def adopt(self, stats: TextStats) -> None:
         self.stats = stats
         self.table.fit_to(stats.vocabulary)
-        kind = _SECOND[int(stats.holds)]
+        kind: Any = _SECOND[int(stats.holds)]
+        if name := stats.model.tobytes().decode():
+            kind = functools.partial(need("tools.pretrained", name).Pretrained, name=name)
         self.set_second(kind and kind(self.config))
 
     def survey(self, column: Strings, records: Array) -> Remark | None:
@@ -192,6 +207,20 @@ class Text(FieldEncoder):
     def prepare(self, column: Strings, scope: Scope) -> Features:
         texts = Texts(self._unless_muted(column), self.stats.vocabulary)
         return Both(texts, self.second.prepare(column, scope)) if self.second else texts
+
+    def measures(self, column: Strings, scope: Scope) -> dict[str, Array]:
+        column = self._unless_muted(column)
+        found = {"key": column.hashes(), "length": column.lengths}
+        return {name: np.where(column.mask(), e, np.nan) for name, e in found.items()}
+
+    def tokens(self, column: Strings) -> tuple[Array, Array]:
+        """The whole value, its words, and each pair of them."""
+        offsets, hashes = pieces(self._unless_muted(column), 0)
+        rows = owners_of(offsets)
+        ends = 2 + np.flatnonzero(rows[2:] == rows[:-2])
+        hashes = np.append(hashes[:-1], hashes[ends - 1] * 31 + hashes[ends])
+        rows = np.append(rows[:-1], rows[ends])
+        return rows[column.mask()[rows]], hashes[column.mask()[rows]]
 
     def _unless_muted(self, column: Strings) -> Strings:
         # A date's digits would tell the date.

@@ -58,6 +58,13 @@ class Clock(NamedTuple):
         scaled = [scale.features(*gap, scope.context) for scale, gap in pairs]
         return np.concatenate([cycles * self.cycles, *scaled], axis=1)
 
+    def measures(self, scope: Scope) -> dict[str, Array]:
+        age, gap, time = (np.where(known, e, np.nan) for e, known in _gaps(scope))
+        days = time / 86_400
+        found = {"age": age, "gap": gap, "hour": days % 1, "weekday": days // 1 % 7}
+        found |= {"season": days % 365.2425} if self.cycles.all() else {}
+        return found | ({"time": time} if self.scales[2:] else {})
+
 
 def _span(times: Array) -> float:
     known = times[times != NO_TIME]
@@ -106,6 +113,9 @@ class Time(FieldEncoder):
 
     def prepare(self, column: Column, scope: Scope) -> Dense:
         return Dense(self.stats.features(scope), scope.device)
+
+    def measures(self, column: Column, scope: Scope) -> dict[str, Array]:
+        return self.stats.measures(scope)
 
     def forward(self, features: Tensor) -> Term:
         return Term(features, self.weight)

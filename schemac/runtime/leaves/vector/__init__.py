@@ -55,6 +55,12 @@ class Vector(FieldEncoder):
         features[:, -1] = ~filled
         return Dense(features, scope.device)
 
+    def measures(self, column: Lists[Any], scope: Scope) -> dict[str, Array]:
+        values, filled = self.raw(column)
+        matrix = np.full((self.length, len(column)), np.nan)
+        matrix[:, filled] = values.T.clip(-1e30, 1e30)
+        return {str(index): each for index, each in enumerate(matrix)}
+
     def forward(self, features: Tensor) -> Term:
         rate, drops = float(self.stats.dropout), self.training and self.is_fitting
         return Term(F.dropout(features, rate, drops), self.weight)

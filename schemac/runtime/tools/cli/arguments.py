@@ -83,6 +83,12 @@ def build_parser(
         metavar="RATE",
         help="at its peak; default: 0.005",
     )
+    train.add_argument(
+        "--no-blend",
+        dest="blend",
+        action="store_false",
+        help="train the network alone, with no trees and no linear model",
+    )
     _add_seed(train, "for the first weights and the order")
     train.add_argument("-q", "--quiet", action="store_true", help="show no progress")
     _add_long_runs(train)
@@ -231,18 +237,32 @@ def _add_network(parser: argparse.ArgumentParser) -> None:
         metavar="N",
         help="networks to average; default: up to 5, on small data",
     )
+    add(
+        "--pretrained",
+        action="append",
+        default=[],
+        metavar="FIELD=MODEL",
+        help="also read a text field with this sentence encoder: a hub name or a folder",
+    )
 
 
 def config_of(arguments: argparse.Namespace) -> Config:
     names = ("dim", "depth", "dropout", "members")
     given = {n: value for n in names if (value := getattr(arguments, n)) is not None}
-    if arguments.init and (given or arguments.pooling):
-        flag = next(iter(given), "pooling")
-        raise UsageError(f"--{flag} cannot change the network that --init brings")
+    flags = [*given, *(n for n in ("pooling", "pretrained") if getattr(arguments, n))]
+    if arguments.init and flags:
+        raise UsageError(f"--{flags[0]} cannot change the network that --init brings")
     by_bag = dict(each.rpartition("=")[::2] for each in arguments.pooling)
     if "" in by_bag:
         given["pooling"] = by_bag.pop("")
     return Config(bag_pooling=by_bag, **given)
+
+
+def encoders_of(arguments: argparse.Namespace) -> dict[str, str]:
+    pairs = dict(each.partition("=")[::2] for each in arguments.pretrained)
+    if not all([*pairs, *pairs.values()]):
+        raise UsageError("--pretrained takes FIELD=MODEL")
+    return pairs
 
 
 def _add_output(parser: argparse.ArgumentParser, note: str) -> None:

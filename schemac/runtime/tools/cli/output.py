@@ -8,7 +8,9 @@ from contextlib import closing, contextmanager
 from typing import Any, BinaryIO
 
 from ...storage import replacing
+from ..blend.outputs import PARTS
 from ..display.text import table
+from ..evaluate.intervals import with_margin
 
 
 def has_suffix(path: str, *suffixes: str) -> bool:
@@ -62,13 +64,14 @@ class _Valve(io.BufferedIOBase):
 
 
 def score_table(report: Mapping[str, Mapping[str, Any]]) -> str:
-    lines = [["target", "examples", "metric", "model", "baseline"]]
+    """Each score, with half the width of its interval."""
+    parts = [p for p in PARTS if any(p in each["parts"] for each in report.values())]
+    lines = [["target", "examples", "metric", "model", "baseline", *parts]]
     for target, scores in report.items():
         lead = [target, f"{scores['records']:,}"]
-        for metric, baseline in scores["baseline"].items():
-            values = [
-                "-" if v is None else f"{v:.4f}" for v in (scores[metric], baseline)
-            ]
-            lines.append([*lead, metric, *values])
+        columns = scores, scores["baseline"], *map(scores["parts"].get, parts)
+        for metric in scores["baseline"]:
+            cells = [with_margin(each or {}, metric, "{:.4f}".format) for each in columns]
+            lines.append([*lead, metric, *cells])
             lead = ["", ""]
-    return "\n".join(table(lines, "<><>>"))
+    return "\n".join(table(lines, "<>" + "<" * (3 + len(parts))))

@@ -19,7 +19,7 @@ from ..train.dataset import BaseDataset, dataset_class
 from ..train.fitting import Data, fit
 from ..train.loop import Interrupted
 from ..train.resuming import StateFile
-from .arguments import config_of
+from .arguments import config_of, encoders_of
 from .console import say
 from .context import Context
 
@@ -28,7 +28,8 @@ def train(context: Context) -> None:
     arguments = context.arguments
     torch.manual_seed(arguments.seed)
     config, start = config_of(arguments), arguments.init
-    model: BaseModel = context.model.load(start) if start else context.model(config)
+    make, encoders = context.model, encoders_of(arguments)
+    model: BaseModel = make.load(start) if start else make(config, encoders)
     context.require_target(model)
     sources = [*arguments.data, *(arguments.valid or [])]
     if distributed.is_launched() and any(map(_is_pipe, sources)):
@@ -43,7 +44,7 @@ def train(context: Context) -> None:
             LOG.setLevel(logging.ERROR)
         names = "epochs", "batch_size", "learning_rate", "seed", "split_by_time", "use"
         options = {name: getattr(arguments, name) for name in names}
-        options["progress"] = not arguments.quiet
+        options |= {"progress": not arguments.quiet, "blend": arguments.blend}
         options["state_file"] = state_file = _state_file(context, is_first)
         data = _data(context, arguments.data, model, device)
         valid = _validation_data(context, model, device)

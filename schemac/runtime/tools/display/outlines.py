@@ -66,7 +66,11 @@ def model_outline(model: BaseModel) -> Node:
     for head in heads:
         cells = f"{type(head).__name__} head", f"{size_of(head):,}"
         nodes.append(Node(str(head.name), cells))
-    own = {"network", "twins", "heads"}
+    _, trees, linear, _ = model.blend.stats
+    sizes = {"tree": len(trees.roots), "token": len(linear.keys)}
+    if parts := [counted(count, name) for name, count in sizes.items() if count]:
+        nodes.append(Node("blend", [" and ".join(parts), ""]))
+    own = {"network", "twins", "heads", "blend"}
     nodes += [
         Node(name, [type(module).__name__, f"{size_of(module):,}"])
         for name, module in model.named_children()

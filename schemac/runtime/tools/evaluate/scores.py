@@ -1,5 +1,6 @@
 """What `evaluate` reports, gathered from any number of batches."""
 
+from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
@@ -10,31 +11,34 @@ from ...data.columns import Array
 from ...model import BaseModel
 from ...nn.heads import Head
 from ...schema.errors import UsageError
+from ..blend.outputs import MODEL, by_part
 from ..train import checks
 from . import metrics, tasks
+from .intervals import Jackknife, Units
 
 # Gains of 2^r - 1 make sense for grades of relevance, not for any number.
 _HIGHEST_RELEVANCE = 31
+_BASELINE = "baseline"
 
 
 def evaluate(model: BaseModel, data: Iterable[BaseBatch]) -> dict[str, dict[str, Any]]:
     """Each target's scores. A record's items may be split among adjacent batches."""
     heads, batches = model.heads, [data] if isinstance(data, BaseBatch) else data
     tallies = [_Tally(head) for head in heads]
-    latest = None
+    latest, numbering = None, Units()
     for batch in batches:
         if not len(examples := model.examples_of(batch)):
             continue
         if not heads:
             checks.require_labels(heads, examples, "the data")
-        latest, outputs = examples, None
+        latest, outputs, units = examples, None, numbering.of(examples)
         for tally in tallies:
             records, labels = tally.head.labels(examples)
             if len(records):
                 if not tally.count:
                     checks.refuse_unknown_classes(tally.head, examples, "the data")
-                outputs = outputs or model.infer(batch, heads)
-                tally.add(outputs[tally.head.name][records], labels, examples, records)
+                outputs = outputs or by_part(model, batch)
+                tally.add(outputs[tally.head.name], labels, examples, records, units)
     if latest is None:
         raise UsageError("the data has no examples")
     if unlabelled := [each.head for each in tallies if not each.count]:
@@ -52,47 +56,66 @@ class _Items(NamedTuple):
 
 
 class _Tally:
-    """One target's scores so far, and its baseline's."""
+    """One target's scores so far: the model's, its parts' and its baseline's."""
 
     def __init__(self, head: Head) -> None:
         self.head, self.count = head, 0
-        self._own, self._trivial = tasks.scorer(head), tasks.scorer(head)
-        self._lists: _Lists | None = _Lists()
+        self._predictors: dict[str, _Predictor] = defaultdict(lambda: _Predictor(head))
 
     def add(
-        self, output: Array, labels: Array, examples: Examples, records: Array
+        self,
+        outputs: dict[str, Array],
+        labels: Array,
+        examples: Examples,
+        records: Array,
+        units: Array,
     ) -> None:
-        head, facts = self.head, examples.facts
-        estimates = head.estimates(output)
+        head, facts, places = self.head, examples.facts, None
         self.count += len(labels)
-        self._own.add(estimates, labels)
-        self._trivial.add(
-            np.broadcast_to(tasks.baseline(head), estimates.shape), labels
-        )
+        if "items" in facts and 0 <= labels.min() <= labels.max() <= _HIGHEST_RELEVANCE:
+            places = np.column_stack([facts["record"], facts["items"]])[records]
+        estimates = {n: head.estimates(each[records]) for n, each in outputs.items()}
+        constant = np.broadcast_to(tasks.baseline(head), estimates[MODEL].shape)
+        self._predictors[_BASELINE].add(constant, labels, places)
+        for name, each in estimates.items():
+            self._predictors[name].add(each, labels, places)
+            self._predictors[name].jackknife.add(each, labels, units[records])
 
-        relevance = tasks.relevance(head, estimates)
-        is_graded = 0 <= labels.min() <= labels.max() <= _HIGHEST_RELEVANCE
-        if self._lists and "items" in facts and relevance is not None and is_graded:
-            places = np.column_stack([facts["record"], facts["items"]])
-            self._lists.add(_Items(relevance, labels, places[records]))
+    def report(self) -> dict[str, Any]:
+        parts: dict[str, Any] = {n: e.scores() for n, e in self._predictors.items()}
+        baseline = parts.pop(_BASELINE)
+        for name, own in parts.items():
+            own["intervals"] = self._predictors[name].jackknife.intervals(own)
+        model = parts.pop(MODEL)
+        return {"records": self.count, **model, "baseline": baseline, "parts": parts}
+
+
+class _Predictor:
+    def __init__(self, head: Head) -> None:
+        self._head, self._scorer = head, tasks.scorer(head)
+        self._lists: _Lists | None = _Lists()
+        self.jackknife = Jackknife(lambda: tasks.scorer(head))
+
+    def add(self, estimates: Array, labels: Array, places: Array | None) -> None:
+        self._scorer.add(estimates, labels)
+        relevance = tasks.relevance(self._head, estimates)
+        if self._lists and places is not None and relevance is not None:
+            self._lists.add(_Items(relevance, labels, places))
         else:
             self._lists = None
 
-    def report(self) -> dict[str, Any]:
-        own, trivial = self._own.scores(), self._trivial.scores()
+    def scores(self) -> metrics.Scores:
         if self._lists:
             self._lists.finish()
-            own |= self._lists.own.scores()
-            trivial |= self._lists.trivial.scores()
-        return {"records": self.count, **own, "baseline": trivial}
+        ranking = self._lists.ranking.scores() if self._lists else {}
+        return self._scorer.scores() | ranking
 
 
 class _Lists:
     """Ranks whole lists, by holding a batch's last record back for the next batch."""
 
     def __init__(self) -> None:
-        self.own, self.trivial = metrics.Ranking(), metrics.Ranking()
-        self._held: list[_Items] = []
+        self.ranking, self._held = metrics.Ranking(), list[_Items]()
 
     def add(self, items: _Items) -> None:
         if self._held and not _follows(items.places[0], self._held[-1].places[-1]):
@@ -106,8 +129,7 @@ class _Lists:
     def finish(self) -> None:
         scores, grades, places = map(np.concatenate, zip(*self._held, strict=True))
         lists = np.unique(places[:, :-1], axis=0, return_inverse=True)[1].ravel()
-        self.own.add(scores, grades, lists)
-        self.trivial.add(np.zeros(len(grades)), grades, lists)
+        self.ranking.add(scores, grades, lists)
         self._held = []
 
 

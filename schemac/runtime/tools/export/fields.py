@@ -20,6 +20,8 @@ from ...nn.keyed import Keyed
 from ...schema.errors import UsageError
 
 Tensors = Mapping[str, Tensor]
+# The name of the axis that has an entry for each example.
+EXAMPLES = "examples"
 _ABSENT = -1
 
 

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from ...blend.features import Fields
 from ...data.batch import BaseBatch
 from ...data.columns import Array
 from ...model import BaseModel
@@ -16,25 +17,22 @@ from ...nn.network import Modules, modules_by_type
 from ...nn.preparing import Prepared
 from ...schema.errors import UsageError
 from ...schema.tables import Field, Schema, Type
-from .fields import Feed, Tensors, feed_for
+from . import blend
+from .fields import EXAMPLES, Feed, Tensors, feed_for
 
-# The name of the axis that has an entry for each example.
-EXAMPLES = "examples"
 # A type, and a level of its cycle.
 Place = tuple[Type, int]
 
 
 class Layout:
-    def __init__(
-        self, network: nn.Module, schema: Schema, max_depth: int | None
-    ) -> None:
+    def __init__(self, model: BaseModel, max_depth: int | None) -> None:
         if max_depth is not None:
             if not isinstance(max_depth, Integral) or int(max_depth) < 1:
                 raise UsageError("max_depth must be a whole number, at least 1")
             max_depth = int(max_depth)
-        self.schema = schema
+        self.schema = schema = model.schema
         root = schema.types[schema.grouping.table] if schema.grouping else schema.root
-        by_type = modules_by_type(network, schema)
+        by_type = modules_by_type(model.network, schema)
         if not by_type[root]:
             raise UsageError("the model reads no field, so there is nothing to export")
 
@@ -51,7 +49,7 @@ class Layout:
             for feeds in self._feeds.values()
             for feed in feeds.values()
             for port in feed.ports
-        ]
+        ] + blend.ports_of(model.blend)
         is_cut = any(
             field.child and _below(schema, place, field.child) not in self._feeds
             for place, feeds in self._feeds.items()
@@ -106,8 +104,9 @@ class Layout:
 def inputs(
     model: BaseModel, data: BaseBatch, max_depth: int | None
 ) -> dict[str, Array]:
-    layout = Layout(model.network, model.schema, max_depth)
-    return layout.arrays(model.featurise(model.examples_of(data)))
+    layout, prepared = Layout(model, max_depth), model.featurise(model.examples_of(data))
+    arrays = layout.arrays(prepared)
+    return arrays | blend.arrays_of(model.blend, Fields(prepared.masked))
 
 
 def _places(

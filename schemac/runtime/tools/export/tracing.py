@@ -1,4 +1,4 @@
-"""The networks and heads as one `torch.export` program."""
+"""A model as one `torch.export` program."""
 
 import copy
 from collections.abc import Sequence
@@ -7,8 +7,10 @@ import torch
 from torch import Tensor, nn
 from torch.export import Dim, ExportedProgram
 
+from ...model import BaseModel
 from ...nn.inference import through
 from ...nn.network import nothing_for
+from .blend import Parts
 from .layout import Layout
 
 # Tracing takes an example's size of 0 or 1 to be fixed.
@@ -18,12 +20,11 @@ _EXAMPLE_SIZE = 5
 class Graph(nn.Module):
     """A copy of the model, from named tensors to its outputs."""
 
-    def __init__(
-        self, networks: Sequence[nn.Module], heads: nn.ModuleList, layout: Layout
-    ) -> None:
+    def __init__(self, model: BaseModel, layout: Layout) -> None:
         super().__init__()
-        self.networks = nn.ModuleList(copy.deepcopy(networks))
-        self.heads = copy.deepcopy(heads)
+        self.networks = nn.ModuleList(copy.deepcopy(model.networks))
+        self.heads = copy.deepcopy(model.heads)
+        self.parts, self.blend = Parts(model.blend), model.blend.forward
         self.restore = layout.restore
         self.cpu().float().eval().requires_grad_(False)
 
@@ -34,7 +35,7 @@ class Graph(nn.Module):
         batch = self.restore(inputs, self.nothing())
         first, *others = [network(batch) for network in self.networks]
         embedding = torch.stack([first, *others]).mean(0) if others else first
-        return through(self.heads, embedding)
+        return self.blend(through(self.heads, embedding), self.parts(inputs))
 
 
 def trace(graph: Graph, layout: Layout) -> ExportedProgram:

@@ -21,8 +21,8 @@ from ...schema.errors import UsageError, note
 from ...storage import replacing
 from ..extras import optional
 from . import formats, tracing
-from .fields import Port
-from .layout import EXAMPLES, Layout
+from .fields import EXAMPLES, Port
+from .layout import Layout
 
 # Protobuf's limit on one message, less some room for the graph.
 _MOST_ONNX_BYTES = 2_000_000_000
@@ -38,11 +38,11 @@ def write(
             "of records, and an exported network takes only tensors"
         )
     networks, heads = model.networks, model.heads
-    layout = Layout(model.network, model.schema, max_depth)
+    layout = Layout(model, max_depth)
     suffix = Path(path).suffix.lower()
     if suffix not in (".onnx", ".pt2"):
         raise UsageError(f"{path}: the name must end in .onnx or .pt2")
-    graph = tracing.Graph(networks, heads, layout)
+    graph = tracing.Graph(model, layout)
     outputs = _outputs(graph)
     if suffix == ".onnx":
         _check_for_onnx(graph, [*layout.ports, *outputs])
@@ -87,7 +87,7 @@ def _task(head: nn.Module) -> dict[str, Any]:
 def _check_for_onnx(graph: nn.Module, ports: Sequence[Port]) -> None:
     for module in ("onnx", "onnxscript"):
         optional(module, "exporting to ONNX", "onnx onnxscript")
-    if sum(each.nbytes for each in graph.parameters()) > _MOST_ONNX_BYTES:
+    if sum(each.nbytes for each in graph.state_dict().values()) > _MOST_ONNX_BYTES:
         raise UsageError("one ONNX file holds at most 2 GB of weights; export to .pt2")
     if len({port.name for port in ports}) < len(ports):
         raise UsageError("a target has the name of an input; export to .pt2")

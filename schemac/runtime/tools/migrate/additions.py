@@ -35,6 +35,7 @@ from ...schema.matching import Link, Match
 from ...schema.scalars import Enumeration
 from ...schema.tables import Field, Schema, Type
 from ..train import screening
+from . import blend
 
 # The share of a class that the model has yet to meet.
 _UNMET = 1e-9
@@ -63,11 +64,13 @@ def make_room(model: BaseModel, found: Match, fresh: Container[nn.Module]) -> No
                 leaf = module.item if isinstance(module, Holder) else module
                 if isinstance(leaf, Category) and (table, field.label) in enums:
                     _rekey(leaf, enums[table, field.label][0])
+    for (table, label), (sources, _) in enums.items():
+        blend.rekey(model.blend, f"{table}/{label}", sources)
     for head in model.heads:
         if isinstance(head, MultiClass) and head.name in found.targets:
             way = found.follow(found.old.targets[found.targets[head.name]].field)
             if head.scalar(model.schema) and (keys := _enum_keys(way[-1])):
-                _reclassify(head, model.schema, *keys)
+                _reclassify(model, head, *keys)
 
 
 def calibrate_new(model: BaseModel, examples: Examples) -> None:
@@ -81,7 +84,7 @@ def calibrate_new_heads(model: BaseModel, examples: Examples) -> None:
     model.calibrate_heads(examples, again=False)
     for head in model.heads:
         if head.name in known and head.task(examples):
-            _meet_classes(head, examples)
+            _meet_classes(model, head, examples)
 
 
 def calibrate_new_fields(
@@ -145,7 +148,7 @@ def frozen(model: BaseModel) -> Iterator[None]:
             each.requires_grad = True
 
 
-def _meet_classes(head: Head, examples: Examples) -> None:
+def _meet_classes(model: BaseModel, head: Head, examples: Examples) -> None:
     """Add the classes that are new, and give all that are unmet their shares."""
     if not isinstance(head, MultiClass):
         return
@@ -156,7 +159,7 @@ def _meet_classes(head: Head, examples: Examples) -> None:
     if len(new):
         names = [*head.classes, *(json.loads(found.names.tobytes())[e] for e in new)]
         picks = np.append(np.arange(len(old.keys)), np.full(len(new), -1))
-        _reorder(head, np.append(old.keys, found.keys[new]), names, picks)
+        _reorder(model, head, np.append(old.keys, found.keys[new]), names, picks)
         added = shown(names[-len(new) :])
         note(f"note: '{head.name}' has {len(new):,} more classes: {added}")
     shares, labels = head.stats.shares, head.labels(examples).values
@@ -252,10 +255,10 @@ def _rekey(module: Category, sources: dict[int, int | None]) -> None:
 
 
 def _reclassify(
-    head: MultiClass, schema: Schema, sources: dict[int, int | None], named: set[int]
+    model: BaseModel, head: MultiClass, sources: dict[int, int | None], named: set[int]
 ) -> None:
     old, names = head.stats, head.classes
-    fresh = classes_of(head, schema)
+    fresh = classes_of(head, model.schema)
     places = {key: index for index, key in enumerate(old.keys.tolist())}
     # Calibration may have met numbers that the enum had no names for.
     unnamed = {key: index for key, index in places.items() if key not in named}
@@ -266,11 +269,12 @@ def _reclassify(
     unnamed = {key: index for key, index in unnamed.items() if key not in sources}
     keys = np.append(fresh.keys, np.array([*unnamed], np.int64))
     names = [*json.loads(fresh.names.tobytes()), *(names[e] for e in unnamed.values())]
-    _reorder(head, keys, names, np.array([*rows, *unnamed.values()], np.int64))
+    _reorder(model, head, keys, names, np.array([*rows, *unnamed.values()], np.int64))
 
 
-def _reorder(head: MultiClass, keys: Array, names: list[object], picks: Array) -> None:
+def _reorder(model: BaseModel, head: MultiClass, keys: Array, names: list[object], picks: Array) -> None:
     """Each class takes an earlier one's weights; with -1, it is all but impossible."""
+    blend.reorder(model.blend, head.name, picks)
     weight, bias = head.weight.detach().clone(), head.bias.detach().clone()
     shares = np.append(head.stats.shares, _UNMET)[picks]
     head.adopt(

@@ -20,7 +20,7 @@ from ...schema.description import DescribedField, DescribedType, Description
 from ...schema.errors import CheckpointError, UsageError, note
 from ...schema.matching import Match, Verdict, match
 from ...schema.tables import Schema
-from . import additions
+from . import additions, blend
 
 _MOST_LISTED = 10
 
@@ -209,4 +209,5 @@ def _fill(
         if (source := sources[group.rpartition("/")[2]].get(name)) is not None
     }
     checkpoint.restore(model, tensors, renamed, format_)
+    blend.carry_over(model.blend, *sources.values())
     additions.make_room(model, found, checkpoint.owners(model).keys() - renamed)

@@ -16,6 +16,8 @@ from ..display.outlines import model_outline
 from ..display.text import number
 from ..display.values import brief
 from ..evaluate import tasks
+from ..blend.outputs import shares_in
+from ..evaluate.intervals import with_margin
 from ..explain import drift
 from ..explain.explaining import explain
 from ..explain.importance import enough_of, figure, importance, unit_of
@@ -75,6 +77,8 @@ class Report:
             scores = self.scores[head.name]
             yield tag("h2", f"{head.name}, on {counted(scores['records'], 'example')}")
             yield tag("div", _tiles(scores), class_="row tiles")
+            if scores["parts"]:
+                yield _parts(scores, shares_in(self.model, head))
             records, labels = head.labels(sample)
             own = estimates[head.name][records]
             columns: list[Content] = (
@@ -111,20 +115,40 @@ def _column(cards: Iterable[Markup]) -> Markup:
     return tag("div", cards, class_="column")
 
 
-def _tiles(scores: Mapping[str, Any]) -> Iterator[Markup]:
-    def shown(metric: str, value: float | None) -> str:
-        if value is None:
-            return "-"
-        return number(value) if metric in ("rmse", "mae") else f"{value:.3f}"
+def _score(scores: Mapping[str, Any], metric: str) -> str:
+    return with_margin(
+        scores, metric, number if metric in ("rmse", "mae") else "{:.3f}".format
+    )
 
-    for metric, baseline in scores["baseline"].items():
+
+def _title(metric: str) -> str:
+    return _METRICS.get(metric, metric.replace("_", " "))
+
+
+def _tiles(scores: Mapping[str, Any]) -> Iterator[Markup]:
+    for metric in scores["baseline"]:
+        value, sign, margin = _score(scores, metric).partition(" ± ")
         yield tag(
             "div",
-            tag("p", _METRICS.get(metric, metric.replace("_", " "))),
-            tag("b", shown(metric, scores[metric])),
-            tag("p", f"baseline {shown(metric, baseline)}"),
+            tag("p", _title(metric)),
+            tag("b", value),
+            sign + margin,
+            tag("p", f"baseline {_score(scores['baseline'], metric)}"),
             class_="card",
         )
+
+
+def _parts(scores: Mapping[str, Any], shares: Mapping[str, float]) -> Markup:
+    columns = {"blend": scores, **scores["parts"], "baseline": scores["baseline"]}
+    rows = [["", *columns], ["share", *(f"{shares[n]:.2f}" if n in shares else "" for n in columns)]]
+    for metric in scores["baseline"]:
+        rows.append([_title(metric), *(_score(e, metric) for e in columns.values())])
+    lines = (
+        tag("tr", tag("td", first), (tag("td", e, class_="figure") for e in cells))
+        for first, *cells in rows
+    )
+    note = "What each part scores alone, with its 95% interval."
+    return card("Parts of the blend", note, _table(lines))
 
 
 def _importance(head: Head, scores: Mapping[str, float]) -> Markup:

@@ -7,10 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from ...data.columns import Array, batches
 from ...leaves.base import on
+from ...nn.inference import Outputs, through
 from .objective import Objective, OwnObjective
 from .schedule import Schedule
 
@@ -31,7 +32,7 @@ class Validator:
     """Each example is judged by the members that did not learn from it."""
 
     def __init__(self, objective: Objective, held_out: Sequence[Array]) -> None:
-        self.objective, self._held_out = objective, held_out
+        self.objective, self.held_out = objective, held_out
         self.members = len(held_out)
         self._records, self._places, self._votes = np.unique(
             np.concatenate(held_out), return_inverse=True, return_counts=True
@@ -49,18 +50,26 @@ class Validator:
             parts = batches(self._records, _BATCH)
             losses = [self.objective.loss_of(networks[0], e) * len(e) for e in parts]
             return float(sum(losses)) / len(self._records), {}
+        return self.objective.tempered_loss(self._embed(networks), self._records)
+
+    @torch.no_grad()
+    def outputs(self, networks: Sequence[nn.Module]) -> Outputs:
+        """For all the examples that are held out, in order."""
+        outputs = through(self.objective.heads, self._embed(networks))
+        return {name: each.cpu().double().numpy() for name, each in outputs.items()}
+
+    def _embed(self, networks: Sequence[nn.Module]) -> Tensor:
         embeddings = torch.cat(
             [
                 self.objective.prepared.embed([network], part)
-                for network, held in zip(networks, self._held_out, strict=True)
+                for network, held in zip(networks, self.held_out, strict=True)
                 for part in batches(held, _BATCH)
             ]
         )
         device = embeddings.device
         sums = embeddings.new_zeros(len(self._records), embeddings.shape[1])
         sums.index_add_(0, on(device, self._places), embeddings)
-        means = sums / on(device, self._votes)[:, None]
-        return self.objective.tempered_loss(means, self._records)
+        return sums / on(device, self._votes)[:, None]
 
 
 @dataclass

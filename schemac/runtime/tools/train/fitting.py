@@ -7,7 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from ...blend.parts import BlendStats
 from ...data.batch import BaseBatch, Examples
+from ...imports import need
 from ...model import BaseModel
 from ...nn.bags import Holder
 from ...nn.inputs import ListFeatures
@@ -48,12 +50,25 @@ def fit(model: BaseModel, data: Data, valid: Data | None, **given: Any) -> list[
                 history = loop.run()
             finally:
                 model.provenance["epochs"] = loop.history()
+            # Before the last epoch learns from what was held out.
+            blend = ranks.by_first(lambda: _blend(model, plan, options))
             if plan.ending:
                 batch_size = math.ceil(plan.minibatches.size / loop.schedule.steps)
                 rate = _ENDING_RATE * loop.schedule.learning_rate
                 last = FitOptions(1, batch_size, rate, options.seed, progress=False)
                 Loop(model, plan.ending, last, rng, ranks).run()
+            model.blend.adopt(blend)
             return history
+
+
+def _blend(model: BaseModel, plan: Plan, options: FitOptions) -> BlendStats:
+    judge, is_own = plan.validator, model.overrides("loss", "forward", "embed")
+    if is_own or not (options.blend and any(map(len, judge.held_out))):
+        return BlendStats()
+    fitting = need("tools.blend.fitting", "blending")
+    outputs = judge.outputs(model.networks)
+    held = fitting.HeldOut(judge.objective.examples, judge.held_out, outputs)
+    return fitting.fit(model, plan.examples, held, options.seed % 2**31)
 
 
 def _plan(
@@ -79,6 +94,7 @@ def _plan(
     if ranks.is_first:
         checks.warn_of_leaks(model.heads, examples, model.masked)
 
+    model.blend.adopt(BlendStats())
     ranks.unify(model)
     objective = None if survey else Objective.of(model, data)
     is_own = model.overrides("loss", "forward", "embed")
@@ -108,6 +124,7 @@ def _plan(
     return streaming.plan(
         planning,
         survey,
+        examples,
         model.heads,
         lambda e: Objective.of(model, model.batch_class(e)),
     )
@@ -133,11 +150,11 @@ def _members_for(model: BaseModel, objective: Objective | None) -> int:
     # A network that the user has changed is not for us to dilute.
     if (
         objective is None
-        or model.custom_encoders
+        or any(not isinstance(each, str) for each in model.custom_encoders.values())
         or not all(each.requires_grad for each in model.parameters())
     ):
         return 1
-    plain = twin(model.network, model.schema, model.config, {})
+    plain = twin(model.network, model.schema, model.config, model.custom_encoders)
     if plain.state_dict().keys() != model.network.state_dict().keys():
         return 1
     prepared = objective.prepared

@@ -12,7 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ...data.batch import BaseBatch
+from ...data.batch import BaseBatch, Examples
 from ...data.columns import Array
 from ...leaves.base import on
 from ...model import BaseModel
@@ -32,6 +32,7 @@ class _Target(NamedTuple):
 
 @dataclass(frozen=True)
 class Objective:
+    examples: Examples
     prepared: Prepared
     targets: Sequence[_Target]
 
@@ -45,8 +46,8 @@ class Objective:
             targets.append(_Target(head, places, labels))
         prepared = model.featurise(examples, data.device)
         if model.overrides("loss", "forward", "embed"):
-            return OwnObjective(prepared, targets, model, data)
-        return cls(prepared, targets)
+            return OwnObjective(examples, prepared, targets, model, data)
+        return cls(examples, prepared, targets)
 
     @property
     def heads(self) -> list[Head]:

@@ -19,6 +19,8 @@ class FitOptions:
     split_by_time: str | None = None
     # FIELDs to read although they look misleading.
     use: Sequence[str] = ()
+    # Whether to add boosted trees and a linear model, where they help.
+    blend: bool = True
     progress: bool = True
     state_file: StateFile | None = None
 

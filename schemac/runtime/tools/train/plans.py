@@ -17,6 +17,8 @@ from .processes import Ranks
 class Plan(NamedTuple):
     minibatches: Minibatches
     validator: Validator
+    # What the trees and the linear model learn from: all the data, or a sample.
+    examples: Examples
     # After a split by time: a last epoch, with the examples that were held out.
     ending: "Plan | None" = None
 
@@ -42,11 +44,12 @@ class Planning(NamedTuple):
 
         def plan(splits: list[validation.Split]) -> Plan:
             training, held = zip(*splits, strict=True)
-            return Plan(InMemory(objective, training, own), Validator(objective, held))
+            minibatches = InMemory(objective, training, own)
+            return Plan(minibatches, Validator(objective, held), examples)
 
         if self.valid:
             minibatches = InMemory(objective, [labelled] * self.members, own)
-            return Plan(minibatches, self.validator_for(self.valid))
+            return Plan(minibatches, self.validator_for(self.valid), examples)
         field = self.split_by_time or ("cutoff" if "cutoff" in examples.facts else None)
         if not (split := field and validation.by_time(examples, labelled, field)):
             parts = examples, labelled, self.placing, self.share, self.members

@@ -16,6 +16,7 @@ import numpy as np
 
 from ...data.batch import Examples
 from ...data.columns import Array
+from ...data.shaping import select
 from ...nn.heads import Head
 from ...schema.errors import UsageError, counted, note
 from .dataset import Part
@@ -103,6 +104,7 @@ class Streamed:
 def plan(
     planning: Planning,
     survey: Survey,
+    sample: Examples,
     heads: Sequence[Head],
     objective_of: Callable[[Examples], Objective],
 ) -> Plan:
@@ -133,10 +135,11 @@ def plan(
     size = round(ranks.sums([pieces.count])[0])
     if 2 * size < survey.labelled and share:
         note("Nothing is held out for validation, as that would split a key.")
-        return plan(planning._replace(share=0.0), survey, heads, objective_of)
+        return plan(planning._replace(share=0.0), survey, sample, heads, objective_of)
     valid = planning.valid or objective_of(merged(held, dataset, ranks).joined()[0])
     minibatches = Streamed(pieces, objective_of, planning, size, sum(dataset.sizes))
-    return Plan(minibatches, planning.validator_for(valid))
+    rest = np.flatnonzero(places_of(planning.placing.bits(sample)) >= share)
+    return Plan(minibatches, planning.validator_for(valid), select(sample, rest))
 
 
 def _ahead(items: Iterator[Buffer]) -> Iterator[Buffer]:

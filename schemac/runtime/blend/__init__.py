@@ -1,0 +1,1 @@
+"""Trees and a linear model, whose outputs are blended with the network's."""

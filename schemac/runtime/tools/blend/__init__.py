@@ -1,0 +1,1 @@
+"""Growing trees and a linear model beside the network, and blending the three."""

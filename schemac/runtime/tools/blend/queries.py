@@ -1,0 +1,157 @@
+"""Choosing the aggregates that the trees may split on, from a sample of the data."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ...blend.features import Fields
+from ...data.columns import Array, owners_of
+from ...kernels.trees import AGE, CONTEXT, RANK, STATISTICS
+
+FIRST_MEASURE = RANK + 1
+# The two places in a query that name a column.
+READS = [1, 4]
+_HOUR, _DAY = 3600, 86_400
+_WINDOWS = _HOUR, _DAY, 7 * _DAY, 30 * _DAY, 90 * _DAY, 365 * _DAY, 3 * 365 * _DAY
+# The latest item, the one before, and the last three and ten.
+_RANKS = (0, 0), (1, 1), (0, 2), (0, 9)
+# A key or a context is stored, so it must be in this many examples.
+_FEWEST = 5
+_MOST_CONTEXTS, _MOST_KEYS, _MAIN_KEYS = 200, 64, 16
+_ALL = CONTEXT, -np.inf, np.inf
+_OF_CYCLES = "hour", "weekday", "season"
+# Each is a field, and the name of one of its measures.
+Columns = list[tuple[str, str]]
+
+
+class Aggregate(NamedTuple):
+    """One input of the trees. Those of a lower tier are preferred."""
+
+    tier: int
+    # Its table, the measures of that, and what `kernels.trees.aggregate` takes.
+    table: str
+    columns: Columns
+    query: tuple[float, ...]
+    statistic: str
+
+
+def clocks_of(fields: Fields) -> list[str]:
+    """For each table but the root's, the time that most rows have."""
+    root, found = fields.masked.forest.root.table.__name__, dict[str, Any]()
+    for name in fields.leaves:
+        table, age = name.partition("/")[0], fields.measures(name).get("age")
+        if age is not None and table != root and not name.endswith("[]"):
+            known = np.count_nonzero(~np.isnan(age))
+            if known > found.get(table, (0, ""))[0]:
+                found[table] = known, name
+    return [name for _, name in found.values()]
+
+
+def candidates(fields: Fields, clocks: list[str], most: int) -> list[Aggregate]:
+    """At most so many, of which none is constant or the same as another."""
+    tables: dict[str, Columns] = {}
+    for name in fields.leaves:
+        table = name if name.endswith("[]") else name.partition("/")[0]
+        for measure in fields.measures(name):
+            tables.setdefault(table, []).append((name, measure))
+    ages, found = fields.ages(clocks), []
+    for table, columns in tables.items():
+        offsets, values = fields.rows({table: columns}, ages)
+        records = owners_of(offsets)
+        for context in _commonest(values[:, CONTEXT], records, _MOST_CONTEXTS):
+            rows = values[:, CONTEXT] == context
+            for tier, query, names in _queries(columns, values[rows], records[rows]):
+                own = tier, table, columns, (context, *query)
+                found += [Aggregate(*own, each) for each in names]
+    if not (found := sorted(found, key=lambda each: each.tier)[: 3 * most]):
+        return []
+    plan, queries, picks = laid_out(found, clocks)
+    inputs = fields.aggregates(plan, queries)[:, picks].T
+    distinct: dict[bytes, Aggregate] = {}
+    for aggregate, own in zip(found, inputs, strict=True):
+        is_odd = np.isnan(own) != np.isnan(own[0])
+        if (is_odd | ((own != own[0]) & ~np.isnan(own))).any():
+            distinct.setdefault(own.tobytes(), aggregate)
+    return [*distinct.values()][:most]
+
+
+def _commonest(keys: Array, records: Array, most: int) -> list[float]:
+    """Those that are in the most examples."""
+    known = ~np.isnan(keys)
+    distinct, codes = np.unique(keys[known], return_inverse=True)
+    pairs = np.unique(records[known] * len(distinct) + codes)
+    counts = np.bincount(pairs % max(len(distinct), 1))
+    order = np.argsort(-counts, kind="stable")[:most]
+    return list(distinct[order[counts[order] >= _FEWEST]])
+
+
+def _queries(
+    columns: Columns, values: Array, records: Array
+) -> Iterator[tuple[int, tuple[float, ...], tuple[str, ...]]]:
+    """For the rows of one context: a tier, a query, and the statistics to take."""
+    amounts, keys, cycles = [], [], []
+    for index, (_, measure) in enumerate(columns, FIRST_MEASURE):
+        if measure == "key":
+            common = _commonest(values[:, index], records, _MOST_KEYS)
+            keys += [(place >= _MAIN_KEYS, index, e) for place, e in enumerate(common)]
+        elif measure in (*_OF_CYCLES, "length", "time"):
+            cycles.append((index, np.nan))
+        else:
+            amounts.append((index, np.nan))
+    if np.bincount(records).max() == 1:
+        yield from ((0, (*_ALL, *each), ("mean",)) for each in amounts + cycles)
+        yield from ((is_rare, (*_ALL, *each), ("mean",)) for is_rare, *each in keys)
+        return
+
+    ages = values[:, AGE][~np.isnan(values[:, AGE])]
+    newest = ("newest",) * bool(len(ages))
+    yield 0, (*_ALL, CONTEXT, np.nan), ("count",)
+    for each in amounts:
+        yield 0, (*_ALL, *each), ("mean", "min", "max", *newest)
+        yield 1, (*_ALL, *each), ("sum", "deviation", "count")
+    yield from ((1, (*_ALL, *each), ("mean", *newest)) for each in cycles)
+    for is_rare, *each in keys:
+        yield 1 + 2 * is_rare, (*_ALL, *each), ("sum", "mean", *newest)
+    main = [each for is_rare, *each in keys if not is_rare]
+    windows = [
+        (AGE, 0, e) for e in _WINDOWS if newest and 0.01 < np.mean(ages <= e) < 0.9
+    ]
+    for window in windows + [(RANK, *each) for each in _RANKS if newest]:
+        yield 1, (*window, CONTEXT, np.nan), ("count",)
+        yield from ((2, (*window, *each), ("mean", "sum")) for each in amounts)
+        yield from ((3, (*window, *each), ("mean",)) for each in main)
+    for index, key in main:
+        for each in amounts:
+            yield 3, (index, key, key, *each), ("mean", "min", "max")
+
+
+def laid_out(
+    aggregates: list[Aggregate], clocks: list[str]
+) -> tuple[dict[str, Any], Array, Array]:
+    """A plan and queries that read no more than these need, and where each comes out."""
+    tables: dict[str, dict[bytes, Aggregate]] = {}
+    for each in aggregates:
+        tables.setdefault(each.table, {})[_identity(each.query)] = each
+    plan: dict[str, Any] = {"clocks": clocks, "tables": []}
+    parts, places = [np.zeros((0, 6))], dict[Any, int]()
+    for table, own in tables.items():
+        queries, start = np.array([each.query for each in own.values()]), len(places)
+        places |= {(table, key): start + index for index, key in enumerate(own)}
+        used = np.union1d(queries[:, READS], range(FIRST_MEASURE)).astype(int)
+        queries[:, READS] = np.searchsorted(used, queries[:, READS])
+        columns = next(iter(own.values())).columns
+        read = [columns[index - FIRST_MEASURE] for index in used[FIRST_MEASURE:]]
+        plan["tables"].append([{table: read}, start, len(places)])
+        parts.append(queries)
+    picks = [
+        places[e.table, _identity(e.query)] * len(STATISTICS)
+        + STATISTICS.index(e.statistic)
+        for e in aggregates
+    ]
+    return plan, np.concatenate(parts), np.array(picks, np.int64)
+
+
+def _identity(query: tuple[float, ...]) -> bytes:
+    """Unlike the query, which may hold NaN, it equals its copy."""
+    return np.array(query).tobytes()

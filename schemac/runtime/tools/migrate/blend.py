@@ -1,0 +1,99 @@
+"""Carrying the trees and the linear model over to a later schema."""
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from ...blend.features import TOKEN_FIELDS
+from ...blend.parts import Blend, Linear
+from ...data.columns import Array
+from ...kernels.trees import STATISTICS
+from ..blend.queries import FIRST_MEASURE, READS
+
+# No key is a fraction.
+_NO_KEY = 0.5
+
+
+def carry_over(
+    blend: Blend,
+    fields: Mapping[str, str],
+    tables: Mapping[str, str],
+    targets: Mapping[str, str],
+) -> None:
+    """Each mapping is from new names to old. Nothing stays of a field that is gone."""
+    plan, (_, trees, linear, _) = blend.plan, blend.stats
+    if not plan["outputs"]:
+        return
+    fields = {**fields, **{f"{new}[]": f"{old}[]" for new, old in fields.items()}}
+    is_gone = np.zeros(len(trees.queries), bool)
+    for entry in plan["tables"]:
+        sources, start, stop = entry
+        entry[0] = _renamed(sources, fields, tables)
+        read = [
+            FIRST_MEASURE + index
+            for columns in entry[0].values()
+            for index, (field, _) in enumerate(columns)
+            if field
+        ]
+        kept = [*range(FIRST_MEASURE * bool(entry[0])), *read]
+        is_gone[start:stop] = ~np.isin(trees.queries[start:stop, READS], kept).all(1)
+    trees.queries[is_gone] = np.nan, 0, 0, 0, 0, 0
+    inputs = trees.nodes[:, 0]
+    nodes = np.flatnonzero(inputs >= 0)
+    nodes = nodes[is_gone[inputs[nodes] // len(STATISTICS)]]
+    trees.nodes[nodes, 1:], trees.cuts[nodes] = trees.nodes[nodes, 3:], 0
+
+    def later(names: Mapping[str, str], part: str) -> dict[str, Any]:
+        return {new: plan[part][old] for new, old in names.items() if old in plan[part]}
+
+    plan["clocks"] = [new for new, old in fields.items() if old in plan["clocks"]]
+    plan["tokens"], plan["outputs"] = later(fields, "tokens"), later(targets, "outputs")
+    is_kept = np.isin(linear.keys % TOKEN_FIELDS, [*plan["tokens"].values()])
+    _store(blend, linear=Linear._make(each[is_kept] for each in linear))
+
+
+def _renamed(
+    sources: dict[str, Any], fields: Mapping[str, str], tables: Mapping[str, str]
+) -> dict[str, Any]:
+    """A field that is gone has the name "", and so no values."""
+    later = {(old, new.partition("/")[0]): new for new, old in fields.items()}
+    return {
+        new: [
+            (later.get((field, new.partition("/")[0]), ""), measure)
+            for field, measure in sources[old]
+        ]
+        for new, old in {**tables, **fields}.items()
+        if old in sources
+    }
+
+
+def rekey(blend: Blend, field: str, sources: Mapping[int, int | None]) -> None:
+    """Follow an enum, given each value's key with its old one."""
+    later = {float(old): new for new, old in sources.items() if old is not None}
+    for tables, start, stop in blend.plan.get("tables", ()):
+        own = {
+            FIRST_MEASURE + index
+            for columns in tables.values()
+            for index, (name, measure) in enumerate(columns)
+            if name in (field, f"{field}[]") and measure == "key"
+        }
+        for query in blend.stats.trees.queries[start:stop]:
+            if query[1] in own:
+                query[2:4] = later.get(query[2], _NO_KEY)
+            if query[4] in own:
+                query[5] = later.get(query[5], _NO_KEY)
+
+
+def reorder(blend: Blend, target: str, picks: Array) -> None:
+    """Each class takes an earlier one's output; with -1, the network's alone."""
+    if target in (outputs := blend.plan["outputs"]):
+        alone = blend.stats.shares.shape[1] - 1
+        outputs[target] = np.append(outputs[target], alone)[picks].tolist()
+        _store(blend)
+
+
+def _store(blend: Blend, **changes: Any) -> None:
+    plan = np.frombuffer(json.dumps(blend.plan).encode(), np.uint8)
+    blend.adopt(blend.stats._replace(plan=plan, **changes))
