@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from importlib import metadata
 from pathlib import Path
-from typing import get_args
+from typing import Any, get_args
 
 from ... import runtime
 from ...runtime.version import VERSION
@@ -85,6 +85,16 @@ def _imported_late(package: Package) -> Iterator[str]:
         yield "nn/nested.py"
     if any(target.task not in ("Binary", "Regression") for target in package.targets):
         yield "nn/classes.py"
+    if package.language == "protobuf" and _has_well_known(package.schema_data):
+        yield "formats/protobuf/well_known.py"
+
+
+def _has_well_known(descriptors: Any) -> bool:
+    return any(
+        file.get("package") in ("google.protobuf", "google.type")
+        and [each["name"] for each in file.get("message_type", ())] != ["Timestamp"]
+        for file in descriptors["file"]
+    )
 
 
 @functools.cache

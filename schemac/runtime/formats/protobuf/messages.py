@@ -1,8 +1,6 @@
 """Message objects from dicts, whether these hold Python values or ProtoJSON."""
 
-import datetime
 import functools
-import json
 import math
 import re
 from base64 import b64decode
@@ -16,7 +14,7 @@ from google.protobuf import descriptor_pb2, descriptor_pool, json_format
 from google.protobuf.message import Message
 from google.protobuf.message_factory import GetMessageClass
 
-from ...data.records import JSON_TYPES
+from ...imports import need
 from ...schema.errors import DataError, did_you_mean, shown
 from ...schema.scalars import NANOSECONDS
 from ...schema.tables import Field
@@ -26,7 +24,8 @@ from ..notes import Notes
 
 # The files of the types for which ProtoJSON has a notation of their own.
 _NOTATIONS = "any", "duration", "field_mask", "struct", "timestamp", "wrappers"
-_SPECIAL = {f"google/protobuf/{name}.proto" for name in _NOTATIONS}
+SPECIAL = {f"google/protobuf/{name}.proto" for name in _NOTATIONS}
+_TIMESTAMP, _FILLER = "google.protobuf.Timestamp", "formats.protobuf.well_known"
 _NULLS = "google.protobuf.Value", "google.protobuf.NullValue"
 _NUMBER = re.compile(r"-?(\d+\.?\d*([eE][-+]?\d+)?|Infinity)|NaN", re.ASCII)
 # From here on, a number rounds to infinity in single precision.
@@ -84,7 +83,7 @@ def serialize(message: Message, expected: str) -> bytes:
 def build(message: Any, record: Any, notes: Notes, in_path: Mapping[str, Any]) -> Any:
     """`in_path` has values for the fields that the record lacks."""
     names, own = _fields(message.DESCRIPTOR), message.DESCRIPTOR
-    if isinstance(record, Mapping) and record and own.file.name not in _SPECIAL:
+    if isinstance(record, Mapping) and record and own.file.name not in SPECIAL:
         record = respelled(record, names)
         if not names.keys() & record:
             notes.check_names(list(record), 0, own.fields_by_name)
@@ -107,26 +106,13 @@ def _fields(descriptor: Any) -> dict[str, Any]:
 
 def _fill(message: Any, value: Any, notes: Notes) -> None:
     message.SetInParent()
-    descriptor, is_mapping = message.DESCRIPTOR, isinstance(value, Mapping)
+    is_time = (descriptor := message.DESCRIPTOR).full_name == _TIMESTAMP
+    is_known = descriptor.file.package in ("google.protobuf", "google.type")
     if isinstance(value, Message):
         message.MergeFromString(serialize(value, descriptor.full_name))
-    elif descriptor.full_name in JSON_TYPES:
-        json_format.ParseDict(value, message, max_recursion_depth=1000)
-    elif descriptor.file.name in _SPECIAL and not is_mapping:
-        if descriptor.name == "Timestamp":
-            message.FromNanoseconds(_time(value))
-        elif isinstance(value, datetime.timedelta):
-            message.FromTimedelta(value)
-        elif descriptor.file.name.endswith("wrappers.proto"):
-            message.value = _scalar(descriptor.fields[0], value)
-        else:
-            json_format.ParseDict(value, message)
-    elif descriptor.file.name in _SPECIAL and "@type" in value:
-        _fill_any(message, value, notes, lenient=False)
-    elif descriptor.full_name == "google.type.Date" and not is_mapping:
-        day = datetime.date.fromisoformat(str(value))
-        message.year, message.month, message.day = day.year, day.month, day.day
-    else:
+    elif is_time and (not isinstance(value, Mapping) or "@type" in value):
+        message.FromNanoseconds(_time(value))
+    elif is_time or not (is_known and need(_FILLER).fill(message, value, notes)):
         fields = _fields(descriptor)
         value = respelled(_expect(value, Mapping, f"a {descriptor.name}"), fields)
         for name, item in value.items():
@@ -157,9 +143,9 @@ def _set(message: Any, field: Any, value: Any, notes: Notes) -> None:
         raise ValueError(f"'{other}' is already set in the oneof '{oneof.name}'")
     if not (field.is_repeated or child):
         if field.is_extension:
-            message.Extensions[field] = _scalar(field, value)
+            message.Extensions[field] = scalar(field, value)
         else:
-            setattr(message, field.name, _scalar(field, value))
+            setattr(message, field.name, scalar(field, value))
         return
 
     is_own = not field.is_extension
@@ -172,9 +158,9 @@ def _set(message: Any, field: Any, value: Any, notes: Notes) -> None:
             if keys.type == keys.TYPE_BOOL:
                 key = {"true": True, "false": False}.get(key, key)
             if values.message_type:
-                _fill(held[_scalar(keys, key)], item, notes)
+                _fill(held[scalar(keys, key)], item, notes)
             elif not _is_new_symbol(values, item, notes):
-                held[_scalar(keys, key)] = _scalar(values, item)
+                held[scalar(keys, key)] = scalar(values, item)
     elif isinstance(value, str | bytes | Mapping) or not isinstance(value, Iterable):
         raise TypeError(f"expected a list, got {shown(value)}")
     elif child:
@@ -182,27 +168,7 @@ def _set(message: Any, field: Any, value: Any, notes: Notes) -> None:
             _fill(held.add(), item, notes)
     else:
         kept = (item for item in value if not _is_new_symbol(field, item, notes))
-        held.extend([_scalar(field, item) for item in kept])
-
-
-def _fill_any(message: Any, value: Any, notes: Notes, lenient: bool) -> None:
-    if not (isinstance(url := value["@type"], str) and url):
-        raise TypeError(f"expected a URL as '@type', got {shown(url)}")
-    try:
-        pool = message.DESCRIPTOR.file.pool
-        json_format.ParseDict(dict(value), message, lenient, pool)
-    except KeyError as error:
-        raise ValueError(f"an Any of {url} needs {error}") from None
-    except json_format.ParseError as error:
-        if not lenient and (name := re.search(r'no field named "(.*?)"', str(error))):
-            notes.unknown_name(name[1], [])
-            _fill_any(message, value, notes, lenient=True)
-        elif "Can not find message descriptor" in str(error):
-            # A type in the payload is not in the schema, so it stays as JSON text.
-            message.type_url = (rest := dict(value)).pop("@type")
-            message.value = json.dumps(rest, sort_keys=True).encode()
-        else:
-            raise
+        held.extend([scalar(field, item) for item in kept])
 
 
 def _time(value: Any) -> int:
@@ -230,7 +196,7 @@ def _takes_nan(field: Any) -> bool:
     return kind in floats and not field.is_repeated
 
 
-def _scalar(field: Any, value: Any) -> Any:
+def scalar(field: Any, value: Any) -> Any:
     value = plain(value)
     if field.type == field.TYPE_STRING:
         return _expect(value, str | bytes, "a string")
