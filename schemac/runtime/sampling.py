@@ -1,11 +1,12 @@
 """Random records for the tests of a package that `testing.Sampler` would not suit."""
 
 import math
+import random
 from typing import Any
 
 from . import testing
 from .data.batch import Examples
-from .data.records import JSON_TYPES, to_records
+from .data.records import JSON_TYPES, as_value, to_records
 from .formats.options import ReadOptions
 from .formats.reader import Reader
 from .model import BaseModel
@@ -15,15 +16,20 @@ from .schema.paths import Step, key_field
 from .schema.scalars import NANOSECONDS
 from .schema.tables import Field, Type
 from .schema.times import parse_time
-from .testing import START, WORDS, YEAR, Way, choices_in, python_value
+from .testing import ROWS_PER_RECORD, START, WORDS, YEAR, choices_in, python_value
+
+# The steps from a record to one of its values.
+Way = tuple[Step[Field], ...]
+# Past this many levels, only what the schema requires is added.
+_DEEPEST = 8
 
 
-class Sampler(testing.Sampler):
+class Sampler:
     """Records of any schema, with the model's targets, items and keys, and vectors."""
 
     def __init__(self, model: BaseModel, seed: int = 0) -> None:
-        super().__init__(model, seed)
-        schema = model.schema
+        self.schema = schema = model.schema
+        self.rng = random.Random(seed)
         self.modules = field_modules(model.network, schema)
         texts = [head.field for head in model.heads]
         texts += [schema.grouping.key, schema.grouping.time] if schema.grouping else []
@@ -48,8 +54,12 @@ class Sampler(testing.Sampler):
         return self.heights[field.child] if field.child and not field.repeated else 0
 
     def record(self, is_blank: bool = False) -> Any:
-        self.is_blank = is_blank
-        return super().record(is_blank)
+        """A blank one has nothing that the schema lets it leave out."""
+        self.is_blank, self.rows_left = is_blank, 0 if is_blank else ROWS_PER_RECORD
+        return self.row(self.schema.root, ())
+
+    def is_full(self, way: Way) -> bool:
+        return self.rows_left <= 0 or len(way) >= _DEEPEST
 
     def goals_through(self, fields: list[Field], way: Way) -> list[Way]:
         """Those that go on from `way` by one of the fields."""
@@ -62,13 +72,17 @@ class Sampler(testing.Sampler):
         return self.goals_through([field], way)
 
     def row(self, type_: Type, way: Way) -> Any:
+        self.rows_left -= 1
         if type_.name in JSON_TYPES or type_.name == "google.protobuf.Any":
-            self.rows_left -= 1
             return self._well_known(type_.name)
-        row = super().row(type_, way)
         # Avro has an explicit null; Protobuf leaves an unset field out.
-        nulls = dict.fromkeys(f.union or f.name for f in type_.fields if not f.number)
-        return row if type_.is_entry or type_.is_boxed else nulls | row
+        row = dict.fromkeys(f.union or f.name for f in type_.fields if not f.number)
+        choices = choices_in(type_)
+        # In a random order, so that the first fields do not use up all the rows.
+        for options in self.rng.sample(choices, len(choices)):
+            if field := self.choose(options, way):
+                row[field.union or field.name] = self.value(field, way)
+        return as_value(type_, row)
 
     def _well_known(self, name: str) -> Any:
         if name not in JSON_TYPES:
@@ -82,12 +96,14 @@ class Sampler(testing.Sampler):
             return goals[-1][len(way)].field
         if self.is_full(way):
             return None if options[0].optional else min(options, key=self._height)
+        if options[0].optional and self.rng.random() < 0.2:
+            return None
         # An Avro writer picks the first branch that fits, unless it is given a name.
         named = [f for f in options if not f.union or _is_record(f)]
-        return super().choose([options[0], *named], way)
+        return self.rng.choice([options[0], *named])
 
     def count(self, field: Field, way: Way) -> int:
-        count = super().count(field, way)
+        count = 0 if self.is_full(way) else self.rng.choice([0, 1, 2, 2, 3, 4])
         if field in self.modules and self.modules[field].length:
             return self.modules[field].length
         goals = [each for each in self.wanted(field, way) if each[len(way)].key is None]
@@ -99,7 +115,12 @@ class Sampler(testing.Sampler):
         return 1
 
     def value(self, field: Field, way: Way) -> Any:
-        value = super().value(field, way)
+        further = (*way, Step(field))
+        if field.repeated:
+            items = [self.item(field, further) for _ in range(self.count(field, way))]
+            value: Any = dict(items) if field.shape == "map" else items
+        else:
+            value = self.item(field, further)
         keys = dict.fromkeys(goal[len(way)].key for goal in self.wanted(field, way))
         for text in (each for each in keys if each is not None):
             key = key_field(field.child)
@@ -118,7 +139,7 @@ class Sampler(testing.Sampler):
 
     def item(self, field: Field, way: Way) -> Any:
         if field.child:
-            return super().item(field, way)
+            return self.row(field.child, way)
         return python_value(self.stored(field, way), field.scalar)
 
     def stored(self, field: Field, way: Way) -> Any:

@@ -14,58 +14,41 @@ from .formats.reader import B, Reader
 from .model import BaseModel
 from .nn.bags import Bag
 from .nn.network import field_modules
-from .schema.paths import Step
 from .schema.tables import Field, Type
 
-# The steps from a record to one of its values.
-Way = tuple[Step[Field], ...]
 WORDS = "amber", "birch", "coral", "dune", "ember", "fern", "grove", "heath"
 START, YEAR = 1_735_689_600, 365 * 86_400
-# Past this many rows in a record, or levels, only what the schema requires is added.
-_ROWS_PER_RECORD, _DEEPEST = 40, 8
+# Past this many rows in a record, only what the schema requires is added.
+ROWS_PER_RECORD = 40
 
 
 class Sampler:
-    """Records of plain Protobuf messages. Other packages get a subclass."""
+    """Records of plain Protobuf messages. Other packages get the one in sampling.py."""
 
     def __init__(self, model: BaseModel, seed: int = 0) -> None:
         self.schema, self.rng = model.schema, random.Random(seed)
 
     def record(self, is_blank: bool = False) -> Any:
         """A blank one has nothing that the schema lets it leave out."""
-        self.rows_left = 0 if is_blank else _ROWS_PER_RECORD
-        return self.row(self.schema.root, ())
+        self.rows_left = 0 if is_blank else ROWS_PER_RECORD
+        return self._row(self.schema.root)
 
-    def is_full(self, way: Way) -> bool:
-        return self.rows_left <= 0 or len(way) >= _DEEPEST
-
-    def row(self, type_: Type, way: Way) -> Any:
+    def _row(self, type_: Type) -> Any:
         self.rows_left -= 1
-        row, choices = {}, choices_in(type_)
+        row, choices, rng = dict[str, Any](), choices_in(type_), self.rng
         # In a random order, so that the first fields do not use up all the rows.
-        for options in self.rng.sample(choices, len(choices)):
-            if field := self.choose(options, way):
-                row[field.union or field.name] = self.value(field, way)
+        for field in map(rng.choice, rng.sample(choices, len(choices))):
+            has_room = self.rows_left > 0
+            if field.repeated:
+                items = [self._item(field) for _ in range(has_room * rng.randrange(5))]
+                row[field.name] = dict(items) if field.shape == "map" else items
+            elif not field.optional or (has_room and rng.random() < 0.8):
+                row[field.name] = self._item(field)
         return as_value(type_, row)
 
-    def choose(self, options: list[Field], way: Way) -> Field | None:
-        if options[0].optional and (self.is_full(way) or self.rng.random() < 0.2):
-            return None
-        return self.rng.choice(options)
-
-    def count(self, field: Field, way: Way) -> int:
-        return 0 if self.is_full(way) else self.rng.choice([0, 1, 2, 2, 3, 4])
-
-    def value(self, field: Field, way: Way) -> Any:
-        further = (*way, Step(field))
-        if not field.repeated:
-            return self.item(field, further)
-        items = [self.item(field, further) for _ in range(self.count(field, way))]
-        return dict(items) if field.shape == "map" else items
-
-    def item(self, field: Field, way: Way) -> Any:
+    def _item(self, field: Field) -> Any:
         if field.child:
-            return self.row(field.child, way)
+            return self._row(field.child)
         return python_value(stored_value(field.scalar, self.rng.random()), field.scalar)
 
 

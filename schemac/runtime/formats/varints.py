@@ -21,11 +21,3 @@ def read_zigzag(data: bytes, position: int) -> tuple[int, int]:
 def varint(value: int) -> bytes:
     rest = value >> 7
     return bytes([value & 0x7F | 0x80]) + varint(rest) if rest else bytes([value])
-
-
-def zigzag(value: int) -> bytes:
-    return varint((value << 1) ^ (value >> 63))
-
-
-def sized(data: bytes) -> bytes:
-    return zigzag(len(data)) + data

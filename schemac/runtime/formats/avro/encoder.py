@@ -21,7 +21,7 @@ from ...schema.literals import parse_number
 from ...schema.scalars import NANOSECONDS
 from ...schema.times import Count, parse_time
 from ..documents import as_map, plain, respelled
-from ..varints import sized, zigzag
+from ..zigzags import sized, zigzag
 from . import notation
 from .notation import AVRO, Ambiguous, Spelled
 from .resolution import is_nullable

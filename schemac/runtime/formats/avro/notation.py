@@ -15,7 +15,7 @@ from typing import Any, NamedTuple, Self
 from ...schema.avro import AvroType
 from ...schema.errors import DataError, shown
 from ...schema.literals import parse_number
-from ..varints import sized, zigzag
+from ..zigzags import sized, zigzag
 
 AVRO, PLAIN, CONNECT = NOTATIONS = "avro-json", "plain-json", "connect-json"
 # So many strings with base64's padding are no accident.

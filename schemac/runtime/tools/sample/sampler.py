@@ -14,14 +14,14 @@ from statistics import NormalDist
 from typing import Any
 
 from ...model import BaseModel
-from ...sampling import Sampler, stored_value
+from ...sampling import Sampler, Way, stored_value
 from ...schema.avro_scalars import CALENDAR_DURATION
 from ...schema.literals import parse_value
 from ...schema.paths import Route
 from ...schema.scalars import NANOSECONDS, Scalar
 from ...schema.tables import Field
 from ...schema.tests import Test
-from ...testing import START, YEAR, Way
+from ...testing import START, YEAR
 from .constraints import from_text, value_for_test
 
 _EVENTS_PER_KEY = 6

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from ....data.columns import Array, Strings, offsets_of
-from ....formats.varints import sized, zigzag
+from ....formats.zigzags import sized, zigzag
 from ....schema.scalars import Scalar
 from .cells import Cells
 
