@@ -12,12 +12,11 @@ from typing import Any, BinaryIO
 from .imports import need
 
 FilePath = str | os.PathLike[str]
+_URL = re.compile(r"(\w+::)*[A-Za-z][\w+.-]+://")
 
 
 def is_url(path: object) -> bool:
-    return isinstance(path, str) and bool(
-        re.match(r"(\w+::)*[A-Za-z][\w+.-]+://", path)
-    )
+    return isinstance(path, str) and bool(_URL.match(path))
 
 
 def remote() -> Any:

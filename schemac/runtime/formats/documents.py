@@ -31,9 +31,8 @@ def unwrapped(record: Any, root: Type) -> Any:
             return unwrapped(json.loads(record["payload"]), root)
         return record["payload"]
     if record.keys() == _CONNECT_ENVELOPE and "schema" not in own:
-        return need("tools.connect.envelopes", "Kafka Connect's JSON").payload_of(
-            record
-        )
+        connect = need("tools.connect.envelopes", "Kafka Connect's JSON")
+        return connect.payload_of(record)
     return record
 
 

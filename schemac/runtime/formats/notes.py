@@ -39,9 +39,8 @@ class Notes:
         """Refuse a record or a table that has more of its own than of the root's."""
         is_foreign = extra and (not shared or min(len(extra), len(lacking)) > shared)
         if is_foreign and not self.options.allow_unknown_fields:
-            share, hint = "hardly any" if shared else "none", did_you_mean(
-                str(extra[0]), lacking
-            )
+            share = "hardly any" if shared else "none"
+            hint = did_you_mean(str(extra[0]), lacking)
             names = f"{share} of the names, such as {shown(extra[0])},"
             raise DataError(f"{names} is in {self.root}{hint}")
 

@@ -42,13 +42,12 @@ def parse_time(
         hour = hour % 12 + 12 * (match["half"] == "pm") if hour <= 12 else -1
     try:
         zone = time.fromisoformat(f"00{match['offset'] or 'Z'}").tzinfo
-        moment = datetime.combine(
-            day, time(hour, minute, second), UTC if local else zone
-        )
+        clock = time(hour, minute, second, tzinfo=UTC if local else zone)
     except ValueError:
         return None
     nanoseconds = int((match["fraction"] or "").ljust(9, "0")[:9])
-    return (moment - _EPOCH) // timedelta(seconds=1) * 10**9 + nanoseconds
+    seconds = (datetime.combine(day, clock) - _EPOCH) // timedelta(seconds=1)
+    return seconds * 10**9 + nanoseconds
 
 
 @functools.lru_cache(maxsize=2**14)

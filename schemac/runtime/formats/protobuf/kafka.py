@@ -90,9 +90,7 @@ def _messages(schema: Any) -> Any:
 
 
 def _names(messages: Any, counts_entries: bool) -> Iterator[tuple[Indexes, str]]:
-    counted = [
-        each for each in messages if counts_entries or not each.options.map_entry
-    ]
+    counted = [e for e in messages if counts_entries or not e.options.map_entry]
     for index, message in enumerate(counted):
         if not message.options.map_entry:
             yield (index,), message.name

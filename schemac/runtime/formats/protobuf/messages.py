@@ -40,20 +40,17 @@ def message_class(schema_file: Path, name: str, labels: Iterable[Field] = ()) ->
     json_format.Parse(schema_file.read_bytes(), files, max_recursion_depth=1000)
     wanted = {(each.owner, each.number) for each in labels}
     for file in files.file:
-        messages = [
-            (f"{file.package}.{e.name}".lstrip("."), e) for e in file.message_type
-        ]
-        for owner, message in messages:
-            messages += [(f"{owner}.{e.name}", e) for e in message.nested_type]
+        messages = [(file.package, each) for each in file.message_type]
+        for scope, message in messages:
+            owner = f"{scope}.{message.name}".lstrip(".")
+            messages += [(owner, each) for each in message.nested_type]
             for field in (e for e in message.field if (owner, e.number) in wanted):
                 if file.syntax == "editions":
-                    field.options.features.field_presence = (
-                        field.options.features.EXPLICIT
-                    )
+                    features = field.options.features
+                    features.field_presence = features.EXPLICIT
                 else:
-                    field.proto3_optional, field.oneof_index = True, len(
-                        message.oneof_decl
-                    )
+                    field.proto3_optional = True
+                    field.oneof_index = len(message.oneof_decl)
                     message.oneof_decl.add(name=f"_label_{field.number}")
         pool.Add(file)
     return GetMessageClass(pool.FindMessageTypeByName(name))

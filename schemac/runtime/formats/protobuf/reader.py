@@ -57,12 +57,11 @@ class ProtobufReader(Reader[B]):
     @functools.cached_property
     def _for_dicts(self) -> tuple[Any, ProtobufDecoder]:
         """A class and a decoder that tell a label of zero from none."""
-        name, labels = self.schema.root.name, [
-            f for f in self.schema.fields if f.is_label
-        ]
-        if not labels:
+        if not (labels := [each for each in self.schema.fields if each.is_label]):
             return self.message, self.decoder
-        message = messages.message_class(self.schema_file, name, labels)
+        message = messages.message_class(
+            self.schema_file, self.schema.root.name, labels
+        )
         return message, ProtobufDecoder(self.schema, labels)
 
     def read_file(self, source: Source, notes: Notes) -> Pieces:
@@ -81,15 +80,10 @@ class ProtobufReader(Reader[B]):
 
         @functools.cache
         def omitted(owner: str) -> list[str]:
-            own = [
-                f.name for f in self.schema.fields if f.is_label and f.owner == owner
-            ]
-            root = self.message.DESCRIPTOR
-            return (
-                []
-                if own and any(messages.spells_defaults(root, e) for _, e in head)
-                else own
-            )
+            fields, root = self.schema.fields, self.message.DESCRIPTOR
+            own = [f.name for f in fields if f.is_label and f.owner == owner]
+            spelled = (messages.spells_defaults(root, each) for _, each in head)
+            return [] if own and any(spelled) else own
 
         notes.omitted, frame = omitted, self._framer(notes.options.format, notes)
         return each_record(itertools.chain(head, records), frame, notes.options.limits)
@@ -125,10 +119,8 @@ class ProtobufReader(Reader[B]):
                 record = self._from_text(bytes(record), notes)
             elif not isinstance(record, Message):
                 new, own = self._for_dicts
-                data = messages.serialize(
-                    messages.build(new(), record, notes, in_path), root.name
-                )
-                return Segment(data, own)
+                message = messages.build(new(), record, notes, in_path)
+                return Segment(message.SerializePartialToString(), own)
             return Segment(messages.serialize(record, root.name), decoder)
 
         return frame
