@@ -55,6 +55,7 @@ def test_the_output_is_small_and_has_only_what_it_uses(schemac):
     assert size_of(Path("generated")).lines < 9_000
     for unused in ("avro", "tools", "groups", "vector", "keyed", "kind.py"):
         assert not [name for name in names if unused in name]
+    assert not [name for name in names if "well_known" in name or "registry" in name]
     assert requirements() == [
         *("backports.zstd", "numba", "numpy", "protobuf", "safetensors", "torch")
     ]
@@ -140,6 +141,7 @@ USES_OF_TOOLS = """
         lambda: user.Dataset, lambda: user.score_dataframe,
         lambda: load(b"PAR1"), lambda: load("s3://b/x"), lambda: load([], where="age"),
         lambda: load([], labels="x.csv"), lambda: Model.load("other.safetensors"),
+        lambda: load([], writer_schema={}),
     ):
         try:
             use()
@@ -163,7 +165,7 @@ def test_the_tools_say_in_one_line_what_to_run(schemac, is_installed):
     lines = without(hidden, USES_OF_TOOLS).splitlines()
     done = python("-c", f"import sys; sys.modules.update(dict.fromkeys({hidden})); {cli}", cwd=Path.cwd())  # fmt: skip
 
-    assert len(lines) == 15
+    assert len(lines) == 16
     assert (done.returncode, done.stderr.count("\n")) == (2, 1)
     for line in (*lines, done.stderr):
         assert "needs schemac" in line

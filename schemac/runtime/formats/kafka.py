@@ -1,10 +1,9 @@
 """Confluent's framing: a zero and a schema's number, or a one and its GUID."""
 
 import uuid
-from collections.abc import Mapping
 from typing import Any
 
-from ..schema.errors import DataError, UsageError, shown
+from ..schema.errors import DataError
 
 HEADER_SIZE, _GUID_HEADER_SIZE = 5, 17
 # Says that the frames were written with the package's own schema.
@@ -52,34 +51,3 @@ def schema_id(data: bytes, source: str) -> tuple[int | str, int]:
         return str(uuid.UUID(bytes=data[1:_GUID_HEADER_SIZE])), _GUID_HEADER_SIZE
     reason = "the record does not start with a Confluent header; if its schema's id is "
     raise DataError(f"{reason}in a Kafka header, pass the messages whole", offset=0)
-
-
-def registered(identifier: int | str, hook: Any) -> Any:
-    """What the user's hook gives for an id."""
-    method = "get_schema_by_guid" if isinstance(identifier, str) else "get_schema"
-    find = getattr(hook, method, hook)
-    try:
-        answer = hook[identifier] if isinstance(hook, Mapping) else find(identifier)
-    except Exception as error:
-        # An unknown id is the record's fault. A registry that is down is not.
-        status = getattr(error, "http_status_code", None)
-        if not isinstance(error, LookupError) and status != 404:
-            raise
-        answer = None
-    if answer is None:
-        raise DataError(f"no writer schema is known for id {identifier}", offset=1)
-    return answer
-
-
-def schema_in(answer: Any) -> Any:
-    # The registry's REST interface answers with the schema's text under this key.
-    if isinstance(answer, Mapping) and "type" not in answer:
-        answer = answer.get("schema", answer)
-    # A registry client returns an object that holds the schema's text, or wraps one.
-    answer = getattr(answer, "schema", answer)
-    return getattr(answer, "schema_str", answer)
-
-
-def not_a_schema(given: Any, wanted: str) -> UsageError:
-    message = f"writer_schema must give a schema as {wanted}, not {shown(given)}"
-    return UsageError(message)

@@ -1,10 +1,11 @@
 """The keyword arguments of `load` and `stream`."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from ..schema.errors import DataError, UsageError, shown
+from ..imports import need
+from ..schema.errors import DataError, UsageError
 from .kafka import OWN
 
 
@@ -68,14 +69,5 @@ class ReadOptions:
     def __post_init__(self) -> None:
         if self.on_error not in ("raise", "skip"):
             raise UsageError(f"on_error is 'raise' or 'skip', not {self.on_error!r}")
-        hook = self.writer_schema
-        is_lookup = hook in (None, OWN) or callable(hook) or hasattr(hook, "get_schema")
-        if isinstance(hook, Mapping):
-            # A schema itself has a "type".
-            is_lookup = not {"type", "schema"} & hook.keys()
-        if not is_lookup:
-            raise UsageError(
-                "writer_schema is a function, a mapping or a registry client that "
-                f"gives the schema for an id, not {shown(hook)}; for one "
-                "schema, pass `lambda id: schema`"
-            )
+        if self.writer_schema not in (None, OWN):
+            need("formats.registry", "'writer_schema'").check(self.writer_schema)

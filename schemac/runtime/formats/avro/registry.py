@@ -5,12 +5,12 @@ from contextlib import suppress
 from typing import Any
 
 from ...schema.avro import Parser, SchemaError, dump
-from .. import kafka
+from ..registry import not_a_schema, registered, schema_in
 
 
 def writer_schema(identifier: int | str, hook: Any) -> str | bytes:
     """Its text, with the definitions of all the types that it uses."""
-    answer = kafka.registered(identifier, hook)
+    answer = registered(identifier, hook)
     text, asked = _text(answer), set[str]()
 
     def add(answer: Any) -> None:
@@ -25,7 +25,7 @@ def writer_schema(identifier: int | str, hook: Any) -> str | bytes:
         # A function that was written for ids may fail in any way on a name.
         if not hasattr(hook, "get_version"):
             with suppress(Exception):
-                add(kafka.registered(name, hook))
+                add(registered(name, hook))
 
     parser = Parser(find)
     # Whatever is wrong with it is reported when it is used.
@@ -36,9 +36,9 @@ def writer_schema(identifier: int | str, hook: Any) -> str | bytes:
 
 
 def _text(answer: Any) -> str | bytes:
-    if isinstance(schema := kafka.schema_in(answer), str | bytes):
+    if isinstance(schema := schema_in(answer), str | bytes):
         return schema
     try:
         return json.dumps(schema)
     except (TypeError, ValueError):
-        raise kafka.not_a_schema(schema, "its text or parsed JSON") from None
+        raise not_a_schema(schema, "its text or parsed JSON") from None

@@ -1,14 +1,11 @@
 """Checking that a Confluent frame holds this package's message, and no other."""
 
-import re
-from base64 import b64decode
 from collections.abc import Iterator
-from contextlib import suppress
 from typing import Any
 
 from google.protobuf.descriptor_pb2 import FileDescriptorProto
-from google.protobuf.message import DecodeError
 
+from ...imports import need
 from ...schema.errors import DataError
 from .. import kafka
 from ..notes import Notes
@@ -17,10 +14,6 @@ from ..varints import read_zigzag
 Indexes = tuple[int, ...]
 # By the format that counts so.
 Names = dict[str, dict[Indexes, str]]
-_TOKENS = re.compile(
-    r"""(?s)//[^\n]*|/\*.*?\*/|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'"""
-    r"|\bmessage\s+(\w+)\s*\{|([{}]|\bmap\s*<)"
-)
 # Python's serializer, like most, counts the type that protoc makes for each map.
 _WAYS = {"confluent-python": True, "confluent-java": False}
 
@@ -32,9 +25,11 @@ def message_start(
     identifier, header = kafka.schema_id(frame, notes.source)
     (indexes, start), hook = message_indexes(frame, header), notes.options.writer_schema
     if identifier not in files:
-        is_own = hook in (None, kafka.OWN)
-        schema = root.file if is_own else kafka.registered(identifier, hook)
-        messages = _messages(kafka.schema_in(schema))
+        if hook in (None, kafka.OWN):
+            file = FileDescriptorProto.FromString(root.file.serialized_pb)
+        else:
+            file = need("formats.protobuf.registry").file_of(identifier, hook)
+        messages = file.message_type
         files[identifier] = {w: dict(_names(messages, e)) for w, e in _WAYS.items()}
     given, ways = notes.options.format, files[identifier]
     ways = {given: ways[given]} if given in ways else ways
@@ -62,31 +57,6 @@ def message_indexes(frame: bytes, start: int) -> tuple[Indexes, int]:
         index, position = read_zigzag(frame, position)
         indexes.append(index)
     return tuple(indexes or [0]), position
-
-
-def _messages(schema: Any) -> Any:
-    """A file's messages, if only their names, from any form that a registry gives."""
-    with suppress(ValueError, DecodeError):
-        # Confluent's serializers register a descriptor in base 64.
-        data = b64decode(schema, validate=True) if isinstance(schema, str) else schema
-        if isinstance(data := getattr(data, "serialized_pb", data), bytes):
-            schema = FileDescriptorProto.FromString(data)
-    if isinstance(schema, str):
-        # For each open brace, the list that a message within it belongs to.
-        scopes = [(file := FileDescriptorProto()).message_type]
-        for name, brace in _TOKENS.findall(schema):
-            if name:
-                scopes.append(scopes[-1].add(name=name).nested_type)
-            elif brace == "{":
-                scopes.append(scopes[-1])
-            elif brace.startswith("map"):
-                scopes[-1].add().options.map_entry = True
-            elif brace and scopes[1:]:
-                scopes.pop()
-        schema = file
-    if not hasattr(schema, "message_type"):
-        raise kafka.not_a_schema(schema, "a string or a file descriptor")
-    return schema.message_type
 
 
 def _names(messages: Any, counts_entries: bool) -> Iterator[tuple[Indexes, str]]:
