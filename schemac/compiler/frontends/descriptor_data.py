@@ -1,5 +1,6 @@
 """The descriptors that a package carries, to build messages from JSON and dicts."""
 
+import importlib
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -10,6 +11,9 @@ from google.protobuf.descriptor_pb2 import FileDescriptorProto, FileDescriptorSe
 _OPTIONS = {"features", "map_entry", "packed", "allow_alias", "message_set_wire_format"}
 _DROPPED = {"source_code_info", "service", "public_dependency", "weak_dependency"}
 _DROPPED |= {"option_dependency", "reserved_range", "reserved_name", "visibility"}
+# These never change, and a package takes them from the protobuf library.
+_STANDARD = "any", "duration", "empty", "field_mask", "struct", "timestamp", "wrappers"
+_MODULES = {f"google/protobuf/{e}.proto": f"google.protobuf.{e}_pb2" for e in _STANDARD}
 
 
 def descriptor_data(
@@ -33,9 +37,20 @@ def descriptor_data(
     keep(_file_of(pool, root))
     for extension in sorted(extensions):
         keep(pool.FindExtensionByName(extension).file.name)
-    data = FileDescriptorSet(file=kept.values())
+    imported = {name for each in kept.values() for name in each.dependency}
+    own = [e for e in kept.values() if not (e.name in imported and _is_standard(e))]
+    data = FileDescriptorSet(file=own)
     data.DiscardUnknownFields()
     return json_format.MessageToDict(data, preserving_proto_field_name=True)
+
+
+def _is_standard(file: FileDescriptorProto) -> bool:
+    """Whether it is the library's file, and no other under its name."""
+    if file.name not in _MODULES:
+        return False
+    data = importlib.import_module(_MODULES[file.name]).DESCRIPTOR.serialized_pb
+    _trim(standard := FileDescriptorProto.FromString(data), file.package, set())
+    return standard == file
 
 
 def _trim(part: Any, scope: str, extensions: set[str]) -> None:

@@ -90,10 +90,12 @@ def _imported_late(package: Package) -> Iterator[str]:
 
 
 def _has_well_known(descriptors: Any) -> bool:
-    return any(
-        file.get("package") in ("google.protobuf", "google.type")
-        and [each["name"] for each in file.get("message_type", ())] != ["Timestamp"]
-        for file in descriptors["file"]
+    """Whether there is any type of Google's but Timestamp."""
+    files = descriptors["file"]
+    imported = {name for each in files for name in each.get("dependency", ())}
+    from_library = imported - {each["name"] for each in files}
+    return bool(from_library - {"google/protobuf/timestamp.proto"}) or any(
+        each.get("package") in ("google.protobuf", "google.type") for each in files
     )
 
 

@@ -1,6 +1,7 @@
 """Message objects from dicts, whether these hold Python values or ProtoJSON."""
 
 import functools
+import importlib
 import math
 import re
 from base64 import b64decode
@@ -38,6 +39,11 @@ def message_class(schema_file: Path, name: str, labels: Iterable[Field] = ()) ->
     """Built from a package's descriptors. The `labels` are given presence."""
     files, pool = descriptor_pb2.FileDescriptorSet(), descriptor_pool.DescriptorPool()
     json_format.Parse(schema_file.read_bytes(), files, max_recursion_depth=1000)
+    imported = {name for file in files.file for name in file.dependency}
+    # The compiler leaves out the files that come with the library.
+    for path in imported - {file.name for file in files.file}:
+        module = importlib.import_module(f"google.protobuf.{Path(path).stem}_pb2")
+        pool.AddSerializedFile(module.DESCRIPTOR.serialized_pb)
     wanted = {(each.owner, each.number) for each in labels}
     for file in files.file:
         messages = [(file.package, each) for each in file.message_type]
