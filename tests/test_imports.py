@@ -99,6 +99,19 @@ def test_a_descriptor_set_takes_what_it_lacks_from_another(schemac, twins):
     assert packages() == {"x": ["apples"], "z": ["pears"]}
 
 
+@pytest.mark.parametrize("is_own", [False, True])
+def test_googles_files_are_carried_only_if_they_differ(schemac, build, is_own):
+    file, held = "google/protobuf/empty.proto", {"apples": 1} if is_own else {}
+    write_protos({"a.proto": importer("A", file, "google.protobuf.Empty")})
+    if is_own:
+        write_protos({file: f"package google.protobuf; {message('Empty', 'int32', 'apples')}"})  # fmt: skip
+    package = build.files("a.proto", "-I", ".")
+    carried = json.loads(package.loader.reader.schema_file.read_text())["file"]
+
+    assert (file in [each["name"] for each in carried]) == is_own
+    assert package.load([{"c": held}]).to_records() == [{"c": held}]
+
+
 def test_unrelated_files_may_define_one_name(schemac):
     write_protos(
         {
