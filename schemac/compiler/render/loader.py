@@ -110,7 +110,8 @@ class _Builder:
         for enum, name in self.names.enums.items():
             scalar = found[enum]
             assert isinstance(scalar, Enumeration)
-            self.use("schema.scalars", "enumeration")
+            module = "schema.scalars" if scalar.numbered else "schema.avro_scalars"
+            self.use(module, "enumeration")
             symbols = [(str(symbol), number) for symbol, number in scalar.symbols]
             values = dict(symbols) if scalar.numbered else [s for s, _ in symbols]
             arguments = [literal(scalar.name), repr(values)]

@@ -31,6 +31,11 @@ def owners_of(offsets: Array) -> Array:
     return np.arange(len(offsets) - 1).repeat(lengths_of(offsets))
 
 
+def split(items: Sequence[Any], offsets: Array) -> list[Any]:
+    ends = offsets.tolist()
+    return [items[ends[i] : ends[i + 1]] for i in range(len(ends) - 1)]
+
+
 def take_ranges(offsets: Array, rows: Array) -> tuple[Array, Array]:
     """The offsets of `rows` once they are taken, and the items that they hold."""
     taken = np.empty(len(rows) + 1, np.int64)
@@ -165,8 +170,7 @@ class Strings(Ragged):
         return type(self)(offsets, data[: offsets[-1]], present=self.present_at(rows))
 
     def tolist(self) -> list[bytes]:
-        data, offsets = self.data.tobytes(), self.offsets.tolist()
-        return [data[offsets[i] : offsets[i + 1]] for i in range(len(self))]
+        return split(self.data.tobytes(), self.offsets)
 
     def hashes(self) -> Array:
         """64 bits for each string, the same in every process."""

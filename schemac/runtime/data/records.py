@@ -8,7 +8,7 @@ from typing import Any
 
 from ..schema.scalars import Scalar
 from ..schema.tables import Field, Type
-from .columns import Array, Lists, Numbers, One
+from .columns import Lists, Numbers, One, split
 from .forest import Forest
 
 # Messages that stand for JSON values, and hold theirs in the one field that is set.
@@ -67,11 +67,6 @@ def python_values(column: Any, scalar: Scalar) -> list[Any]:
             values = [_or_raw(convert, value) for value in values]
     pairs = zip(values, column.mask().tolist(), strict=True)
     return [value if is_there else None for value, is_there in pairs]
-
-
-def split(items: list[Any], offsets: Array) -> list[Any]:
-    ends = offsets.tolist()
-    return [items[ends[i] : ends[i + 1]] for i in range(len(ends) - 1)]
 
 
 def _or_raw(convert: Callable[[Any], Any], value: Any) -> Any:

@@ -140,7 +140,7 @@ class Parser:
             _member(schema, "symbols", list)
             type_.symbols = _names(schema, "symbols")
             _refuse_repeats(type_.symbols, "symbol")
-            type_.scalar = scalars.enumeration(name, type_.symbols)
+            type_.scalar = avro_scalars.enumeration(name, type_.symbols)
         else:
             size = schema.get("size")
             type_.size = _whole(size)

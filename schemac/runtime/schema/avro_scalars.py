@@ -3,10 +3,11 @@
 import io
 import struct
 import uuid
+from collections.abc import Sequence
 from dataclasses import replace
 from decimal import Decimal
 
-from .scalars import NANOSECONDS, Converter, Scalar
+from .scalars import NANOSECONDS, Converter, Enumeration, Scalar
 
 _UNITS = {
     "s": "seconds",
@@ -97,6 +98,11 @@ def likelier_unit(count: float, scalar: Scalar) -> str | None:
         if 1e16 <= abs(count) * NANOSECONDS[unit] < 1e19:
             return f"the field is a {scalar.name}, and {count} looks like {name}"
     return None
+
+
+def enumeration(name: str, symbols: Sequence[str]) -> Enumeration:
+    pairs = tuple((symbol, index) for index, symbol in enumerate(symbols))
+    return Enumeration(name, "int32", "enum", symbols=pairs, numbered=False)
 
 
 def fixed(size: int) -> Scalar:

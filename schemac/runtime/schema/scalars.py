@@ -1,13 +1,13 @@
 """The types that a leaf can have."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 NANOSECONDS = {"ns": 1, "us": 10**3, "ms": 10**6, "s": 10**9, "days": 86_400 * 10**9}
 Meaning = Literal["flag", "number", "enum", "text", "bytes", "time", "null"]
 Converter = Callable[[Any], Any] | None
-Symbols = Mapping[str, int] | Sequence[str]
+Symbols = Mapping[str, int]
 
 
 @dataclass(frozen=True)
@@ -57,11 +57,8 @@ class Enumeration(Scalar):
 
 
 def enumeration(name: str, symbols: Symbols, *, closed: bool = False) -> Enumeration:
-    if isinstance(symbols, Mapping):
-        pairs = tuple(symbols.items())
-        return Enumeration(name, "int32", "enum", symbols=pairs, closed=closed)
-    pairs = tuple((symbol, index) for index, symbol in enumerate(symbols))
-    return Enumeration(name, "int32", "enum", symbols=pairs, numbered=False)
+    pairs = tuple(symbols.items())
+    return Enumeration(name, "int32", "enum", symbols=pairs, closed=closed)
 
 
 def wrapper(scalar: Scalar) -> Scalar:

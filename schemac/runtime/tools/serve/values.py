@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from ...data.columns import Array, Map, One, offsets_of
+from ...data.columns import Array, Map, One, offsets_of, split
 from ...data.forest import Forest
-from ...data.records import python_values, split, to_records
+from ...data.records import python_values, to_records
 from ...data.selection import follow, starts
 from ...schema.paths import Path, Route, Step
 from ...schema.tables import Field, Type
