@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from importlib import metadata
 from pathlib import Path
-from typing import get_args
+from typing import Any, get_args
 
 from ... import runtime
 from ...runtime.version import VERSION
@@ -85,6 +85,18 @@ def _imported_late(package: Package) -> Iterator[str]:
         yield "nn/nested.py"
     if any(target.task not in ("Binary", "Regression") for target in package.targets):
         yield "nn/classes.py"
+    if package.language == "protobuf" and _has_well_known(package.schema_data):
+        yield "formats/protobuf/well_known.py"
+
+
+def _has_well_known(descriptors: Any) -> bool:
+    """Whether there is any type of Google's but Timestamp."""
+    files = descriptors["file"]
+    imported = {name for each in files for name in each.get("dependency", ())}
+    from_library = imported - {each["name"] for each in files}
+    return bool(from_library - {"google/protobuf/timestamp.proto"}) or any(
+        each.get("package") in ("google.protobuf", "google.type") for each in files
+    )
 
 
 @functools.cache
