@@ -62,7 +62,9 @@ class BaseModel(Calibrated):
         """Logits or values by target name; with no target, the "embedding"."""
         outputs = inference.through(self.heads, self.embed(data))
         is_alone = not self.blend.plan["outputs"]
-        return outputs if is_alone else self.blended(outputs, self.masked(data.examples))
+        return (
+            outputs if is_alone else self.blended(outputs, self.masked(data.examples))
+        )
 
     def embed(self, data: BaseBatch) -> Tensor:
         """One vector for each example: (examples, dim)."""

@@ -22,7 +22,10 @@ def aggregate(offsets: Array, values: Array, queries: Array, out: Array) -> None
             count = total = squares = ties = newest = first = 0.0
             least, most, age = math.inf, -math.inf, math.inf
             for row in range(offsets[i], offsets[i + 1]):
-                value, is_own = values[row, int(column)], values[row, CONTEXT] == context
+                value, is_own = (
+                    values[row, int(column)],
+                    values[row, CONTEXT] == context,
+                )
                 is_within = low <= values[row, int(where)] <= high
                 if not (is_own and is_within) or math.isnan(value):
                     continue

@@ -173,7 +173,9 @@ class Text(FieldEncoder):
         self.table.fit_to(stats.vocabulary)
         kind: Any = _SECOND[int(stats.holds)]
         if name := stats.model.tobytes().decode():
-            kind = functools.partial(need("tools.pretrained", name).Pretrained, name=name)
+            kind = functools.partial(
+                need("tools.pretrained", name).Pretrained, name=name
+            )
         self.set_second(kind and kind(self.config))
 
     def survey(self, column: Strings, records: Array) -> Remark | None:

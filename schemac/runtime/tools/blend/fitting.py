@@ -60,7 +60,9 @@ class _Rows:
         self.parts = [examples.view(rows), *[held.examples.view(judged)] * is_apart]
         self.count, self.units = len(rows), units_of(examples)[rows]
         self._places = (
-            len(rows) + np.arange(len(judged)) if is_apart else rows.searchsorted(judged)
+            len(rows) + np.arange(len(judged))
+            if is_apart
+            else rows.searchsorted(judged)
         )
         self._is_held = [np.isin(judged, each) for each in held.by_member]
 
@@ -68,13 +70,18 @@ class _Rows:
         """With the network's scores for its held-out rows; None if those are few."""
         labels = join([labels_of(head, each) for each in self.parts])
         is_known = ~np.isnan(labels).all(1)
-        training, judges = np.flatnonzero(is_known[: self.count]), is_known[self._places]
+        training, judges = (
+            np.flatnonzero(is_known[: self.count]),
+            is_known[self._places],
+        )
         helds = {tuple(self._places[each & judges]): None for each in self._is_held}
         splits = [Split(np.setdiff1d(training, e), np.array(e)) for e in helds if e]
         if judges.sum() < _FEWEST_HELD or not all(len(e.training) for e in splits):
             return None
         outputs, (start, unit) = self.held.outputs[head.name], start_and_unit(head)
-        scores = (outputs.reshape(len(outputs), -1)[self._judged][judges] - start) / unit
+        scores = (
+            outputs.reshape(len(outputs), -1)[self._judged][judges] - start
+        ) / unit
         return Problem(head, labels, splits, training), scores
 
     def sample(self) -> Fields:
@@ -95,7 +102,9 @@ def fit(model: BaseModel, examples: Examples, held: HeldOut, seed: int) -> Blend
         return BlendStats()
     sample, total = rows.sample(), len(problems[0][0].labels)
     clocks = queries.clocks_of(sample)
-    chosen = queries.candidates(sample, clocks, min(_MOST_INPUTS, _MOST_VALUES // total))
+    chosen = queries.candidates(
+        sample, clocks, min(_MOST_INPUTS, _MOST_VALUES // total)
+    )
     numbers = {name: n for n, name in enumerate([*sample.leaves][:TOKEN_FIELDS])}
     del sample
     plan, asked, picks = queries.laid_out(chosen, clocks)
@@ -120,7 +129,9 @@ def fit(model: BaseModel, examples: Examples, held: HeldOut, seed: int) -> Blend
         first, (start, unit) = len(shares), start_and_unit(problem.head)
         places, head = [*range(first, first + problem.width)], problem.head
         outputs[head.name] = places if isinstance(head, MultiClass) else first
-        shares += [own[:1].tolist() + [*(own[1:] * unit), e * (1 - own[0])] for e in start]
+        shares += [
+            own[:1].tolist() + [*(own[1:] * unit), e * (1 - own[0])] for e in start
+        ]
         if grown and own[1]:
             trees += [(tree, first + e, weight) for tree, e, weight in grown.trees]
         if fitted and own[2]:
@@ -173,4 +184,6 @@ def _announce(problem: Problem, scores: list[Array | None], shares: Array) -> No
     named = [(n, e, s) for n, e, s in zip(PARTS, scores, shares) if e is not None]
     texts = [f"{n} {loss(e)}{'' if s else ' (dropped)'}" for n, e, s in named]
     blend = loss(sum(own * share for _, own, share in named))
-    note(f"Validation loss of '{problem.head.name}': {', '.join(texts)}; blend {blend}.")
+    note(
+        f"Validation loss of '{problem.head.name}': {', '.join(texts)}; blend {blend}."
+    )

@@ -71,7 +71,9 @@ def score_table(report: Mapping[str, Mapping[str, Any]]) -> str:
         lead = [target, f"{scores['records']:,}"]
         columns = scores, scores["baseline"], *map(scores["parts"].get, parts)
         for metric in scores["baseline"]:
-            cells = [with_margin(each or {}, metric, "{:.4f}".format) for each in columns]
+            cells = [
+                with_margin(each or {}, metric, "{:.4f}".format) for each in columns
+            ]
             lines.append([*lead, metric, *cells])
             lead = ["", ""]
     return "\n".join(table(lines, "<>" + "<" * (3 + len(parts))))

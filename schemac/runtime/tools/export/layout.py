@@ -104,7 +104,9 @@ class Layout:
 def inputs(
     model: BaseModel, data: BaseBatch, max_depth: int | None
 ) -> dict[str, Array]:
-    layout, prepared = Layout(model, max_depth), model.featurise(model.examples_of(data))
+    layout, prepared = Layout(model, max_depth), model.featurise(
+        model.examples_of(data)
+    )
     arrays = layout.arrays(prepared)
     return arrays | blend.arrays_of(model.blend, Fields(prepared.masked))
 

@@ -272,7 +272,9 @@ def _reclassify(
     _reorder(model, head, keys, names, np.array([*rows, *unnamed.values()], np.int64))
 
 
-def _reorder(model: BaseModel, head: MultiClass, keys: Array, names: list[object], picks: Array) -> None:
+def _reorder(
+    model: BaseModel, head: MultiClass, keys: Array, names: list[object], picks: Array
+) -> None:
     """Each class takes an earlier one's weights; with -1, it is all but impossible."""
     blend.reorder(model.blend, head.name, picks)
     weight, bias = head.weight.detach().clone(), head.bias.detach().clone()

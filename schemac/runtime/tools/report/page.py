@@ -12,11 +12,11 @@ from ...data.columns import Array
 from ...model import BaseModel
 from ...nn.heads import Head, Regression
 from ...schema.errors import counted
+from ..blend.outputs import shares_in
 from ..display.outlines import model_outline
 from ..display.text import number
 from ..display.values import brief
 from ..evaluate import tasks
-from ..blend.outputs import shares_in
 from ..evaluate.intervals import with_margin
 from ..explain import drift
 from ..explain.explaining import explain
@@ -140,7 +140,10 @@ def _tiles(scores: Mapping[str, Any]) -> Iterator[Markup]:
 
 def _parts(scores: Mapping[str, Any], shares: Mapping[str, float]) -> Markup:
     columns = {"blend": scores, **scores["parts"], "baseline": scores["baseline"]}
-    rows = [["", *columns], ["share", *(f"{shares[n]:.2f}" if n in shares else "" for n in columns)]]
+    rows = [
+        ["", *columns],
+        ["share", *(f"{shares[n]:.2f}" if n in shares else "" for n in columns)],
+    ]
     for metric in scores["baseline"]:
         rows.append([_title(metric), *(_score(e, metric) for e in columns.values())])
     lines = (
