@@ -137,8 +137,8 @@ class BaseModel(Calibrated):
     def fit(self, data: Data, valid: Data | None = None, **options: Any) -> Any:
         """Train, keep the weights that validated best, and return each epoch's losses.
 
-        Without `valid`, a tenth of `data` is held out. The options are `epochs`,
-        `batch_size`, `learning_rate`, `seed`, `split_by_time`, `use`, `blend`, `progress`.
+        Without `valid`, a tenth of `data` is held out. The options: `epochs`, `seed`,
+        `batch_size`, `learning_rate`, `split_by_time`, `use`, `blend` and `progress`.
         """
         return need("tools.train.fitting", "fit").fit(self, data, valid, **options)
 

@@ -2,7 +2,6 @@
 
 import functools
 import hashlib
-import os
 import sqlite3
 import threading
 from dataclasses import dataclass

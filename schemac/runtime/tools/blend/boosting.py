@@ -49,8 +49,10 @@ class Grown(NamedTuple):
 
 
 def grow(inputs: Array, problem: Problem, seed: int) -> Grown | None:
-    """None if there are too many outputs to give each enough trees."""
+    """None with no inputs, or with too many outputs to give each enough trees."""
     rows, columns = inputs.shape
+    if not columns:
+        return None
     share = min(max(0.3, 30 / columns), 0.7)
     # A tree has a cost of its own, and one for each row.
     each = problem.width * (rows * (columns * share + 20) + 300 * columns * share)

@@ -31,7 +31,9 @@ def vocabulary(units: Array, hashes: Array, width: int) -> Linear:
     return Linear(keys[kept], rarities.astype(np.float32))
 
 
-def fit(inputs: sparse.csr_array, problem: Problem) -> Fitted:
+def fit(inputs: sparse.csr_array, problem: Problem) -> Fitted | None:
+    if not inputs.nnz:
+        return None
     scores = []
     for training, held in problem.splits:
         weights = _weights(inputs[training], problem, training)

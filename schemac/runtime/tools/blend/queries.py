@@ -16,7 +16,7 @@ _HOUR, _DAY = 3600, 86_400
 _WINDOWS = _HOUR, _DAY, 7 * _DAY, 30 * _DAY, 90 * _DAY, 365 * _DAY, 3 * 365 * _DAY
 # The latest item, the one before, and the last three and ten.
 _RANKS = (0, 0), (1, 1), (0, 2), (0, 9)
-# A key or a context is stored, so it must be in this many examples.
+# A key or a context is stored, so it must be in this many records.
 _FEWEST = 5
 _MOST_CONTEXTS, _MOST_KEYS, _MAIN_KEYS = 200, 64, 16
 _ALL = CONTEXT, -np.inf, np.inf
@@ -48,7 +48,9 @@ def clocks_of(fields: Fields) -> list[str]:
     return [name for _, name in found.values()]
 
 
-def candidates(fields: Fields, clocks: list[str], most: int) -> list[Aggregate]:
+def candidates(
+    fields: Fields, units: Array, clocks: list[str], most: int
+) -> list[Aggregate]:
     """At most so many, of which none is constant or the same as another."""
     tables: dict[str, Columns] = {}
     for name in fields.leaves:
@@ -59,9 +61,10 @@ def candidates(fields: Fields, clocks: list[str], most: int) -> list[Aggregate]:
     for table, columns in tables.items():
         offsets, values = fields.rows({table: columns}, ages)
         records = owners_of(offsets)
-        for context in _commonest(values[:, CONTEXT], records, _MOST_CONTEXTS):
+        for context in _commonest(values[:, CONTEXT], units[records], _MOST_CONTEXTS):
             rows = values[:, CONTEXT] == context
-            for tier, query, names in _queries(columns, values[rows], records[rows]):
+            found_in = values[rows], records[rows], units[records[rows]]
+            for tier, query, names in _queries(columns, *found_in):
                 own = tier, table, columns, (context, *query)
                 found += [Aggregate(*own, each) for each in names]
     if not (found := sorted(found, key=lambda each: each.tier)[: 3 * most]):
@@ -76,24 +79,24 @@ def candidates(fields: Fields, clocks: list[str], most: int) -> list[Aggregate]:
     return [*distinct.values()][:most]
 
 
-def _commonest(keys: Array, records: Array, most: int) -> list[float]:
-    """Those that are in the most examples."""
+def _commonest(keys: Array, units: Array, most: int) -> list[float]:
+    """Those that are in the most records."""
     known = ~np.isnan(keys)
     distinct, codes = np.unique(keys[known], return_inverse=True)
-    pairs = np.unique(records[known] * len(distinct) + codes)
+    pairs = np.unique(units[known] * len(distinct) + codes)
     counts = np.bincount(pairs % max(len(distinct), 1))
     order = np.argsort(-counts, kind="stable")[:most]
     return list(distinct[order[counts[order] >= _FEWEST]])
 
 
 def _queries(
-    columns: Columns, values: Array, records: Array
+    columns: Columns, values: Array, records: Array, units: Array
 ) -> Iterator[tuple[int, tuple[float, ...], tuple[str, ...]]]:
     """For the rows of one context: a tier, a query, and the statistics to take."""
     amounts, keys, cycles = [], [], []
     for index, (_, measure) in enumerate(columns, FIRST_MEASURE):
         if measure == "key":
-            common = _commonest(values[:, index], records, _MOST_KEYS)
+            common = _commonest(values[:, index], units, _MOST_KEYS)
             keys += [(place >= _MAIN_KEYS, index, e) for place, e in enumerate(common)]
         elif measure in (*_OF_CYCLES, "length", "time"):
             cycles.append((index, np.nan))
@@ -129,7 +132,7 @@ def _queries(
 def laid_out(
     aggregates: list[Aggregate], clocks: list[str]
 ) -> tuple[dict[str, Any], Array, Array]:
-    """A plan and queries that read no more than these need, and where each comes out."""
+    """A plan and queries that read just what these need, and where each comes out."""
     tables: dict[str, dict[bytes, Aggregate]] = {}
     for each in aggregates:
         tables.setdefault(each.table, {})[_identity(each.query)] = each

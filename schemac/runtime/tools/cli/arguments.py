@@ -242,7 +242,7 @@ def _add_network(parser: argparse.ArgumentParser) -> None:
         action="append",
         default=[],
         metavar="FIELD=MODEL",
-        help="also read a text field with this sentence encoder: a hub name or a folder",
+        help="also read a text field with a sentence encoder: a hub name or a folder",
     )
 
 

@@ -1,7 +1,6 @@
 """A model as one `torch.export` program."""
 
 import copy
-from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn

@@ -33,7 +33,7 @@ from ...schema.changes import pair_values
 from ...schema.errors import note, shown
 from ...schema.matching import Link, Match
 from ...schema.scalars import Enumeration
-from ...schema.tables import Field, Schema, Type
+from ...schema.tables import Field, Type
 from ..train import screening
 from . import blend
 

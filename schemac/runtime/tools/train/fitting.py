@@ -16,12 +16,13 @@ from ...nn.inputs import ListFeatures
 from ...nn.network import twin
 from ...nn.preparing import Prepared
 from ...schema.errors import UsageError, note
+from ..blend.rows import HeldOut, Rows
 from ..explain.histograms import profile
 from ..migrate import additions
 from . import checks, schedule, streaming, validation
 from .distributed import current_ranks
 from .early_stopping import Epoch
-from .loop import Loop
+from .loop import Interrupted, Loop
 from .objective import Objective
 from .options import FitOptions
 from .places import Placing
@@ -65,10 +66,13 @@ def _blend(model: BaseModel, plan: Plan, options: FitOptions) -> BlendStats:
     judge, is_own = plan.validator, model.overrides("loss", "forward", "embed")
     if is_own or not (options.blend and any(map(len, judge.held_out))):
         return BlendStats()
-    fitting = need("tools.blend.fitting", "blending")
-    outputs = judge.outputs(model.networks)
-    held = fitting.HeldOut(judge.objective.examples, judge.held_out, outputs)
-    return fitting.fit(model, plan.examples, held, options.seed % 2**31)
+    outputs, seed = judge.outputs(model.networks), options.seed % 2**31
+    held = HeldOut(judge.objective.examples, judge.held_out, outputs)
+    rows = Rows(model, plan.examples, held, seed)
+    try:
+        return need("tools.blend.fitting", "blending").fit(rows, model.heads, seed)
+    except KeyboardInterrupt:
+        raise Interrupted from None
 
 
 def _plan(

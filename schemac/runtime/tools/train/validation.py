@@ -94,7 +94,7 @@ def units_of(examples: Examples, keys: Numbers | None = None) -> Array:
 
 
 def find_entity(examples: Examples, sampled: float, targets: set[str]) -> str | None:
-    """Of the identifiers that recur, the one with the most values; or else of the times.
+    """Of the identifiers that recur, the one with most values; or else of the times.
 
     `sampled` is the share of the data that the examples are, which thins the repeats.
     """
