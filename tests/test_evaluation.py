@@ -19,14 +19,12 @@ def same_weights():
     torch.manual_seed(0)
 
 
-def flat(report):
-    return {
-        (target, name, is_baseline): value
-        for target, own in report.items()
-        for is_baseline, scores in enumerate((own, own["baseline"]))
-        for name, value in scores.items()
-        if name != "baseline"
-    }
+def flat(report, path=()):
+    """Each number by the keys that lead to it."""
+    if not isinstance(report, dict | list):
+        return {path: report}
+    pairs = report.items() if isinstance(report, dict) else enumerate(report)
+    return {p: v for key, each in pairs for p, v in flat(each, (*path, key)).items()}
 
 
 def in_batches(scorer, size, *arrays):

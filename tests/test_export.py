@@ -63,12 +63,8 @@ def with_members(model, count):
 
 def untraced(package, model, data, max_depth=None):
     """The outputs of the module that `export` traces. Tracing takes seconds."""
-    layout = runtime(package, "tools.export.layout").Layout(
-        model.network, model.schema, max_depth
-    )
-    graph = runtime(package, "tools.export.tracing").Graph(
-        model.networks, model.heads, layout
-    )
+    layout = runtime(package, "tools.export.layout").Layout(model, max_depth)
+    graph = runtime(package, "tools.export.tracing").Graph(model, layout)
     inputs, sizes = model.export_inputs(data, max_depth=max_depth), {}
     assert list(inputs) == [port.name for port in layout.ports]
     for (_, dtype, (axis, *rest)), each in zip(

@@ -327,7 +327,9 @@ def noise(package, count, seed):
 def test_training_stops_early_and_keeps_the_best_epoch(user):
     model, valid = user.Model(user.Config(members=1)), noise(user, 100, 1)
 
-    history = model.fit(noise(user, 320, 0), valid, epochs=200, progress=False)
+    history = model.fit(
+        noise(user, 320, 0), valid, epochs=200, blend=False, progress=False
+    )
 
     assert len(history) < 200
     (kept,) = [each for each in history if each.kept]

@@ -49,7 +49,9 @@ def recipe(build, command):
 
 
 def scores(printed, metric):
-    return tuple(map(float, re.search(rf"{metric} +(\S+) +(\S+)", printed).groups()))
+    return tuple(
+        map(float, re.search(rf"{metric} +(\S+)(?: ± \S+)? +(\S+)", printed).groups())
+    )
 
 
 @needs_corpus

@@ -244,7 +244,7 @@ def imports_of(path):
 
 
 def test_imports_run_one_way_and_tools_use_public_names():
-    order = "version schema imports storage jit kernels data formats leaves nn checkpoint model testing sampling tools"
+    order = "version schema imports storage jit kernels data formats leaves nn blend checkpoint model testing sampling tools"
     rank = {name: index for index, name in enumerate(order.split())}
     for path in RUNTIME.rglob("*.py"):
         own = path.relative_to(RUNTIME).parts[0].removesuffix(".py")

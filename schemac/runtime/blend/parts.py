@@ -40,9 +40,12 @@ class Linear(NamedTuple):
         return [values.astype(np.float32), tokens, offsets]
 
     def scores(self, values: Array, tokens: Array, offsets: Array) -> Array:
-        own = map(torch.from_numpy, (tokens, self.weights, offsets[:-1]))
-        factors = torch.from_numpy(values)
-        return F.embedding_bag(*own, mode="sum", per_sample_weights=factors).numpy()
+        arrays = tokens, self.weights, offsets[:-1], values
+        rows, table, starts, shares = map(torch.from_numpy, arrays)
+        sums = F.embedding_bag(
+            rows, table, starts, mode="sum", per_sample_weights=shares
+        )
+        return sums.numpy()
 
 
 class BlendStats(NamedTuple):

@@ -6,6 +6,8 @@ from .base import Array, kernel
 
 # The columns of a table of values that come before its measures.
 CONTEXT, AGE, RANK = 0, 1, 2
+# In place of a key, which is always a whole number.
+NO_KEY = 0.5
 STATISTICS = "count", "sum", "mean", "deviation", "min", "max", "newest"
 
 
@@ -29,7 +31,7 @@ def aggregate(offsets: Array, values: Array, queries: Array, out: Array) -> None
                 is_within = low <= values[row, int(where)] <= high
                 if not (is_own and is_within) or math.isnan(value):
                     continue
-                value = value if math.isnan(key) else 1.0 * (value == key)
+                value = value if key == NO_KEY else 1.0 * (value == key)
                 first = first if count else value
                 count, total = count + 1, total + value
                 squares += (value - first) ** 2

@@ -13,8 +13,8 @@ from ...blend.parts import Trees
 from ...data.columns import Array
 from .problems import Problem
 
-_SETTINGS = {
-    "learning_rate": 0.08,
+_RATE = 0.08
+_SETTINGS: dict[str, Any] = {
     "bagging_fraction": 0.8,
     "bagging_freq": 1,
     "lambda_l2": 1,
@@ -67,14 +67,16 @@ def grow(inputs: Array, problem: Problem, seed: int) -> Grown | None:
         "num_class": problem.width,
         "num_threads": min(torch.get_num_threads(), 8) if is_threaded else 1,
         "seed": seed,
+        "learning_rate": max(_RATE, 8 / rounds),
     }
-    settings["learning_rate"] = max(_SETTINGS["learning_rate"], 8 / rounds)
     # The labels are the rows' numbers, by which the loss looks the real ones up.
     data = lightgbm.Dataset(inputs, np.arange(rows), params=settings).construct()
     if not any(map(data.feature_num_bin, range(columns))):
         return None
     grown = [_grow(data, inputs, problem, settings | e, rounds) for e in _SHAPES]
-    trees = [(*tree, weight / len(grown)) for e in grown for *tree, weight in e.trees]
+    trees = [
+        (tree, output, 1 / len(grown)) for e in grown for tree, output, _ in e.trees
+    ]
     return Grown(trees, np.mean([each.scores for each in grown], axis=0))
 
 
@@ -125,7 +127,7 @@ def _grow(
 
 def flattened(trees: Sequence[tuple[dict[str, Any], int, float]]) -> Trees:
     """Their inputs are still LightGBM's columns, and they have no queries."""
-    nodes, cuts = [], []
+    nodes, cuts = list[list[int]](), []
     queue = [(tree, weight) for tree, _, weight in trees]
     for node, weight in queue:
         if "leaf_value" in node:

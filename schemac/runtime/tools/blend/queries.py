@@ -7,7 +7,7 @@ import numpy as np
 
 from ...blend.features import Fields
 from ...data.columns import Array, owners_of
-from ...kernels.trees import AGE, CONTEXT, RANK, STATISTICS
+from ...kernels.trees import AGE, CONTEXT, NO_KEY, RANK, STATISTICS
 
 FIRST_MEASURE = RANK + 1
 # The two places in a query that name a column.
@@ -19,7 +19,7 @@ _RANKS = (0, 0), (1, 1), (0, 2), (0, 9)
 # A key or a context is stored, so it must be in this many records.
 _FEWEST = 5
 _MOST_CONTEXTS, _MOST_KEYS, _MAIN_KEYS = 200, 64, 16
-_ALL = CONTEXT, -np.inf, np.inf
+_ALL = CONTEXT, -1e30, 1e30
 _OF_CYCLES = "hour", "weekday", "season"
 # Each is a field, and the name of one of its measures.
 Columns = list[tuple[str, str]]
@@ -99,9 +99,9 @@ def _queries(
             common = _commonest(values[:, index], units, _MOST_KEYS)
             keys += [(place >= _MAIN_KEYS, index, e) for place, e in enumerate(common)]
         elif measure in (*_OF_CYCLES, "length", "time"):
-            cycles.append((index, np.nan))
+            cycles.append((index, NO_KEY))
         else:
-            amounts.append((index, np.nan))
+            amounts.append((index, NO_KEY))
     if np.bincount(records).max() == 1:
         yield from ((0, (*_ALL, *each), ("mean",)) for each in amounts + cycles)
         yield from ((is_rare, (*_ALL, *each), ("mean",)) for is_rare, *each in keys)
@@ -109,7 +109,7 @@ def _queries(
 
     ages = values[:, AGE][~np.isnan(values[:, AGE])]
     newest = ("newest",) * bool(len(ages))
-    yield 0, (*_ALL, CONTEXT, np.nan), ("count",)
+    yield 0, (*_ALL, CONTEXT, NO_KEY), ("count",)
     for each in amounts:
         yield 0, (*_ALL, *each), ("mean", "min", "max", *newest)
         yield 1, (*_ALL, *each), ("sum", "deviation", "count")
@@ -121,21 +121,21 @@ def _queries(
         (AGE, 0, e) for e in _WINDOWS if newest and 0.01 < np.mean(ages <= e) < 0.9
     ]
     for window in windows + [(RANK, *each) for each in _RANKS if newest]:
-        yield 1, (*window, CONTEXT, np.nan), ("count",)
+        yield 1, (*window, CONTEXT, NO_KEY), ("count",)
         yield from ((2, (*window, *each), ("mean", "sum")) for each in amounts)
         yield from ((3, (*window, *each), ("mean",)) for each in main)
-    for index, key in main:
+    for column, key in main:
         for each in amounts:
-            yield 3, (index, key, key, *each), ("mean", "min", "max")
+            yield 3, (column, key, key, *each), ("mean", "min", "max")
 
 
 def laid_out(
     aggregates: list[Aggregate], clocks: list[str]
 ) -> tuple[dict[str, Any], Array, Array]:
     """A plan and queries that read just what these need, and where each comes out."""
-    tables: dict[str, dict[bytes, Aggregate]] = {}
+    tables: dict[str, dict[tuple[float, ...], Aggregate]] = {}
     for each in aggregates:
-        tables.setdefault(each.table, {})[_identity(each.query)] = each
+        tables.setdefault(each.table, {})[each.query] = each
     plan: dict[str, Any] = {"clocks": clocks, "tables": []}
     parts, places = [np.zeros((0, 6))], dict[Any, int]()
     for table, own in tables.items():
@@ -148,13 +148,7 @@ def laid_out(
         plan["tables"].append([{table: read}, start, len(places)])
         parts.append(queries)
     picks = [
-        places[e.table, _identity(e.query)] * len(STATISTICS)
-        + STATISTICS.index(e.statistic)
+        places[e.table, e.query] * len(STATISTICS) + STATISTICS.index(e.statistic)
         for e in aggregates
     ]
     return plan, np.concatenate(parts), np.array(picks, np.int64)
-
-
-def _identity(query: tuple[float, ...]) -> bytes:
-    """Unlike the query, which may hold NaN, it equals its copy."""
-    return np.array(query).tobytes()

@@ -76,7 +76,7 @@ class Rows:
     def problem(self, head: Head) -> tuple[Problem, Array] | None:
         """With the network's scores for its held-out rows; None if those are few."""
         labels = join([labels_of(head, each) for each in self._parts])
-        is_known = ~np.isnan(labels).all(1)
+        is_known = ~np.isnan(labels[:, 0])
         training = np.flatnonzero(is_known[: len(self.units)])
         judges = is_known[self._places]
         helds = dict.fromkeys(tuple(self._places[e & judges]) for e in self._is_held)

@@ -16,23 +16,28 @@ _GAIN = 0.5
 
 def shares_of(parts: list[Array | None], problem: Problem) -> Array:
     """A factor for each part, of which the first is the network. 0 drops it."""
-    kept = [index for index, each in enumerate(parts) if each is not None]
-    best, shares = _fit(parts, kept, problem)
-    while kept[1:]:
-        fewer = [[each for each in kept if each != index] for index in kept[1:]]
-        fits = [_fit(parts, each, problem) for each in fewer]
-        least = int(np.argmin([loss for loss, _ in fits]))
-        if fits[least][0] > best + _GAIN:
+    kept = {index: each for index, each in enumerate(parts) if each is not None}
+    shares = np.zeros(len(parts))
+    while len(kept) > 1:
+        best, factors = _fit([*kept.values()], problem)
+        losses = {index: _without(kept, index, problem) for index in [*kept][1:]}
+        if min(losses.values()) > best + _GAIN:
+            shares[[*kept]] = factors
             return shares
-        kept, (best, shares) = fewer[least], fits[least]
-    return np.eye(len(parts))[0]
+        del kept[min(losses, key=losses.__getitem__)]
+    shares[0] = 1
+    return shares
 
 
-def _fit(
-    parts: list[Array | None], kept: list[int], problem: Problem
-) -> tuple[float, Array]:
-    scores, rows = np.array([parts[index] for index in kept]), problem.held
-    equal = np.full(len(kept), 1 / len(kept))
+def _without(parts: dict[int, Array], index: int, problem: Problem) -> float:
+    """Also with zeros in its place, as even those would let the others shrink."""
+    others = [each for own, each in parts.items() if own != index]
+    return min(_fit(each, problem)[0] for each in (others, [*others, 0 * others[0]]))
+
+
+def _fit(parts: list[Array], problem: Problem) -> tuple[float, Array]:
+    scores, rows = np.array(parts), problem.held
+    equal = np.full(len(parts), 1 / len(parts))
 
     def loss(shares: Array) -> tuple[float, Array]:
         total, slopes, _ = problem.loss(np.tensordot(shares, scores, 1), rows)
@@ -40,7 +45,6 @@ def _fit(
         slopes = (scores * slopes).sum((1, 2)) + 2 * _PENALTY * gaps
         return total + _PENALTY * float(gaps @ gaps), slopes
 
-    bounds = [(0 if index else _LEAST, None) for index in kept]
-    best, shares = optimize.minimize(loss, equal, jac=True, bounds=bounds), np.zeros(3)
-    shares[kept] = best.x
-    return float(best.fun), shares
+    bounds = [(_LEAST, None), *[(0, None)] * len(parts[1:])]
+    best = optimize.minimize(loss, equal, jac=True, bounds=bounds)
+    return float(best.fun), best.x

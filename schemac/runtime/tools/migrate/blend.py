@@ -12,8 +12,8 @@ from ...data.columns import Array
 from ...kernels.trees import STATISTICS
 from ..blend.queries import FIRST_MEASURE, READS
 
-# No key is a fraction.
-_NO_KEY = 0.5
+# Keys and contexts are whole numbers, so none is this.
+_NOTHING = 0.25
 
 
 def carry_over(
@@ -39,7 +39,7 @@ def carry_over(
         ]
         kept = [*range(FIRST_MEASURE * bool(entry[0])), *read]
         is_gone[start:stop] = ~np.isin(trees.queries[start:stop, READS], kept).all(1)
-    trees.queries[is_gone] = np.nan, 0, 0, 0, 0, 0
+    trees.queries[is_gone] = _NOTHING, 0, 0, 0, 0, 0
     inputs = trees.nodes[:, 0]
     nodes = np.flatnonzero(inputs >= 0)
     nodes = nodes[is_gone[inputs[nodes] // len(STATISTICS)]]
@@ -81,9 +81,9 @@ def rekey(blend: Blend, field: str, sources: Mapping[int, int | None]) -> None:
         }
         for query in blend.stats.trees.queries[start:stop]:
             if query[1] in own:
-                query[2:4] = later.get(query[2], _NO_KEY)
+                query[2:4] = later.get(query[2], _NOTHING)
             if query[4] in own:
-                query[5] = later.get(query[5], _NO_KEY)
+                query[5] = later.get(query[5], _NOTHING)
 
 
 def reorder(blend: Blend, target: str, picks: Array) -> None:

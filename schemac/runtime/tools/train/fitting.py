@@ -9,14 +9,12 @@ import numpy as np
 
 from ...blend.parts import BlendStats
 from ...data.batch import BaseBatch, Examples
-from ...imports import need
 from ...model import BaseModel
 from ...nn.bags import Holder
 from ...nn.inputs import ListFeatures
 from ...nn.network import twin
 from ...nn.preparing import Prepared
 from ...schema.errors import UsageError, note
-from ..blend.rows import HeldOut, Rows
 from ..explain.histograms import profile
 from ..migrate import additions
 from . import checks, schedule, streaming, validation
@@ -66,11 +64,15 @@ def _blend(model: BaseModel, plan: Plan, options: FitOptions) -> BlendStats:
     judge, is_own = plan.validator, model.overrides("loss", "forward", "embed")
     if is_own or not (options.blend and any(map(len, judge.held_out))):
         return BlendStats()
+    # LightGBM takes seconds to import, which the other commands should not pay.
+    from ..blend import fitting, rows
+
     outputs, seed = judge.outputs(model.networks), options.seed % 2**31
-    held = HeldOut(judge.objective.examples, judge.held_out, outputs)
-    rows = Rows(model, plan.examples, held, seed)
+    held = rows.HeldOut(judge.objective.examples, judge.held_out, outputs)
     try:
-        return need("tools.blend.fitting", "blending").fit(rows, model.heads, seed)
+        return fitting.fit(
+            rows.Rows(model, plan.examples, held, seed), model.heads, seed
+        )
     except KeyboardInterrupt:
         raise Interrupted from None
 
