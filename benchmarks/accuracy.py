@@ -1,4 +1,4 @@
-"""The default model's scores: python -m benchmarks.accuracy FOLDER [NAME]... [--seeds].
+"""The default model beside its peer: python -m benchmarks.accuracy FOLDER [NAME]...
 
 Each data set is a folder with a `dataset.json`, which gives the `schema`, `root`,
 `target`, `as` options, `metric` and `splits`. A split has `train` files and a `test`
@@ -9,6 +9,7 @@ import argparse
 import json
 import logging
 import multiprocessing
+import os
 import statistics
 import tempfile
 import time
@@ -16,39 +17,66 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
+from sklearn.metrics import accuracy_score, roc_auc_score, root_mean_squared_error
 
+from . import engineered
 from .packages import compile_and_import
+
+METRICS = {
+    "accuracy": accuracy_score,
+    "auc": roc_auc_score,
+    "rmse": root_mean_squared_error,
+}
 
 
 class Run(NamedTuple):
     score: float
-    slowest_fit: float
+    # Of the processor, from the files to the predictions.
+    seconds: float
+    # The score of the model's network alone.
+    network: float = np.nan
 
 
 def run(folder: Path, seed: int) -> Run:
-    """Every split of one data set, on one thread."""
-    torch.set_num_threads(1)
     logging.disable()
     about = json.loads((folder / "dataset.json").read_text())
     target, metric = about["target"], about["metric"]
     options = ["--root", about["root"], "--target", target]
     options += [f"--as={each}" for each in about["as"]]
-    total, count, slowest = 0.0, 0, 0.0
+    scores, sizes, seconds = [], [], 0.0
     with tempfile.TemporaryDirectory() as scratch:
         output = Path(scratch, f"{folder.name}_{seed}")
         package: Any = compile_and_import(output, folder / about["schema"], *options)
         for split in about["splits"]:
-            data = package.load([folder / name for name in split["train"]])
             torch.manual_seed(seed)
-            model, start = package.Model(), time.process_time()
+            start, model = time.process_time(), package.Model()
+            data = package.load([folder / name for name in split["train"]])
             model.fit(data, seed=seed, progress=False)
-            slowest = max(slowest, time.process_time() - start)
-            scores = model.evaluate(package.load(folder / split["test"]))[target]
-            power = 2 if metric == "rmse" else 1
-            total += scores[metric] ** power * scores["records"]
-            count += scores["records"]
-    return Run((total / count) ** (1 / power), slowest)
+            model.predict(test := package.load(folder / split["test"]))
+            seconds += time.process_time() - start
+            own = model.evaluate(test)[target]
+            scores.append([own[metric], own["parts"].get("network", own)[metric]])
+            sizes.append(own["records"])
+    power = 2 if metric == "rmse" else 1
+    blend, network = np.average(np.power(scores, power), 0, sizes) ** (1 / power)
+    return Run(blend, seconds, network)
+
+
+def run_peer(folder: Path) -> Run:
+    about = json.loads((folder / "dataset.json").read_text())
+    schema, start = (folder / about["schema"], about["root"]), time.process_time()
+    truth, guesses = [], list[Any]()
+    for split in about["splits"]:
+        *parts, test = (
+            engineered.read(folder / name, *schema)
+            for name in (*split["train"], split["test"])
+        )
+        truth += [each[about["target"]] for each in test]
+        train = [each for part in parts for each in part]
+        guesses.extend(engineered.predict(train, test, about))
+    return Run(METRICS[about["metric"]](truth, guesses), time.process_time() - start)
 
 
 def main() -> None:
@@ -61,17 +89,22 @@ def main() -> None:
     found = sorted(each.parent for each in arguments.folder.glob("*/dataset.json"))
     folders = [arguments.folder / name for name in arguments.names] or found
 
-    print("| data set | mean | lowest | highest | slowest fit, s |")
-    print("|---|--:|--:|--:|--:|")
-    context = multiprocessing.get_context("spawn")
+    print("| data set | mean | lowest | highest | network | peer | s | peer's s |")
+    print("|---|--:|--:|--:|--:|--:|--:|--:|")
+    os.environ["OMP_NUM_THREADS"] = "1"
+    context, seeds = multiprocessing.get_context("spawn"), range(arguments.seeds)
     with ProcessPoolExecutor(arguments.jobs, context) as pool:
-        seeds = range(arguments.seeds)
-        pending = {f: [pool.submit(run, f, seed) for seed in seeds] for f in folders}
+        pending = {
+            f: [pool.submit(run_peer, f), *(pool.submit(run, f, e) for e in seeds)]
+            for f in folders
+        }
         for folder, futures in pending.items():
-            scores, times = zip(*(each.result() for each in futures), strict=True)
-            figures = statistics.mean(scores), min(scores), max(scores)
-            cells = " | ".join(f"{each:.3f}" for each in figures)
-            print(f"| {folder.name} | {cells} | {max(times):.0f} |", flush=True)
+            peer, *own = (each.result() for each in futures)
+            mean = Run(*map(statistics.mean, zip(*own, strict=True)))
+            scores = mean.score, min(own).score, max(own).score, mean.network
+            cells = [f"{each:.4f}" for each in (*scores, peer.score)]
+            cells += [f"{each.seconds:.0f}" for each in (mean, peer)]
+            print(f"| {folder.name} | {' | '.join(cells)} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -229,13 +229,21 @@ def test_nothing_is_stored_of_a_value_that_one_record_has(build):
     schema = record(items=array(record("I", word="string", y="boolean")))
     package = build.avro(schema, "--each", "items", "--target", "y")
     rng = random.Random(0)
-    words = [[rng.choice("abcd") for _ in range(6)] for _ in range(300)]
+    words = [rng.choices("abcdefghijklmnop", k=6) for _ in range(300)]
     words += [["secret"] * 60]
     data = package.load(
-        [{"items": [{"word": e, "y": e in "a secret"} for e in own]} for own in words]
+        [
+            {
+                "items": [
+                    {"word": e, "y": (e in "a secret") != (rng.random() < 0.1)}
+                    for e in own
+                ]
+            }
+            for own in words
+        ]
     )
 
-    model = fit(package, data)
+    model = fit(package, data, learning_rate=1e-6)
 
     def parts(word):
         one = package.load([{"items": [{"word": word, "y": False}]}])
@@ -277,9 +285,9 @@ def test_the_commands(package, saved, command):
     Path("d.avro").write_bytes(container(schema_of(), customers(300, 1)))
 
     table = command(package, "evaluate", "d.avro", "-m", saved)[1]
-    assert command(package, "report", "d.avro", "-m", saved, "-o", "r.html")[::2] == (
-        0,
-        "",
+    assert (
+        command(package, "evaluate", "d.avro", "-m", saved, "--report", "r.html")[0]
+        == 0
     )
     train = "train", "d.avro", "--epochs", 1, "--members", 1, "-o", "alone"
     assert command(package, *train, "--no-blend")[0] == 0
@@ -297,12 +305,21 @@ def test_a_stream_blends_on_its_sample(build, tmp_path):
 
     package = compiled(build, schema_of(size=None, grade=None, marks=None), ["y"])
 
-    model = fit(package, package.Dataset(path, buffer_bytes=200_000))
+    model = fit(package, package.Dataset(path, buffer_megabytes=0.3))
 
     scores = model.evaluate(package.load(customers(500, 1)))["y"]
-    print(scores)
 
     assert scores["auc"] > scores["parts"]["network"]["auc"] + 0.05
+
+
+def test_a_little_more_data_keeps_what_the_parts_learned(package, model, fresh):
+    tuned = copy.deepcopy(model)
+
+    tuned.fit(package.load(customers(200, 5)), epochs=1, progress=False)
+
+    before, after = (each.evaluate(fresh)["y"] for each in (model, tuned))
+    assert after["parts"]["trees"] == before["parts"]["trees"]
+    assert after["auc"] > before["auc"] - 0.01
 
 
 def test_ctrl_c_while_blending_keeps_the_network(package, command, monkeypatch):

@@ -6,15 +6,15 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from ...blend.parts import BlendStats, Linear, Trees
+from ...blend.parts import Blend, BlendStats, Linear, Trees
 from ...data.columns import Array, join
 from ...nn.heads import Head, MultiClass
 from ...schema.errors import note
 from . import boosting, linear, queries
-from .outputs import PARTS, start_and_unit
+from .outputs import PARTS, shares_in, start_and_unit
 from .problems import Problem
 from .rows import Rows, numbered
-from .shares import shares_of
+from .shares import Scored, shares_of
 
 # The trees' inputs are chosen by a sample of this size.
 _SAMPLE = 8192
@@ -32,8 +32,11 @@ class _Inputs(NamedTuple):
     tf_idf: sparse.csr_array
 
 
-def fit(rows: Rows, heads: list[Head], seed: int) -> BlendStats:
+def fit(rows: Rows, heads: list[Head], earlier: Blend, seed: int) -> BlendStats:
     problems = [found for head in heads if (found := rows.problem(head))]
+    # Parts that are grown anew know only this data, where the network remembers.
+    if 2 * len(rows.units) < earlier.plan.get("examples", 0) and _has_all(earlier):
+        return _reweighed(earlier, rows, problems)
     if not problems:
         return BlendStats()
     inputs = _read(rows, sum(problem.width for problem, _ in problems))
@@ -41,17 +44,14 @@ def fit(rows: Rows, heads: list[Head], seed: int) -> BlendStats:
     for problem, network in problems:
         grown = boosting.grow(inputs.values, problem, seed)
         fitted = linear.fit(inputs.tf_idf, problem)
-        scores = [network, grown and grown.scores, fitted and fitted.scores]
-        own = shares_of(scores, problem)
-        _announce(problem, scores, own)
+        others = [each and Scored(each.scores) for each in (grown, fitted)]
+        own = _weigh([Scored(network), *others], problem)
         if not own[1:].any():
             continue
         head, first = problem.head, len(shares)
-        places, (start, unit) = range(first, first + problem.width), start_and_unit(
-            head
-        )
+        places = range(first, first + problem.width)
         outputs[head.name] = [*places] if isinstance(head, MultiClass) else first
-        shares += [[own[0], *own[1:] * unit, each * (1 - own[0])] for each in start]
+        shares += _by_output(own, head)
         if grown and own[1]:
             trees += [(tree, first + e, weight) for tree, e, weight in grown.trees]
         if fitted and own[2]:
@@ -65,12 +65,42 @@ def fit(rows: Rows, heads: list[Head], seed: int) -> BlendStats:
     for places, columns in weights:
         matrix[:, places] = columns
     plan |= {"outputs": outputs, "tokens": inputs.numbers if weights else {}}
+    plan["examples"] = len(rows.units)
     return BlendStats(
         np.frombuffer(json.dumps(plan).encode(), np.uint8),
         forest,
         inputs.vocabulary._replace(weights=matrix) if weights else Linear(),
         np.transpose(shares),
     )
+
+
+def _has_all(blend: Blend) -> bool:
+    """Whether it has a target, and knows every class of those that it has."""
+    picks = [np.max(each) for each in blend.plan["outputs"].values()]
+    return bool(picks) and max(picks) < blend.stats.shares.shape[1] - 1
+
+
+def _reweighed(
+    blend: Blend, rows: Rows, problems: list[tuple[Problem, Array]]
+) -> BlendStats:
+    """No part's share grows, as it may have learned from what is held out now."""
+    parts = np.concatenate([blend.parts(fields) for fields in rows], axis=1)
+    shares = blend.stats.shares.copy()
+    for problem, network in problems:
+        if before := shares_in(blend, problem.head):
+            picks = np.ravel(blend.plan["outputs"][problem.head.name])
+            others = [
+                Scored(each[problem.held][:, picks], before[n]) if n in before else None
+                for n, each in zip(PARTS[1:], parts, strict=True)
+            ]
+            own = _weigh([Scored(network), *others], problem)
+            shares[:, picks] = np.transpose(_by_output(own, problem.head))
+    return blend.stats._replace(shares=shares)
+
+
+def _by_output(shares: Array, head: Head) -> list[list[float]]:
+    start, unit = start_and_unit(head)
+    return [[shares[0], *shares[1:] * unit, each * (1 - shares[0])] for each in start]
 
 
 def _read(rows: Rows, width: int) -> _Inputs:
@@ -108,12 +138,15 @@ def _stored(trees: list[Any], inputs: _Inputs) -> tuple[dict[str, Any], Trees]:
     return plan, flat._replace(queries=asked)
 
 
-def _announce(problem: Problem, scores: list[Array | None], shares: Array) -> None:
+def _weigh(parts: list[Scored | None], problem: Problem) -> Array:
     def loss(own: Any) -> str:
         return f"{problem.loss(own, problem.held)[0] / len(own):.4f}"
 
-    named = [e for e in zip(PARTS, scores, shares, strict=True) if e[1] is not None]
+    shares, name = shares_of(parts, problem), problem.head.name
+    named = [
+        (n, e.scores, s) for n, e, s in zip(PARTS, parts, shares, strict=True) if e
+    ]
     texts = [f"{n} {loss(e)}{'' if share else ' (dropped)'}" for n, e, share in named]
     blend = loss(sum(own * share for _, own, share in named))
-    name = problem.head.name
     note(f"Validation loss of '{name}': {', '.join(texts)}; blend {blend}.")
+    return shares

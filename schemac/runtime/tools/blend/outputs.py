@@ -3,6 +3,7 @@
 import numpy as np
 
 from ...blend.features import Fields
+from ...blend.parts import Blend
 from ...data.batch import BaseBatch
 from ...data.columns import Array, batches, join
 from ...model import BaseModel
@@ -20,11 +21,11 @@ def start_and_unit(head: Head) -> tuple[Array, float]:
     return (head.stats[:1], float(head.stats[1])) if prior is None else (prior, 1.0)
 
 
-def shares_in(model: BaseModel, head: Head) -> dict[str, float]:
+def shares_in(blend: Blend, head: Head) -> dict[str, float]:
     """Of the parts that a target has; none, if it has only the network."""
-    if (picks := model.blend.plan["outputs"].get(head.name)) is None:
+    if (picks := blend.plan["outputs"].get(head.name)) is None:
         return {}
-    shares = model.blend.stats.shares[:3, np.min(picks)]
+    shares = blend.stats.shares[:3, np.min(picks)]
     shares = shares / (1, *[start_and_unit(head)[1]] * 2)
     return {part: e for part, e in zip(PARTS, shares.tolist(), strict=True) if e}
 
@@ -42,7 +43,7 @@ def by_part(model: BaseModel, data: BaseBatch) -> dict[str, dict[str, Array]]:
         blended = blend.forward(network, others)
         for head in heads:
             name, (start, unit) = head.name, start_and_unit(head)
-            own = dict.fromkeys(shares_in(model, head), network[name])
+            own = dict.fromkeys(shares_in(blend, head), network[name])
             for part, scores in zip(PARTS[1:], others, strict=True):
                 if part in own:
                     own[part] = start + unit * scores[:, blend.plan["outputs"][name]]

@@ -1,5 +1,7 @@
 """How much each part counts, by its scores for the held-out examples."""
 
+from typing import NamedTuple
+
 import numpy as np
 from scipy import optimize
 
@@ -14,9 +16,15 @@ _PENALTY = 2.0
 _GAIN = 0.5
 
 
-def shares_of(parts: list[Array | None], problem: Problem) -> Array:
+class Scored(NamedTuple):
+    # For the problem's held-out rows.
+    scores: Array
+    largest_share: float = np.inf
+
+
+def shares_of(parts: list[Scored | None], problem: Problem) -> Array:
     """A factor for each part, of which the first is the network. 0 drops it."""
-    kept = {index: each for index, each in enumerate(parts) if each is not None}
+    kept = {index: each for index, each in enumerate(parts) if each}
     shares = np.zeros(len(parts))
     while len(kept) > 1:
         best, factors = _fit([*kept.values()], problem)
@@ -29,14 +37,15 @@ def shares_of(parts: list[Array | None], problem: Problem) -> Array:
     return shares
 
 
-def _without(parts: dict[int, Array], index: int, problem: Problem) -> float:
+def _without(parts: dict[int, Scored], index: int, problem: Problem) -> float:
     """Also with zeros in its place, as even those would let the others shrink."""
     others = [each for own, each in parts.items() if own != index]
-    return min(_fit(each, problem)[0] for each in (others, [*others, 0 * others[0]]))
+    zeros = Scored(0 * others[0].scores)
+    return min(_fit(each, problem)[0] for each in (others, [*others, zeros]))
 
 
-def _fit(parts: list[Array], problem: Problem) -> tuple[float, Array]:
-    scores, rows = np.array(parts), problem.held
+def _fit(parts: list[Scored], problem: Problem) -> tuple[float, Array]:
+    scores, rows = np.array([each.scores for each in parts]), problem.held
     equal = np.full(len(parts), 1 / len(parts))
 
     def loss(shares: Array) -> tuple[float, Array]:
@@ -45,6 +54,6 @@ def _fit(parts: list[Array], problem: Problem) -> tuple[float, Array]:
         slopes = (scores * slopes).sum((1, 2)) + 2 * _PENALTY * gaps
         return total + _PENALTY * float(gaps @ gaps), slopes
 
-    bounds = [(_LEAST, None), *[(0, None)] * len(parts[1:])]
+    bounds = [(_LEAST, None), *((0, each.largest_share) for each in parts[1:])]
     best = optimize.minimize(loss, equal, jac=True, bounds=bounds)
     return float(best.fun), best.x

@@ -78,7 +78,7 @@ class Report:
             yield tag("h2", f"{head.name}, on {counted(scores['records'], 'example')}")
             yield tag("div", _tiles(scores), class_="row tiles")
             if scores["parts"]:
-                yield _parts(scores, shares_in(self.model, head))
+                yield _parts(scores, shares_in(self.model.blend, head))
             records, labels = head.labels(sample)
             own = estimates[head.name][records]
             columns: list[Content] = (

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ...blend.parts import BlendStats
+from ...blend.parts import Blend, BlendStats
 from ...data.batch import BaseBatch, Examples
 from ...model import BaseModel
 from ...nn.bags import Holder
@@ -43,6 +43,7 @@ def fit(model: BaseModel, data: Data, valid: Data | None, **given: Any) -> list[
     ranks, rng = current_ranks(), np.random.default_rng(options.seed % 2**64)
     with seeded(options.seed, next(model.parameters()).device):
         plan = _plan(model, data, valid, options, rng, ranks)
+        earlier, model.blend = model.blend, Blend()
         with additions.frozen(model):
             loop = Loop(model, plan, options, rng, ranks)
             try:
@@ -50,7 +51,7 @@ def fit(model: BaseModel, data: Data, valid: Data | None, **given: Any) -> list[
             finally:
                 model.provenance["epochs"] = loop.history()
             # Before the last epoch learns from what was held out.
-            blend = ranks.by_first(lambda: _blend(model, plan, options))
+            blend = ranks.by_first(lambda: _blend(model, earlier, plan, options))
             if plan.ending:
                 batch_size = math.ceil(plan.minibatches.size / loop.schedule.steps)
                 rate = _ENDING_RATE * loop.schedule.learning_rate
@@ -60,7 +61,9 @@ def fit(model: BaseModel, data: Data, valid: Data | None, **given: Any) -> list[
             return history
 
 
-def _blend(model: BaseModel, plan: Plan, options: FitOptions) -> BlendStats:
+def _blend(
+    model: BaseModel, earlier: Blend, plan: Plan, options: FitOptions
+) -> BlendStats:
     judge, is_own = plan.validator, model.overrides("loss", "forward", "embed")
     if is_own or not (options.blend and any(map(len, judge.held_out))):
         return BlendStats()
@@ -71,7 +74,7 @@ def _blend(model: BaseModel, plan: Plan, options: FitOptions) -> BlendStats:
     held = rows.HeldOut(judge.objective.examples, judge.held_out, outputs)
     try:
         return fitting.fit(
-            rows.Rows(model, plan.examples, held, seed), model.heads, seed
+            rows.Rows(model, plan.examples, held, seed), model.heads, earlier, seed
         )
     except KeyboardInterrupt:
         raise Interrupted from None
@@ -100,7 +103,6 @@ def _plan(
     if ranks.is_first:
         checks.warn_of_leaks(model.heads, examples, model.masked)
 
-    model.blend.adopt(BlendStats())
     ranks.unify(model)
     objective = None if survey else Objective.of(model, data)
     is_own = model.overrides("loss", "forward", "embed")
