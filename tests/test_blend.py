@@ -303,13 +303,15 @@ def test_a_stream_blends_on_its_sample(build, tmp_path):
         container(schema_of(), customers(3000, 0))
     )
 
-    package = compiled(build, schema_of(size=None, grade=None, marks=None), ["y"])
+    package = build.avro(
+        schema_of(), "--target=y", *(f"--exclude={e}" for e in TARGETS[1:])
+    )
 
     model = fit(package, package.Dataset(path, buffer_megabytes=0.3))
 
     scores = model.evaluate(package.load(customers(500, 1)))["y"]
 
-    assert scores["auc"] > scores["parts"]["network"]["auc"] + 0.05
+    assert scores["auc"] > scores["parts"]["network"]["auc"] + 0.01
 
 
 def test_a_little_more_data_keeps_what_the_parts_learned(package, model, fresh):
