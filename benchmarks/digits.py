@@ -36,7 +36,13 @@ def errors(
     rng = random.Random(seed)
     torch.manual_seed(seed)
     model = package.Model(config)
-    model.fit(sums(package, rng, 2000, 1, 9), epochs=epochs, seed=seed, progress=False)
+    model.fit(
+        sums(package, rng, 2000, 1, 9),
+        epochs=epochs,
+        seed=seed,
+        blend=False,
+        progress=False,
+    )
     return {
         n: model.evaluate(sums(package, rng, 500, n, n))["total"]["mae"]
         for n in LENGTHS

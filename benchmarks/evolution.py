@@ -19,6 +19,7 @@ import torch
 from . import shop
 from .packages import compile_and_import
 
+_ALONE = {"blend": False, "progress": False}
 _EPOCHS = (1, 2, 4, 8)
 
 
@@ -39,7 +40,7 @@ def main(records: int, seeds: int) -> None:
         for seed in range(seeds):
             torch.manual_seed(seed)
             model = old.Model(old.Config(members=1))
-            model.fit(past, seed=seed, progress=False)
+            model.fit(past, seed=seed, **_ALONE)
             model.save(folder / "old")
             print(f"old model: {_accuracy(new.Model.load(folder / 'old'), test):.3f}")
             for epochs in _EPOCHS:
@@ -51,7 +52,7 @@ def main(records: int, seeds: int) -> None:
                         if is_warm
                         else new.Model(new.Config(members=1))
                     )
-                    model.fit(present, epochs=epochs, seed=seed, progress=False)
+                    model.fit(present, epochs=epochs, seed=seed, **_ALONE)
                     result = time.process_time() - start, _accuracy(model, test)
                     results.setdefault((epochs, is_warm), []).append(result)
 

@@ -27,11 +27,11 @@ from google.protobuf import proto
 from . import plain, shapes
 from .packages import compile_and_import
 from .shapes import TARGET
-from .timing import compare, report
+from .timing import compare, report, seconds
 
 _RECORDS = {"shop": 20_000, "wide": 20_000, "strings": 20_000, "recursive": 4_000}
 _GOAL = 0.94
-_PARTS = ("load", "train", "accuracy", "score", "compile")
+_PARTS = ("load", "train", "accuracy", "score", "blend", "compile")
 
 
 def walker(descriptor: Any) -> Callable[[Any], dict[str, Any]]:
@@ -106,7 +106,12 @@ class Contest:
                 peer.learn(3 * -(-len(data) // size), size)
                 peer.head.bias.cpu()
 
-            options = {"epochs": 3, "batch_size": size, "progress": False}
+            options = {
+                "epochs": 3,
+                "batch_size": size,
+                "blend": False,
+                "progress": False,
+            }
             ours = functools.partial(model.fit, data, data[:256], **options)
             compare(f"three epochs in batches of {size}", ours, theirs, 3)
 
@@ -124,7 +129,7 @@ class Contest:
         def ours(epochs: int, seed: int) -> Callable[[], Any]:
             data = self.package.load(self.shape.delimited)
             model = self.package.Model()
-            model.fit(data, epochs=epochs, seed=seed, progress=False)
+            model.fit(data, epochs=epochs, seed=seed, blend=False, progress=False)
             return lambda: [r[TARGET] for r in model.predict(self.package.load(fresh))]
 
         def theirs(epochs: int, seed: int) -> Callable[[], Any]:
@@ -185,6 +190,23 @@ class Contest:
         report("score one record, p99", ours[1], theirs[1])
         report("score one record, our eager network", ours[0], eager[0])
         report("the same without the tools, median", eager[0], theirs[0])
+
+    def blend(self) -> None:
+        """What the trees and the linear model cost, where `fit` keeps any."""
+        load, path = self.package.load, self.shape.delimited
+        models = [self.package.Model(self.package.Config(members=1)) for _ in "ab"]
+        data, messages = load(path), itertools.islice(self._messages(path), 500)
+        payloads = [each.SerializeToString() for each in messages]
+        blended = seconds(lambda: models[0].fit(data, progress=False))
+        alone = seconds(lambda: models[1].fit(data, blend=False, progress=False))
+        report("fit, our network alone", blended, alone)
+        works: dict[str, Callable[[Any], Any]] = {
+            "a file": lambda model: model.predict(load(path)),
+            "500 single records": lambda m: [m.predict(load([e])) for e in payloads],
+        }
+        for name, work in works.items():
+            ours, theirs = (functools.partial(work, each) for each in models)
+            compare(f"score {name}, our network alone", ours, theirs, 3)
 
     def compile(self) -> None:
         schema, rounds = self.shape.proto_schema, itertools.count()

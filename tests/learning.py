@@ -11,9 +11,12 @@ def sample(package, make, count, seed):
 
 
 def fitted(package, make, count=500, epochs=8, encoders=None, **config):
+    """The network alone, so that trees cannot make up for a fault in it."""
     torch.manual_seed(0)
     model = package.Model(package.Config(**{"members": 1} | config), encoders)
-    model.fit(sample(package, make, count, 0), epochs=epochs, progress=False)
+    model.fit(
+        sample(package, make, count, 0), epochs=epochs, blend=False, progress=False
+    )
     return model
 
 

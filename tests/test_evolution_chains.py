@@ -5,6 +5,7 @@ import itertools
 import json
 import random
 
+import numpy as np
 import pytest
 import torch
 
@@ -54,10 +55,19 @@ class Version:
 
 
 @pytest.mark.parametrize(("language", "seed"), CHAINS)
-def test_a_checkpoint_follows_compatible_edits(build, schemac, language, seed):
+def test_a_checkpoint_follows_compatible_edits(
+    build, schemac, monkeypatch, language, seed
+):
     rng = random.Random(f"{language}{seed}")
     schema = Schema(rng, language)
     old = Version(build, schema)
+    # So that every part of the blend is there, whatever it is worth.
+    monkeypatch.setattr(old.runtime("tools.blend.rows"), "_FEWEST_HELD", 1)
+    monkeypatch.setattr(
+        old.runtime("tools.blend.fitting"),
+        "shares_of",
+        lambda parts, _: np.array([each is not None for each in parts]) / 2,
+    )
     torch.manual_seed(seed)
     model = old.package.Model(old.package.Config(dim=8, members=1 + seed % 2))
 

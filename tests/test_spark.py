@@ -54,7 +54,9 @@ def spark(tmp_path_factory):
 @pytest.fixture(scope="module")
 def users():
     data = sample(user, 40)
-    model, build = user.Model().calibrate(data), message_of
+    model, build = user.Model(user.Config(members=1)), message_of
+    model.fit(sample(user, 600, 1), epochs=1, progress=False)
+    assert len(model.blend.stats.trees.roots)
     values = [build(each).SerializeToString() for each in data.to_records()]
     return SimpleNamespace(
         data=data, model=model, values=values, expected=model.predict(data)

@@ -12,7 +12,6 @@ from ..data.conversions import NO_TIME, as_floats, instants
 from ..data.records import python_values
 from ..leaves.base import FIELD_STD, Device, Features, FieldEncoder, Scope, on
 from ..schema.errors import UsageError
-from ..schema.tables import Field
 from .inputs import has_none
 
 
@@ -47,14 +46,11 @@ class Custom(FieldEncoder):
     def __init__(self, replaced: FieldEncoder, module: nn.Module) -> None:
         super().__init__(replaced.config)
         self.module, self.length = module, replaced.length
+        self.label, self.scalar = replaced.label, replaced.scalar
         self.absent = nn.Parameter(torch.randn(self.config.dim) * FIELD_STD)
         self.gain = nn.Parameter(torch.ones(self.config.dim))
         # It still knows how to read the column. In a tuple, it is no submodule.
         self.replaced: tuple[Any] = (replaced,)
-
-    def bind(self, field: Field) -> None:
-        super().bind(field)
-        self.replaced[0].bind(field)
 
     def instants(self, column: Any) -> Any:
         return self.replaced[0].instants(column)

@@ -53,6 +53,8 @@ def nothing_for(network: Network) -> Tensor:
 
 
 def assemble(network: Network, schema: Schema, config: Config, custom: Customs) -> None:
+    for field, bound in field_modules(network, schema).items():
+        bound.bind(field)
     for text, names in config.bag_pooling.items():
         for owner, attribute in _places(network, schema, text):
             if not isinstance(bag := getattr(owner, attribute), Bag):
@@ -72,8 +74,6 @@ def assemble(network: Network, schema: Schema, config: Config, custom: Customs) 
                 need("tools.pretrained", module).attach(leaf, text, module)
             else:
                 setattr(owner, attribute, Custom(leaf, module))
-    for field, bound in field_modules(network, schema).items():
-        bound.bind(field)
 
 
 def twin(network: Any, schema: Schema, config: Config, custom: Customs) -> Network:

@@ -25,7 +25,8 @@ _MOST_CACHED = 2_000_000
 def attach(leaf: FieldEncoder, field: str, name: str) -> None:
     if not isinstance(leaf, Text):
         raise UsageError(f"'{field}' is not read as text, so {name} cannot encode it")
-    leaf.adopt(leaf.stats._replace(model=np.frombuffer(name.encode(), np.uint8)))
+    leaf.given = {"model": np.frombuffer(name.encode(), np.uint8)}
+    leaf.adopt(leaf.stats)
 
 
 class _Encoder:
@@ -37,7 +38,10 @@ class _Encoder:
             self._model = library.SentenceTransformer(name)
         except (OSError, ValueError) as error:
             reason = str(error).strip().partition("\n")[0]
-            raise UsageError(f"cannot open the text encoder {name}: {reason}") from None
+            raise UsageError(
+                f"cannot open the text encoder {name}: {reason}\nIf it has moved, give "
+                "its place: Model.load(path, encoders={FIELD: FOLDER})"
+            ) from None
         self._lock = threading.Lock()
         self._cache = sqlite3.connect("", check_same_thread=False, isolation_level=None)
         self._cache.execute("create table vectors (digest blob primary key, vector)")

@@ -3,7 +3,7 @@
 import functools
 import re
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -160,6 +160,8 @@ class Text(FieldEncoder):
     """
 
     stats: TextStats
+    # Statistics that the user has set, which a checkpoint does not replace.
+    given: Mapping[str, Array] = {}
     reads = "strings"
 
     def __init__(self, config: Config, infer: bool = True) -> None:
@@ -169,7 +171,7 @@ class Text(FieldEncoder):
         self.adopt(TextStats(np.array(False), Vocabulary(buckets=np.array(64))))
 
     def adopt(self, stats: TextStats) -> None:
-        self.stats = stats
+        self.stats = stats = stats._replace(**self.given)
         self.table.fit_to(stats.vocabulary)
         kind: Any = _SECOND[int(stats.holds)]
         if name := stats.model.tobytes().decode():

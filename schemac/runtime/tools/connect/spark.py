@@ -79,7 +79,8 @@ def _require_portable(model: BaseModel) -> None:
             "each part"
         )
     package = model.batch_class.__module__.rpartition(".")[0]
-    if model.custom_encoders or type(model).__module__ != f"{package}.model":
+    is_custom = any(not isinstance(e, str) for e in model.custom_encoders.values())
+    if is_custom or type(model).__module__ != f"{package}.model":
         raise UsageError(
             "Spark's workers get only the generated package and the weights, so they "
             "cannot run a subclass of Model or encoders of your own"
