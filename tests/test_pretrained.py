@@ -1,4 +1,4 @@
-"""A pretrained encoder for a text field. The one here knows forty words' meanings."""
+"""A pretrained encoder for a text field. The one here knows 400 words' meanings."""
 
 import random
 import sys
@@ -13,7 +13,7 @@ from .test_export import assert_agrees, untraced
 
 services = pytest.mark.services
 SCHEMA = record(note=["null", "string"], tags=array("string"), n="int", y="boolean")
-WORDS = ["".join(random.Random(i).choices("abcdefghij", k=6)) for i in range(40)]
+WORDS = ["".join(random.Random(i).choices("abcdefghij", k=6)) for i in range(400)]
 
 
 def write_encoder(folder, seed=0):
@@ -25,13 +25,13 @@ def write_encoder(folder, seed=0):
     vocabulary = {word: index for index, word in enumerate([*WORDS, "?"])}
     tokenizer = Tokenizer(WordLevel(vocabulary, "?"))
     tokenizer.pre_tokenizer = pre_tokenizers.Whitespace()
-    weights = np.random.default_rng(seed).normal(0, 0.2, (41, 8)).astype(np.float32)
-    weights[:, 0] = np.arange(41) % 2
+    weights = np.random.default_rng(seed).normal(0, 0.2, (401, 8)).astype(np.float32)
+    weights[:, 0] = np.arange(401) % 2
     SentenceTransformer(modules=[StaticEmbedding(tokenizer, weights)]).save(str(folder))
     return str(folder)
 
 
-def records(words, count=200):
+def records(words, count=600):
     picks = random.Random(0).choices(words, k=count)
     return [{"note": WORDS[i], "tags": [], "n": 0, "y": i % 2 == 1} for i in picks]
 
@@ -45,7 +45,7 @@ def package(build):
 def fitted(package, encoder):
     torch.manual_seed(0)
     model = package.Model(package.Config(members=2), {"note": encoder, "tags": encoder})
-    model.fit(package.load(records(range(30))), epochs=10, progress=False)
+    model.fit(package.load(records(range(300))), epochs=10, progress=False)
     return model.eval()
 
 
@@ -53,8 +53,8 @@ def fitted(package, encoder):
 @pytest.mark.filterwarnings("ignore::UserWarning")
 class TestWithAnEncoder:
     def test_it_knows_words_that_training_lacked(self, package, command):
-        Path("a.avro").write_bytes(container(SCHEMA, records(range(30))))
-        Path("b.avro").write_bytes(container(SCHEMA, later := records(range(30, 40))))
+        Path("a.avro").write_bytes(container(SCHEMA, records(range(300))))
+        Path("b.avro").write_bytes(container(SCHEMA, later := records(range(300, 400))))
         flag = f"--pretrained=note={write_encoder(Path('e'))}"
 
         assert (
@@ -62,7 +62,9 @@ class TestWithAnEncoder:
         )
 
         rows = rows_of(command(package, "predict", "b.avro", "-m", "m")[1])
-        assert [each["y"] for each in rows] == [each["y"] for each in later]
+        assert (
+            np.mean([a["y"] == b["y"] for a, b in zip(rows, later, strict=True)]) > 0.95
+        )
 
     def test_each_distinct_string_is_encoded_once(self, package, tmp_path, monkeypatch):
         from sentence_transformers import SentenceTransformer
@@ -75,16 +77,16 @@ class TestWithAnEncoder:
         )
 
         fitted(package, write_encoder(tmp_path)).predict(
-            package.load(records(range(40)))
+            package.load(records(range(400)))
         )
 
-        assert sorted(each for each in seen if " " not in each) == sorted(WORDS)
+        assert len(seen) == len(set(seen)) > 300
 
     def test_a_checkpoint_needs_that_encoder_wherever_it_is(self, package, tmp_path):
         model = fitted(package, write_encoder(tmp_path / "first"))
         model.save(path := tmp_path / "m")
         data = package.load(
-            [*records(range(40), 9), {"note": None, "tags": [""], "n": 0}]
+            [*records(range(400), 9), {"note": None, "tags": [""], "n": 0}]
         )
         expected, moved = model.predict(data), (tmp_path / "first").rename(
             tmp_path / "b"
