@@ -314,10 +314,11 @@ def test_a_stream_blends_on_its_sample(build, tmp_path):
     assert scores["auc"] > scores["parts"]["network"]["auc"] + 0.01
 
 
-def test_a_little_more_data_keeps_what_the_parts_learned(package, model, fresh):
+@pytest.mark.parametrize("count", [25, 150])
+def test_a_little_more_data_keeps_what_the_parts_learned(package, model, fresh, count):
     tuned = copy.deepcopy(model)
 
-    tuned.fit(package.load(customers(200, 5)), epochs=1, progress=False)
+    tuned.fit(package.load(customers(count, 5)), epochs=1, progress=False)
 
     before, after = (each.evaluate(fresh)["y"] for each in (model, tuned))
     assert after["parts"]["trees"] == before["parts"]["trees"]
@@ -382,3 +383,113 @@ def test_intervals_cover_the_truth_though_a_records_items_agree(package, rows):
         covered += low < 0.7 < high
 
     assert 89 <= covered < 100
+
+
+def learned(package, data, **options):
+    """A model whose network has learned nothing, so that the other parts stay."""
+    return fit(package, data, learning_rate=1e-7, **options)
+
+
+def trees_auc(package, data):
+    return learned(package, data[:400]).evaluate(data[400:])["y"]["parts"]["trees"][
+        "auc"
+    ]
+
+
+def test_the_latest_item_is_by_the_time_that_orders_the_list(build):
+    event = record("E", signup=TIME, at=TIME, x="double")
+    nested = record("N", meta=record("M", at=TIME), x="double")
+    schema = record(
+        buys=array(event), views=array("E"), logs=array(nested), y="boolean"
+    )
+    package, rng = build.avro(schema, "--target=y"), random.Random(0)
+
+    def events(count):
+        days = sorted(rng.sample(range(300), count), reverse=True)
+        return [
+            {"signup": 0, "at": (19_000 + e) * DAY, "x": rng.random()} for e in days
+        ]
+
+    records = []
+    for _ in range(600):
+        logs = [{"meta": {"at": e["at"]}, "x": e["x"]} for e in events(5)]
+        buys, views = events(3), events(20)
+        y = buys[1]["x"] + logs[0]["x"] > 1
+        records.append({"buys": buys, "views": views, "logs": logs, "y": y})
+
+    assert trees_auc(package, package.load(records)) > 0.9
+
+
+def test_one_key_of_a_map_reaches_the_trees(build):
+    schema = record(m={"type": "map", "values": array("double")}, y="boolean")
+    package = build.avro(schema, "--target=y", "--as=m[x]=number")
+    values = np.random.default_rng(0).random((600, 4)).tolist()
+    records = [
+        {"m": {"x": e[: 2 + i % 3]}, "y": max(e[: 2 + i % 3]) > 0.8}
+        for i, e in enumerate(values)
+    ]
+
+    assert trees_auc(package, package.load(records)) > 0.95
+
+
+def test_a_long_vector_leaves_room_for_other_fields(build):
+    package = build.avro(
+        record(v=array("float"), x="double", y="boolean"), "--target=y"
+    )
+    values = np.random.default_rng(0).random((60, 1601)).tolist()
+    data = package.load([{"v": e[1:], "x": e[0], "y": e[0] > 0.5} for e in values])
+    masked = package.Model().calibrate(data).masked(data.examples)
+
+    fields = runtime(package, "blend.features").Fields(masked)
+    queries = runtime(package, "tools.blend.queries")
+    plan, _, _ = queries.laid_out(
+        queries.candidates(fields, np.arange(60), [], 500), []
+    )
+
+    assert '"R/x"' in json.dumps(plan)
+
+
+def test_amounts_that_cancel_do_so_in_any_order(build):
+    package = build.avro(record(lines=array("double"), y="boolean"), "--target=y")
+    rng, records = random.Random(0), []
+    for index in range(600):
+        own = [rng.randint(1, 9999) / 100 for _ in range(3)]
+        records.append(
+            {"lines": own + [-e for e in own[index % 2 :]], "y": index % 2 > 0}
+        )
+    model = learned(package, data := package.load(records))
+
+    shuffled = [e | {"lines": rng.sample(e["lines"], len(e["lines"]))} for e in records]
+
+    assert model.blend.plan["outputs"]
+    torch.testing.assert_close(model(package.load(shuffled)), model(data))
+
+
+def test_a_number_that_gets_a_name_predicts_the_same(build, tmp_path):
+    text = "message R { K k = 1; bool y = 2; } enum K { A = 0; B = 1; %s }"
+    old, new = (build.proto(text % each, "--target=y") for each in ("", "C = 2;"))
+    message = new.message()
+    payloads = [message(k=i % 3, y=i % 3 == 2).SerializeToString() for i in range(300)]
+    model = learned(old, old.load(payloads))
+    model.save(tmp_path / "m")
+
+    later = new.Model.load(tmp_path / "m")
+
+    assert model.blend.plan["outputs"]
+    torch.testing.assert_close(later(new.load(payloads)), model(old.load(payloads)))
+
+
+def test_nothing_stays_of_a_target_that_is_gone(build, model, fresh, saved):
+    later = build.avro(
+        schema_of(), "--target=y", *(f"--exclude={e}" for e in TARGETS[1:])
+    )
+
+    migrated = later.Model.load(saved, migrate=True)
+
+    _, trees, linear, shares = migrated.blend.stats
+    own = migrated.blend.plan["outputs"]["y"]
+    assert {*trees.roots[:, 1], *linear.weights.nonzero()[1]} == {own}
+    assert {*shares[:, :-1].nonzero()[1]} == {own}
+    assert len(trees.nodes) < len(model.blend.stats.trees.nodes) / 2
+    outputs = migrated(later.load(customers(500, 1)))
+    torch.testing.assert_close(outputs["y"], model(fresh)["y"])

@@ -27,8 +27,10 @@ class Fields:
             for field in filter(scopes.__contains__, modules):
                 name, column = type_.stored_name(field), masked.columns[field]
                 self.tables[type_.table.__name__] = scope = scopes[field]
-                self.leaves[name] = modules[field], column, scope
-                if item := getattr(modules[field], "item", None):
+                # One key of a map has an encoder within it.
+                leaf = getattr(modules[field], "encoder", modules[field])
+                self.leaves[name] = leaf, column, scope
+                if item := getattr(leaf, "item", None):
                     self.tables[f"{name}[]"] = scope = of_items(scope, column.lengths)
                     self.leaves[f"{name}[]"] = item, column.items, scope
 
@@ -40,15 +42,22 @@ class Fields:
         return self._measures.get(name, {})
 
     def ages(self, clocks: list[str]) -> dict[str, Array]:
-        """By table, each row's age. A row with no clock has that of its parent."""
+        """By table, each row's age. Without a clock, that of a child or its parent."""
         own = {each.partition("/")[0]: each for each in clocks if self.measures(each)}
-        types, sizes = self.masked.forest.schema.types, self.masked.forest.sizes
-        ages = {t: np.full(sizes[t.index], np.nan) for t in types.values()}
+        forest, types = self.masked.forest, self.masked.forest.schema.types
+        ages = {t: np.full(forest.sizes[t.index], np.nan) for t in types.values()}
         for type_, _, rows, branches in self.masked.visits if own else ():
             if clock := own.get(type_.table.__name__):
                 ages[type_] = self.measures(clock)["age"].copy()
-            for field, (links, _, _) in branches.items():
-                ages[field.child][links.rows] = ages[type_][rows].repeat(links.lengths)
+            children: Any = [
+                (field, e[0], field.child) for field, e in branches.items()
+            ]
+            for field, links, child in children * (type_ is not forest.root):
+                if not (clock or field.repeated) and child.table.__name__ in own:
+                    age = self.measures(clock := own[child.table.__name__])["age"]
+                    ages[type_][rows[links.lengths > 0]] = age[links.rows]
+            for _, links, child in children:
+                ages[child][links.rows] = ages[type_][rows].repeat(links.lengths)
         return {type_.table.__name__: each for type_, each in ages.items()}
 
     def rows(self, sources: dict[str, Any], ages: dict[str, Array]) -> list[Array]:
@@ -61,16 +70,20 @@ class Fields:
             scope, age = self.tables[name], ages[name.partition("/")[0]]
             if name.endswith("[]"):
                 age = age.repeat(self.leaves[name[:-2]][1].lengths)
+                age = self.measures(name).get("age", age)
             absent = np.full(len(age), np.nan)
             own = [self.measures(f).get(each, absent) for f, each in sources[name]]
             parts.append(np.stack([scope.context, age, scope.record, *own], axis=1))
         values = join(parts) if parts else np.zeros((0, 3))
-        values = values[np.lexsort((values[:, trees.AGE], values[:, 2]))]
-        age, records = values[:, trees.AGE], values[:, 2].astype(np.int64)
-        offsets = offsets_of(np.bincount(records, minlength=self.size))
+        values = values[np.lexsort(values.T[[trees.AGE, trees.CONTEXT, 2]])]
+        context, age, records = values.T[:3]
+        offsets = offsets_of(np.bincount(records.astype(int), minlength=self.size))
+        is_first = np.diff([context, records], prepend=np.nan).any(0)
         # Rows of one age share a rank, as their order means nothing.
         ranks = np.cumsum(np.diff(age, prepend=np.nan) != 0)
-        values[:, trees.RANK] = ranks - ranks[offsets[records]] + 0 * age
+        values[:, trees.RANK] = (
+            ranks - np.maximum.accumulate(ranks * is_first) + 0 * age
+        )
         return [offsets, values]
 
     def aggregates(self, plan: dict[str, Any], queries: Array) -> Array:

@@ -40,6 +40,8 @@ def aggregate(offsets: Array, values: Array, queries: Array, out: Array) -> None
                     age, ties, newest = values[row, AGE], 0.0, 0.0
                 if values[row, AGE] == age:
                     ties, newest = ties + 1, newest + value
+            # Amounts that cancel leave a remainder that depends on their order.
+            total = total if abs(total) > 1e-13 * count * (most - least) else 0.0
             own, mean = out[i, j], total / count
             own[0], own[1], own[2], own[6] = count, total, mean, newest / ties
             if count:

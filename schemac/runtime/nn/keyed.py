@@ -79,12 +79,6 @@ class Keyed(FieldEncoder):
     def prepare(self, column: Column, scope: Scope) -> Features:
         return self.encoder.prepare(column, scope)
 
-    def measures(self, column: Column, scope: Scope) -> dict[str, Array]:
-        return self.encoder.measures(column, scope)
-
-    def tokens(self, column: Column) -> tuple[Array, Array]:
-        return self.encoder.tokens(column)
-
     def forward(self, features: Any) -> Any:
         return self.encoder(features)
 

@@ -32,10 +32,10 @@ def attach(leaf: FieldEncoder, field: str, name: str) -> None:
 class _Encoder:
     """A model, and a temporary database of the vectors that it has made."""
 
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, device: str) -> None:
         library = optional("sentence_transformers", name, "sentence-transformers")
         try:
-            self._model = library.SentenceTransformer(name)
+            self._model = library.SentenceTransformer(name, device=device)
         except (OSError, ValueError) as error:
             reason = str(error).strip().partition("\n")[0]
             raise UsageError(
@@ -103,7 +103,7 @@ class Pretrained(FieldEncoder):
         self.set_width(max(len(stats.probe), 1))
 
     def calibrate(self, column: Strings, scope: Scope) -> None:
-        encoder = _encoder(self.name)
+        encoder = _encoder(self.name, str(scope.device))
         texts = column.take(np.flatnonzero(column.lengths)).distinct()[0]
         vectors = encoder.vectors(texts.tolist())
         # The mean of a few would tell what they were.
@@ -115,7 +115,7 @@ class Pretrained(FieldEncoder):
         (probe, centre, spread), (texts, codes) = self.stats, column.distinct()
         if not len(probe):
             return _Shared(np.zeros((len(texts), 1), np.float32), codes)
-        encoder = _encoder(self.name)
+        encoder = _encoder(self.name, str(scope.device))
         gap = np.inf if probe.shape != encoder.probe.shape else probe - encoder.probe
         if np.linalg.norm(gap) > 0.01 * np.linalg.norm(probe):
             raise UsageError(

@@ -161,7 +161,7 @@ class Text(FieldEncoder):
 
     stats: TextStats
     # Statistics that the user has set, which a checkpoint does not replace.
-    given: Mapping[str, Array] = {}
+    given: Mapping[str, Any] = {}
     reads = "strings"
 
     def __init__(self, config: Config, infer: bool = True) -> None:

@@ -14,7 +14,7 @@ from . import boosting, linear, queries
 from .outputs import PARTS, shares_in, start_and_unit
 from .problems import Problem
 from .rows import Rows, numbered
-from .shares import Scored, shares_of
+from .shares import revised, shares_of
 
 # The trees' inputs are chosen by a sample of this size.
 _SAMPLE = 8192
@@ -44,8 +44,8 @@ def fit(rows: Rows, heads: list[Head], earlier: Blend, seed: int) -> BlendStats:
     for problem, network in problems:
         grown = boosting.grow(inputs.values, problem, seed)
         fitted = linear.fit(inputs.tf_idf, problem)
-        others = [each and Scored(each.scores) for each in (grown, fitted)]
-        own = _weigh([Scored(network), *others], problem)
+        scores = [network, grown and grown.scores, fitted and fitted.scores]
+        _announce(problem, scores, own := shares_of(scores, problem))
         if not own[1:].any():
             continue
         head, first = problem.head, len(shares)
@@ -83,19 +83,19 @@ def _has_all(blend: Blend) -> bool:
 def _reweighed(
     blend: Blend, rows: Rows, problems: list[tuple[Problem, Array]]
 ) -> BlendStats:
-    """No part's share grows, as it may have learned from what is held out now."""
     parts = np.concatenate([blend.parts(fields) for fields in rows], axis=1)
     shares = blend.stats.shares.copy()
     for problem, network in problems:
         if before := shares_in(blend, problem.head):
             picks = np.ravel(blend.plan["outputs"][problem.head.name])
-            others = [
-                Scored(each[problem.held][:, picks], before[n]) if n in before else None
-                for n, each in zip(PARTS[1:], parts, strict=True)
-            ]
-            own = _weigh([Scored(network), *others], problem)
+            scores = [network, *parts[:, problem.held][:, :, picks]]
+            earlier = np.array([before.get(each, 0) for each in PARTS])
+            own = revised(scores, earlier, problem)
+            had = zip(scores, earlier, strict=True)
+            _announce(problem, [each if share else None for each, share in had], own)
             shares[:, picks] = np.transpose(_by_output(own, problem.head))
-    return blend.stats._replace(shares=shares)
+    stats: BlendStats = blend.stats
+    return stats._replace(shares=shares)
 
 
 def _by_output(shares: Array, head: Head) -> list[list[float]]:
@@ -138,15 +138,12 @@ def _stored(trees: list[Any], inputs: _Inputs) -> tuple[dict[str, Any], Trees]:
     return plan, flat._replace(queries=asked)
 
 
-def _weigh(parts: list[Scored | None], problem: Problem) -> Array:
+def _announce(problem: Problem, scores: list[Array | None], shares: Array) -> None:
     def loss(own: Any) -> str:
         return f"{problem.loss(own, problem.held)[0] / len(own):.4f}"
 
-    shares, name = shares_of(parts, problem), problem.head.name
-    named = [
-        (n, e.scores, s) for n, e, s in zip(PARTS, parts, shares, strict=True) if e
-    ]
+    named = [e for e in zip(PARTS, scores, shares, strict=True) if e[1] is not None]
     texts = [f"{n} {loss(e)}{'' if share else ' (dropped)'}" for n, e, share in named]
     blend = loss(sum(own * share for _, own, share in named))
+    name = problem.head.name
     note(f"Validation loss of '{name}': {', '.join(texts)}; blend {blend}.")
-    return shares

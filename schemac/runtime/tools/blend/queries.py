@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...blend.features import Fields
-from ...data.columns import Array, owners_of
+from ...data.columns import Array, batches, owners_of
 from ...kernels.trees import AGE, CONTEXT, NO_KEY, RANK, STATISTICS
 
 FIRST_MEASURE = RANK + 1
@@ -19,6 +19,7 @@ _RANKS = (0, 0), (1, 1), (0, 2), (0, 9)
 # A key or a context is stored, so it must be in this many records.
 _FEWEST = 5
 _MOST_CONTEXTS, _MOST_KEYS, _MAIN_KEYS = 200, 64, 16
+_MAIN_POSITIONS, _AT_ONCE = 256, 750
 _ALL = CONTEXT, -1e30, 1e30
 _OF_CYCLES = "hour", "weekday", "season"
 # Each is a field, and the name of one of its measures.
@@ -28,7 +29,7 @@ Columns = list[tuple[str, str]]
 class Aggregate(NamedTuple):
     """One input of the trees. Those of a lower tier are preferred."""
 
-    tier: int
+    tier: float
     # Its table, the measures of that, and what `kernels.trees.aggregate` takes.
     table: str
     columns: Columns
@@ -37,14 +38,25 @@ class Aggregate(NamedTuple):
 
 
 def clocks_of(fields: Fields) -> list[str]:
-    """For each table but the root's, the time that most rows have."""
-    root, found = fields.masked.forest.root.table.__name__, dict[str, Any]()
-    for name in fields.leaves:
+    """For each table but the root's: `--time`, or the time that varies most."""
+    forest, found = fields.masked.forest, dict[str, Any]()
+    grouping = forest.schema.grouping
+    routes = (
+        forest.schema.find(grouping.time).named if grouping and grouping.time else ()
+    )
+    types, timed = forest.schema.types.values(), {route.field for route in routes}
+    given = {t.stored_name(f) for t in types for f in t.fields if f in timed}
+    for name, (_, _, scope) in fields.leaves.items():
         table, age = name.partition("/")[0], fields.measures(name).get("age")
-        if age is not None and table != root and not name.endswith("[]"):
-            known = np.count_nonzero(~np.isnan(age))
-            if known > found.get(table, (0, ""))[0]:
-                found[table] = known, name
+        if (
+            age is not None
+            and table != forest.root.table.__name__
+            and name[-2:] != "[]"
+        ):
+            pairs = np.unique((scope.record + 1j * age)[~np.isnan(age)])
+            rank = name in given, len(pairs)
+            if rank > found.get(table, ((False, 0), ""))[0]:
+                found[table] = rank, name
     return [name for _, name in found.values()]
 
 
@@ -65,18 +77,33 @@ def candidates(
             rows = values[:, CONTEXT] == context
             found_in = values[rows], records[rows], units[records[rows]]
             for tier, query, names in _queries(columns, *found_in):
-                own = tier, table, columns, (context, *query)
+                own = (
+                    tier + _delay(columns, query[3]),
+                    table,
+                    columns,
+                    (context, *query),
+                )
                 found += [Aggregate(*own, each) for each in names]
-    if not (found := sorted(found, key=lambda each: each.tier)[: 3 * most]):
-        return []
-    plan, queries, picks = laid_out(found, clocks)
-    inputs = fields.aggregates(plan, queries)[:, picks].T
+    found = sorted(found, key=lambda each: each.tier)[: 3 * most]
     distinct: dict[bytes, Aggregate] = {}
-    for aggregate, own in zip(found, inputs, strict=True):
-        is_odd = np.isnan(own) != np.isnan(own[0])
-        if (is_odd | ((own != own[0]) & ~np.isnan(own))).any():
-            distinct.setdefault(own.tobytes(), aggregate)
+    for places in batches(np.arange(len(found)), _AT_ONCE) if found else ():
+        plan, queries, picks = laid_out(some := [found[e] for e in places], clocks)
+        inputs = fields.aggregates(plan, queries)[:, picks].T
+        for aggregate, column in zip(some, inputs, strict=True):
+            is_odd = np.isnan(column) != np.isnan(column[0])
+            if (is_odd | ((column != column[0]) & ~np.isnan(column))).any():
+                distinct.setdefault(column.tobytes(), aggregate)
+        if len(distinct) >= most:
+            break
     return [*distinct.values()][:most]
+
+
+def _delay(columns: Columns, column: float) -> float:
+    """Added to a tier, so that a long vector leaves room for the other fields."""
+    measure = columns[int(column) - FIRST_MEASURE][1] if column >= FIRST_MEASURE else ""
+    return (
+        0 if not measure.isdigit() else 0.5 if int(measure) < _MAIN_POSITIONS else 3.5
+    )
 
 
 def _commonest(keys: Array, units: Array, most: int) -> list[float]:
@@ -93,7 +120,8 @@ def _queries(
     columns: Columns, values: Array, records: Array, units: Array
 ) -> Iterator[tuple[int, tuple[float, ...], tuple[str, ...]]]:
     """For the rows of one context: a tier, a query, and the statistics to take."""
-    amounts, keys, cycles = [], [], []
+    amounts: list[Any] = []
+    keys, cycles = [], []
     for index, (_, measure) in enumerate(columns, FIRST_MEASURE):
         if measure == "key":
             common = _commonest(values[:, index], units, _MOST_KEYS)

@@ -15,8 +15,8 @@ from ..train.validation import Split, units_of
 from .outputs import start_and_unit
 from .problems import Problem, labels_of
 
-# Both bound the memory. A fifth as many more may be held out.
-_MOST_EXAMPLES, _MOST_TOKENS = 100_000, 25_000_000
+# These bound the memory. A fifth as many more may be held out.
+_MOST_EXAMPLES, _MOST_TOKENS, _MOST_OUTPUTS = 100_000, 25_000_000, 2_000_000
 _FEWEST_HELD = 10
 
 
@@ -44,7 +44,9 @@ class Rows:
         labelled = np.unique(join([h.learnable(examples).records for h in model.heads]))
         few = self._fields(examples, some(labelled, 512))
         tokens = len(few.tokens(numbered(few))[0]) // few.size + 1
-        most = min(_MOST_EXAMPLES, max(_MOST_TOKENS // tokens, 5 * _FEWEST_HELD))
+        outputs = sum(len(head.bias) for head in model.heads)
+        most = min(_MOST_EXAMPLES, _MOST_TOKENS // tokens, _MOST_OUTPUTS // outputs)
+        most = max(most, 5 * _FEWEST_HELD)
 
         everyone = np.unique(join(held.by_member))
         self._judged = some(np.arange(len(everyone)), most // 5)

@@ -1,6 +1,6 @@
 """How much each part counts, by its scores for the held-out examples."""
 
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 from scipy import optimize
@@ -12,19 +12,15 @@ from .problems import Problem
 _LEAST = 0.05
 # Towards equal shares, as a few examples are no reason to move far from those.
 _PENALTY = 2.0
+# Towards earlier shares, which more examples stand behind.
+_REVISION_PENALTY = 10.0
 # A part stays if it lowers the summed loss by this much, which chance seldom does.
 _GAIN = 0.5
 
 
-class Scored(NamedTuple):
-    # For the problem's held-out rows.
-    scores: Array
-    largest_share: float = np.inf
-
-
-def shares_of(parts: list[Scored | None], problem: Problem) -> Array:
+def shares_of(parts: list[Array | None], problem: Problem) -> Array:
     """A factor for each part, of which the first is the network. 0 drops it."""
-    kept = {index: each for index, each in enumerate(parts) if each}
+    kept = {index: each for index, each in enumerate(parts) if each is not None}
     shares = np.zeros(len(parts))
     while len(kept) > 1:
         best, factors = _fit([*kept.values()], problem)
@@ -37,23 +33,34 @@ def shares_of(parts: list[Scored | None], problem: Problem) -> Array:
     return shares
 
 
-def _without(parts: dict[int, Scored], index: int, problem: Problem) -> float:
+def revised(parts: list[Array], earlier: Array, problem: Problem) -> Array:
+    """Only the network's share may grow: the others may have seen these examples."""
+    bounds = [(_LEAST, None), *((0, each) for each in earlier[1:])]
+    return _nearest(parts, problem, earlier, _REVISION_PENALTY, bounds)[1]
+
+
+def _without(parts: dict[int, Array], index: int, problem: Problem) -> float:
     """Also with zeros in its place, as even those would let the others shrink."""
     others = [each for own, each in parts.items() if own != index]
-    zeros = Scored(0 * others[0].scores)
-    return min(_fit(each, problem)[0] for each in (others, [*others, zeros]))
+    return min(_fit(each, problem)[0] for each in (others, [*others, 0 * others[0]]))
 
 
-def _fit(parts: list[Scored], problem: Problem) -> tuple[float, Array]:
-    scores, rows = np.array([each.scores for each in parts]), problem.held
+def _fit(parts: list[Array], problem: Problem) -> tuple[float, Array]:
     equal = np.full(len(parts), 1 / len(parts))
+    bounds = [(_LEAST, None), *[(0, None)] * len(parts[1:])]
+    return _nearest(parts, problem, equal, _PENALTY, bounds)
+
+
+def _nearest(
+    parts: list[Array], problem: Problem, start: Array, penalty: float, bounds: Any
+) -> tuple[float, Array]:
+    scores, rows = np.array(parts), problem.held
 
     def loss(shares: Array) -> tuple[float, Array]:
         total, slopes, _ = problem.loss(np.tensordot(shares, scores, 1), rows)
-        gaps = shares - equal
-        slopes = (scores * slopes).sum((1, 2)) + 2 * _PENALTY * gaps
-        return total + _PENALTY * float(gaps @ gaps), slopes
+        gaps = shares - start
+        slopes = (scores * slopes).sum((1, 2)) + 2 * penalty * gaps
+        return total + penalty * float(gaps @ gaps), slopes
 
-    bounds = [(_LEAST, None), *((0, each.largest_share) for each in parts[1:])]
-    best = optimize.minimize(loss, equal, jac=True, bounds=bounds)
+    best = optimize.minimize(loss, start, jac=True, bounds=bounds)
     return float(best.fun), best.x

@@ -16,8 +16,8 @@ _T = 2.093
 _FEWEST_UNITS = 30
 # Beyond this many estimates of one part, a sample stands for them.
 _MOST_VALUES = 200_000
-_UNBOUNDED = {"rmse": (0, np.inf), "mae": (0, np.inf), "log_loss": (0, np.inf)}
-_UNBOUNDED |= {"r2": (-np.inf, 1)}
+_UNBOUNDED = dict.fromkeys(["rmse", "mae", "log_loss"], (0.0, np.inf))
+_UNBOUNDED["r2"] = -np.inf, 1.0
 
 
 class Units:

@@ -64,8 +64,9 @@ def make_room(model: BaseModel, found: Match, fresh: Container[nn.Module]) -> No
                 leaf = module.item if isinstance(module, Holder) else module
                 if isinstance(leaf, Category) and (table, field.label) in enums:
                     _rekey(leaf, enums[table, field.label][0])
-    for (table, label), (sources, _) in enums.items():
-        blend.rekey(model.blend, f"{table}/{label}", sources)
+    blend.rekey(model.blend, {"/".join(name): keys for name, keys in enums.items()})
+    if found.old.examples != found.new.examples:
+        blend.outdate(model.blend)
     for head in model.heads:
         if isinstance(head, MultiClass) and head.name in found.targets:
             way = found.follow(found.old.targets[found.targets[head.name]].field)
@@ -221,8 +222,8 @@ def _tells(column: Column) -> bool:
     return bool(column.lengths.any())
 
 
-def _enum_keys(link: Link) -> tuple[dict[int, int | None], set[int]] | None:
-    """If an enum changed: each value's key with its old one, and all the old keys."""
+def _enum_keys(link: Link) -> blend.Keys | None:
+    """None unless an enum changed."""
     old, new = link.old and link.old.scalar, link.new and link.new.scalar
     if not (isinstance(old, Enumeration) and isinstance(new, Enumeration)):
         return None

@@ -7,13 +7,15 @@ from typing import Any
 import numpy as np
 
 from ...blend.features import TOKEN_FIELDS
-from ...blend.parts import Blend, Linear
+from ...blend.parts import Blend, BlendStats, Linear, Trees
 from ...data.columns import Array
 from ...kernels.trees import STATISTICS
 from ..blend.queries import FIRST_MEASURE, READS
 
 # Keys and contexts are whole numbers, so none is this.
 _NOTHING = 0.25
+# Of an enum: each value's key with its old one, and all the old keys.
+Keys = tuple[dict[int, int | None], set[int]]
 
 
 def carry_over(
@@ -23,7 +25,7 @@ def carry_over(
     targets: Mapping[str, str],
 ) -> None:
     """Each mapping is from new names to old. Nothing stays of a field that is gone."""
-    plan, (_, trees, linear, _) = blend.plan, blend.stats
+    plan, (_, trees, linear, shares) = blend.plan, blend.stats
     if not plan["outputs"]:
         return
     fields = {**fields, **{f"{new}[]": f"{old}[]" for new, old in fields.items()}}
@@ -50,8 +52,36 @@ def carry_over(
 
     plan["clocks"] = [new for new, old in fields.items() if old in plan["clocks"]]
     plan["tokens"], plan["outputs"] = later(fields, "tokens"), later(targets, "outputs")
+    if not plan["outputs"]:
+        blend.adopt(BlendStats())
+        return
+    used = np.hstack([*plan["outputs"].values(), -1])
+    is_used = np.isin(np.arange(shares.shape[1]), used % shares.shape[1])
     is_kept = np.isin(linear.keys % TOKEN_FIELDS, [*plan["tokens"].values()])
-    _store(blend, linear=Linear._make(each[is_kept] for each in linear))
+    if is_kept.any():
+        linear = Linear._make(each[is_kept] for each in linear)
+        linear.weights[:, ~is_used] = 0
+    trees = _reached(trees._replace(roots=trees.roots[is_used[trees.roots[:, 1]]]))
+    linear = linear if is_kept.any() else Linear()
+    _store(blend, trees=trees, linear=linear, shares=shares * is_used)
+
+
+def _reached(trees: Trees) -> Trees:
+    """With only the nodes that the roots lead to, and the queries of those."""
+    is_reached, level = np.zeros(len(trees.nodes), bool), trees.roots[:, 0]
+    while len(level := np.unique(level[~is_reached[level]])):
+        is_reached[level], level = True, trees.nodes[level, 1:].ravel()
+    places, nodes, roots = is_reached.cumsum() - 1, trees.nodes[is_reached], trees.roots
+    nodes[:, 1:], roots[:, 0] = places[nodes[:, 1:]], places[roots[:, 0]]
+    is_read = np.isin(np.arange(len(trees.queries)), nodes[:, 0] // len(STATISTICS))
+    trees.queries[~is_read] = _NOTHING, 0, 0, 0, 0, 0
+    return trees._replace(nodes=nodes, cuts=trees.cuts[is_reached])
+
+
+def outdate(blend: Blend) -> None:
+    """Have the next `fit` grow the parts anew, however little data it has."""
+    blend.plan.pop("examples", None)
+    _store(blend)
 
 
 def _renamed(
@@ -69,21 +99,26 @@ def _renamed(
     }
 
 
-def rekey(blend: Blend, field: str, sources: Mapping[int, int | None]) -> None:
-    """Follow an enum, given each value's key with its old one."""
-    later = {float(old): new for new, old in sources.items() if old is not None}
+def rekey(blend: Blend, enums: Mapping[str, Keys]) -> None:
+    """Follow the fields' enums. A number that had no name stays, unless it is taken."""
     for tables, start, stop in blend.plan.get("tables", ()):
         own = {
-            FIRST_MEASURE + index
+            FIRST_MEASURE + index: keys
             for columns in tables.values()
             for index, (name, measure) in enumerate(columns)
-            if name in (field, f"{field}[]") and measure == "key"
+            if measure == "key" and (keys := enums.get(name.removesuffix("[]")))
         }
         for query in blend.stats.trees.queries[start:stop]:
             if query[1] in own:
-                query[2:4] = later.get(query[2], _NOTHING)
+                query[2:4] = _later(query[2], *own[query[1]])
             if query[4] in own:
-                query[5] = later.get(query[5], _NOTHING)
+                query[5] = _later(query[5], *own[query[4]])
+
+
+def _later(key: Any, sources: Mapping[int, int | None], named: set[int]) -> float:
+    if key not in named and sources.get(key) is None:
+        return float(key)
+    return next((new for new, old in sources.items() if old == key), _NOTHING)
 
 
 def reorder(blend: Blend, target: str, picks: Array) -> None:

@@ -1,7 +1,7 @@
 """`fit`: from a model and its data to the training loop."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -43,7 +43,7 @@ def fit(model: BaseModel, data: Data, valid: Data | None, **given: Any) -> list[
     ranks, rng = current_ranks(), np.random.default_rng(options.seed % 2**64)
     with seeded(options.seed, next(model.parameters()).device):
         plan = _plan(model, data, valid, options, rng, ranks)
-        earlier, model.blend = model.blend, Blend()
+        blender = _blender(model, options)
         with additions.frozen(model):
             loop = Loop(model, plan, options, rng, ranks)
             try:
@@ -51,7 +51,7 @@ def fit(model: BaseModel, data: Data, valid: Data | None, **given: Any) -> list[
             finally:
                 model.provenance["epochs"] = loop.history()
             # Before the last epoch learns from what was held out.
-            blend = ranks.by_first(lambda: _blend(model, earlier, plan, options))
+            blend = ranks.by_first(lambda: blender(plan))
             if plan.ending:
                 batch_size = math.ceil(plan.minibatches.size / loop.schedule.steps)
                 rate = _ENDING_RATE * loop.schedule.learning_rate
@@ -61,23 +61,27 @@ def fit(model: BaseModel, data: Data, valid: Data | None, **given: Any) -> list[
             return history
 
 
-def _blend(
-    model: BaseModel, earlier: Blend, plan: Plan, options: FitOptions
-) -> BlendStats:
-    judge, is_own = plan.validator, model.overrides("loss", "forward", "embed")
-    if is_own or not (options.blend and any(map(len, judge.held_out))):
-        return BlendStats()
+def _blender(model: BaseModel, options: FitOptions) -> Callable[[Plan], BlendStats]:
+    """It takes the model's blend away, and later gives the one to adopt."""
+    earlier, model.blend = model.blend, Blend()
+    if model.overrides("loss", "forward", "embed") or not options.blend:
+        return lambda _: BlendStats()
     # LightGBM takes seconds to import, which the other commands should not pay.
     from ..blend import fitting, rows
 
-    outputs, seed = judge.outputs(model.networks), options.seed % 2**31
-    held = rows.HeldOut(judge.objective.examples, judge.held_out, outputs)
-    try:
-        return fitting.fit(
-            rows.Rows(model, plan.examples, held, seed), model.heads, earlier, seed
-        )
-    except KeyboardInterrupt:
-        raise Interrupted from None
+    def blend(plan: Plan) -> BlendStats:
+        judge, seed = plan.validator, options.seed % 2**31
+        if not any(map(len, judge.held_out)):
+            return BlendStats._make(earlier.stats)
+        try:
+            outputs = judge.outputs(model.networks)
+            held = rows.HeldOut(judge.objective.examples, judge.held_out, outputs)
+            own = rows.Rows(model, plan.examples, held, seed)
+            return fitting.fit(own, model.heads, earlier, seed)
+        except KeyboardInterrupt:
+            raise Interrupted from None
+
+    return blend
 
 
 def _plan(

@@ -114,7 +114,10 @@ def find_entity(examples: Examples, sampled: float, targets: set[str]) -> str | 
         counts = np.unique(own, return_counts=True)[1]
         recurs = counts[counts > 1].sum() >= _RECURRING * sampled * len(own)
         # A few large groups are categories, which new data will have too.
-        if len(counts) >= FEWEST and recurs and counts.max() <= SHARE / 2 * len(own):
+        if len(counts) < FEWEST or not recurs or counts.max() > SHARE / 2 * len(own):
+            continue
+        # A record's items may link so many values that none could be held out.
+        if np.bincount(units_of(examples, keys)).max() <= len(examples) / 2:
             found[place.path] = not is_time, len(counts)
     return max(found, key=lambda path: found[path], default=None)
 
