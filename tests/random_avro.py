@@ -54,7 +54,7 @@ def random_schema(rng, logical=True):
         if shape == "enum":
             return {"type": "enum", "name": name, "symbols": ["A", "B", "C"]}
         if shape == "fixed":
-            return {"type": "fixed", "name": name, "size": rng.choice([0, 1, 9])}
+            return {"type": "fixed", "name": name, "size": rng.choice([1, 2, 9])}
         if shape == "record":
             return record(name, depth)
         if shape == "reference":

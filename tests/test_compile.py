@@ -203,6 +203,11 @@ def test_a_data_file_is_a_schema(schemac):
         ),
         (
             "a.avsc",
+            json.dumps(record(a={"type": "fixed", "name": "F", "size": 0})),
+            "1:66: 'F' cannot have a size of 0",
+        ),
+        (
+            "a.avsc",
             json.dumps(record(a="R")),
             "1:44: R never ends: 'a' must be able to be null",
         ),

@@ -146,7 +146,7 @@ class Parser:
             type_.size = _whole(size)
             if type_.size < 0:
                 type_.size = _member(schema, "size", int)
-            if not 0 <= type_.size < 2**31:
+            if not 0 < type_.size < 2**31:
                 raise SchemaError(f"'{name}' cannot have a size of {size}", schema)
             type_.scalar = _logical(schema, "fixed", type_.size)
         return name

@@ -80,7 +80,7 @@ def is_nullable(type_: AvroType) -> bool:
 def is_weightless(type_: AvroType, known: dict[AvroType, bool]) -> bool:
     """Whether a value takes no bytes. `known` remembers the answers for records."""
     if type_.kind != "record":
-        return type_.kind == "null" or (type_.kind == "fixed" and not type_.size)
+        return type_.kind == "null"
     if type_ not in known:
         known[type_] = False
         known[type_] = all(is_weightless(each.type, known) for each in type_.fields)
