@@ -105,10 +105,13 @@ class TestWithAnEncoder:
             predict(write_encoder(tmp_path / "other", seed=1))
 
 
-def test_mistakes_are_named(package, monkeypatch):
+def test_mistakes_are_named(package, monkeypatch, tmp_path):
     monkeypatch.setitem(sys.modules, "sentence_transformers", None)
 
     with pytest.raises(package.UsageError, match="'n' is not read as text"):
         package.Model(encoders={"n": "some/model"})
     with pytest.raises(package.UsageError, match="pip install sentence-transformers"):
         package.Model(encoders={"note": "x/y"}).calibrate(package.load(records([1])))
+    package.Model().calibrate(package.load(records([1]))).save(tmp_path / "m")
+    with pytest.raises(package.CheckpointError, match="m: it was trained without"):
+        package.Model.load(tmp_path / "m", {"note": "x/y"})

@@ -22,7 +22,7 @@ from .imports import need
 from .nn.custom import Custom
 from .nn.network import encoders_of, modules_by_type
 from .schema.config import Config
-from .schema.errors import CheckpointError
+from .schema.errors import CheckpointError, UsageError
 from .storage import FilePath, is_url, remote, replacing
 
 FORMAT_VERSION = 2
@@ -91,6 +91,8 @@ def read(path: FilePath) -> tuple[dict[str, Any], dict[str, Tensor]]:
 def reading(path: FilePath) -> Iterator[None]:
     try:
         yield
+    except UsageError as error:
+        raise CheckpointError(f"{path}: {error}") from None
     except (LookupError, TypeError, ValueError, RuntimeError, AttributeError) as error:
         reason = f"it lacks {error}" if isinstance(error, KeyError) else str(error)
         raise CheckpointError(f"{path}: the checkpoint is damaged ({reason})") from None
@@ -140,6 +142,8 @@ def restore(
         # Statistics that format 1 lacks have defaults that change nothing.
         is_newer = format_ == 1 and name not in tensors and ".stats_" in key
         if not (is_fresh or is_newer or key == "stats"):
+            if ".second." in key and name not in tensors:
+                raise UsageError("it was trained without that pretrained encoder")
             state[key] = tensors[name]
     # A field's second reading is made only as its statistics are loaded.
     paths = {
