@@ -3,8 +3,7 @@
 import functools
 from pathlib import Path
 
-from ruamel.yaml import YAML
-from ruamel.yaml.error import YAMLError
+import yaml
 
 from ..diagnostics import Position, error
 from .sources import read_text
@@ -24,13 +23,13 @@ def module_folders(proto: Path) -> list[Path]:
 @functools.cache
 def _module_paths(text: str, name: str) -> list[Path]:
     try:
-        settings = YAML(typ="safe", pure=True).load(text) or {}
+        settings = yaml.load(text, yaml.BaseLoader) or {}
         # In version 2, in version 1's workspace, and in v1beta1.
         paths = [each.get("path", ".") for each in settings.get("modules") or ()]
         paths += settings.get("directories") or ()
         paths += (settings.get("build") or {}).get("roots") or ()
         return [Path(str(each)) for each in paths]
-    except YAMLError as problem:
+    except yaml.YAMLError as problem:
         mark = getattr(problem, "problem_mark", None)
         position = Position(name, mark.line + 1 if mark else 1)
         raise error(position, "this is not valid YAML") from None

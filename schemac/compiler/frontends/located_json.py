@@ -20,7 +20,8 @@ _HINTS = {
 
 
 class _Located:
-    source: tuple[str, str, int]
+    # A file, its text and an offset, where working out every line would be slow.
+    source: Position | tuple[str, str, int]
 
 
 class _String(str, _Located):
@@ -36,7 +37,19 @@ class _Object(dict[str, Any], _Located):
 
 
 def position_of(value: Any) -> Position | None:
-    return position_in(*value.source) if isinstance(value, _Located) else None
+    if not isinstance(value, _Located):
+        return None
+    source = value.source
+    return source if isinstance(source, Position) else position_in(*source)
+
+
+def located(value: Any, position: Position) -> Any:
+    """A copy of a string, list or dict that knows its position; any other as it is."""
+    for plain, kind in ((str, _String), (list, _List), (dict, _Object)):
+        if isinstance(value, plain):
+            value = kind(value)
+            value.source = position
+    return value
 
 
 def parse(file: str, text: str) -> Any:

@@ -16,6 +16,7 @@ from ..data.forest import Forest
 from ..kernels import wire
 from ..schema.errors import DataError
 from .arena import CHUNK_BYTES, SPARES, ColumnPlan, Layout, Measured, Workspace
+from .files import Records
 from .options import Limits
 
 _REASONS = {
@@ -84,8 +85,6 @@ class Decoded(NamedTuple):
 
 Pieces = Iterable[Chunk | Decoded]
 Framer = Callable[[Any], Segment]
-# Each with its line. A DataError stands in for one that cannot be read.
-Records = Iterable[tuple[int | None, Any]]
 
 
 def failed(error: DataError, records: int = 1) -> Decoded:

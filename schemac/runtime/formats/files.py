@@ -6,7 +6,7 @@ import os
 import re
 import sys
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
@@ -20,6 +20,8 @@ if sys.version_info >= (3, 14):
 else:
     from backports import zstd
 
+# Each with its line. A DataError stands in for one that cannot be read.
+Records = Iterable[tuple[int | None, Any]]
 STANDARD_INPUT, PARQUET = "-", b"PAR1"
 _PIECE, MOST_EXPANSION = 1 << 20, 500
 # A record of 31 bytes can begin as gzip does, so its reserved flags count too.

@@ -19,8 +19,8 @@ from ..data.forest import Forest
 from ..imports import need
 from ..schema.errors import DataError, UsageError, counted, did_you_mean, warn
 from .arena import CHUNK_BYTES, ColumnBuilder, Measured
-from .decoder import Chunk, Decoded, Decoder, Pieces, Records, Tombstone
-from .files import PARQUET, Source, open_source
+from .decoder import Chunk, Decoded, Decoder, Pieces, Tombstone
+from .files import PARQUET, Records, Source, open_source
 from .finding import find_all, size_of
 from .kafka import value_of
 from .notes import Notes

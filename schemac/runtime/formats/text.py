@@ -10,8 +10,7 @@ from typing import TextIO
 from ..schema.errors import DataError
 from ..schema.literals import letters
 from ..schema.tables import Type
-from .decoder import Records
-from .files import Source
+from .files import Records, Source
 from .options import ReadOptions
 
 BLANK = " \t\r\n\ufeff\x1a"
@@ -32,6 +31,10 @@ def _encoding_of(data: bytes) -> str:
 
 def decode_text(data: bytes) -> str:
     return data.decode(_encoding_of(data), "schemac")
+
+
+def open_text(source: Source) -> TextIO:
+    return io.TextIOWrapper(source, _encoding_of(source.peek(4096)), "schemac")
 
 
 def opening_text(source: Source) -> str | None:
@@ -85,8 +88,7 @@ class JsonFile:
     decoder: json.JSONDecoder = field(default_factory=json.JSONDecoder)
 
     def records(self) -> Records:
-        encoding = _encoding_of(self.source.peek(4096))
-        stream = io.TextIOWrapper(self.source, encoding, "schemac")
+        stream = open_text(self.source)
         try:
             yield from self._lines(stream) if self._is_lines() else self._values(stream)
             self.source.check()

@@ -20,7 +20,7 @@ from ...schema.errors import DataError, did_you_mean, shown
 from ...schema.literals import parse_number
 from ...schema.scalars import NANOSECONDS
 from ...schema.times import Count, parse_time
-from ..documents import as_map, plain, respelled
+from ..dicts import as_map, plain, respelled
 from ..zigzags import sized, zigzag
 from . import notation
 from .notation import AVRO, Ambiguous, Spelled

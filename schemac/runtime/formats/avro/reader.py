@@ -21,15 +21,14 @@ from ..decoder import (
     KCAT,
     Chunk,
     Pieces,
-    Records,
     Segment,
     Tombstone,
     each_record,
     failed,
     pack,
 )
-from ..documents import partitions, unwrapped
-from ..files import Source, refuse_other_compression
+from ..dicts import partitions, unwrapped
+from ..files import Records, Source, refuse_other_compression
 from ..notes import Notes
 from ..options import OverLimit
 from ..reader import BYTES, B, Reader

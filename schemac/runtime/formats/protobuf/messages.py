@@ -20,7 +20,7 @@ from ...schema.errors import DataError, did_you_mean, shown
 from ...schema.scalars import NANOSECONDS
 from ...schema.tables import Field
 from ...schema.times import Count, parse_time
-from ..documents import as_map, plain, respelled
+from ..dicts import as_map, plain, respelled
 from ..notes import Notes
 
 # The files of the types for which ProtoJSON has a notation of their own.

@@ -13,9 +13,9 @@ from google.protobuf.message import Message
 from ...data.records import JSON_TYPES
 from ...imports import need
 from ...schema.errors import DataError
-from ..decoder import Decoder, Framer, Pieces, Records, Segment, Tombstone, each_record
-from ..documents import partitions, unwrapped
-from ..files import Source
+from ..decoder import Decoder, Framer, Pieces, Segment, Tombstone, each_record
+from ..dicts import partitions, unwrapped
+from ..files import Records, Source
 from ..notes import Notes
 from ..options import ReadOptions
 from ..reader import BYTES, B, Reader

@@ -12,8 +12,7 @@ from typing import Any
 import numpy as np
 
 from ...data.columns import One
-from ...formats.decoder import Records
-from ...formats.files import Source
+from ...formats.files import Records, Source
 from ...formats.notes import Notes
 from ...schema.errors import DataError, shown
 from ...schema.literals import respellings

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 
 from ....formats.decoder import Decoded, failed
-from ....formats.documents import partitions
+from ....formats.dicts import partitions
 from ....formats.files import Source
 from ....formats.notes import Notes
 from ....formats.options import Limits

@@ -1,0 +1,1 @@
+"""`schemac infer`: a JSON Schema from documents."""

@@ -1,0 +1,3 @@
+"""Reading JSON, YAML and XML documents."""
+
+FORMATS = "json", "yaml", "xml", "parquet", "csv"
