@@ -1,4 +1,4 @@
-"""The intermediate tree that both schema languages lower to.
+"""The intermediate tree that every schema language lowers to.
 
 Products refer to each other directly, so a recursive schema is a graph with cycles.
 """
@@ -16,7 +16,7 @@ from ..runtime.schema.avro import AvroType
 from ..runtime.schema.scalars import Scalar
 from .diagnostics import Position
 
-Language = Literal["protobuf", "avro"]
+Language = Literal["protobuf", "avro", "documents"]
 LEAVES = all_kinds()
 
 
@@ -218,6 +218,12 @@ class Product:
     place: tuple[str, ...] | None = None
     # The field numbers that Protobuf's `reserved` keeps from being used again.
     reserved: Sequence[range] = ()
+    # In documents: its table's base class, and what that takes; see schema/documents.py.
+    layout: Literal["Table", "Object", "Tuple"] = "Table"
+    ignored: list[str] = field(default_factory=list)
+    defaults: dict[str, object] = field(default_factory=dict)
+    # For a root, the XML element that is one record.
+    element: str | None = None
 
     def copy(self) -> Product:
         return replace(self, fields=[each.copy() for each in self.fields])
@@ -276,6 +282,6 @@ class Schemas:
     files: Sequence[SchemaFile]
     # Every type that can be a root, including those of imported files.
     products: Sequence[Product]
-    # For a root's name: the schema as JSON data, for its package to carry.
+    # For a root's name: the schema as JSON data, if its package needs that.
     as_data: Callable[[Name], object]
     warnings: Sequence[str] = ()

@@ -1,13 +1,11 @@
-"""Opening schema files: which language they are in, and their text."""
+"""Opening schema files."""
 
 import json
 import re
 from pathlib import Path
 
-from ...runtime.formats.avro.header import MAGIC
 from ...runtime.schema.errors import did_you_mean
 from ..diagnostics import Position, error
-from ..tree import Language
 
 
 def read_bytes(path: Path, size: int = -1) -> bytes:
@@ -41,21 +39,3 @@ def is_descriptor_set(path: Path) -> bool:
     head = read_bytes(path, 4096)
     starts_so = re.match(rb"\n[\x80-\xff]{0,4}[\x00-\x7f]\n", head)
     return path.suffix.lower() != ".proto" and bool(starts_so) and b".proto" in head
-
-
-def language_of(path: Path) -> Language:
-    head, suffix = read_bytes(path, 4096), path.suffix.lower()
-    if head.startswith(MAGIC) or suffix == ".avsc":
-        return "avro"
-    if suffix == ".proto" or is_descriptor_set(path):
-        return "protobuf"
-    text = head.decode(json.detect_encoding(head), "replace")
-    if re.search(r"""\b(syntax|edition)\s*=\s*["']""", text):
-        return "protobuf"
-    if re.match(r"(\s|//.*\n|/\*[\s\S]*?\*/)*[{\[\"]", text):
-        return "avro"
-    hint = "; convert Avro IDL with `avro-tools idl2schemata`" * (suffix == ".avdl")
-    raise error(
-        Position(str(path)),
-        f"expected a .proto or .avsc file, a descriptor set or an Avro data file{hint}",
-    )

@@ -13,8 +13,9 @@ from pathlib import Path
 from typing import TypeVar
 
 from ...runtime.schema import avro_scalars, scalars
+from ...runtime.schema.documents import OTHERS
 from ..diagnostics import error
-from ..tree import Enum, Field, Form, Keyed, Name, Product
+from ..tree import Enum, Field, Form, Keyed, Map, Name, Product
 from ..words import camel_case, identifier_characters, snake_case
 
 T = TypeVar("T")
@@ -53,6 +54,8 @@ _LOADER_GLOBALS = (
     """)
     | {n for module in (scalars, avro_scalars) for n in vars(module) if n.isupper()}
 )
+# Only the loaders of documents have these, and checkpoints know the others' classes.
+_DOCUMENT_GLOBALS = {"DocumentReader", "Object", "Tuple"}
 
 _NOT_CLASSES = _KEYWORDS | _BUILTINS | _LOADER_GLOBALS
 _NOT_FIELDS = (
@@ -78,7 +81,9 @@ def assign_names(record: Product, products: Sequence[Product]) -> Names:
     )
     declared = {camel_case(p.name.short) for p in products if p.form is Form.RECORD}
     wanted = {each: _class_name(each, record.name, declared) for each in products}
-    classes = _distinct(wanted, _NOT_CLASSES, "Type")
+    is_document = any(each.layout != "Table" for each in products)
+    reserved = _NOT_CLASSES | _DOCUMENT_GLOBALS if is_document else _NOT_CLASSES
+    classes = _distinct(wanted, reserved, "Type")
     variables = _distinct(
         {p: snake_case(classes[p]) for p in products}, _NOT_VARIABLES, "type"
     )
@@ -107,7 +112,12 @@ def assign_names(record: Product, products: Sequence[Product]) -> Names:
 
 
 def package_name(path: Path, requested: str | None) -> str:
-    name = identifier_characters(path.stem if requested is None else requested)
+    stem = (
+        path.stem
+        if path.suffix in (".proto", ".avsc", ".avro")
+        else path.stem.removesuffix(".schema")
+    )
+    name = identifier_characters(stem if requested is None else requested)
     name = name if name[:1].isidentifier() else f"_{name}"
     if keyword.iskeyword(name) or name == "_runtime" or name.startswith("__"):
         name = f"{name.strip('_') or 'schema'}_"
@@ -138,6 +148,8 @@ def _qualified(name: Name, home: str) -> str:
 
 
 def _field_name(field: Field) -> str:
+    if field.name == OTHERS and isinstance(field.node, Map):
+        return "others"
     is_extension = field.number and field.name.startswith("[")
     return snake_case(field.name.rpartition(".")[2] if is_extension else field.label)
 

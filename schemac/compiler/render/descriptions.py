@@ -8,7 +8,7 @@ def describe(product: Product, package: Package, brief: bool = False) -> str:
     """The schema's comment, and what the class stands for where its name cannot say."""
     doc = product.doc.split("\n\n")[0] if brief else product.doc
     if product.form is not Form.RECORD:
-        doc = _describe_holder(product, package)
+        doc = doc or _describe_holder(product, package)
     noun = "message" if package.language == "protobuf" else "record"
     doc = doc or f"The {product.name} {noun}."
     if product.place is None:

@@ -59,10 +59,9 @@ def _shared_files(names: set[str]) -> dict[str, str]:
 
 
 def _package_files(package: Package) -> dict[str, str]:
-    documents = {
-        SCHEMA_FILES[package.language]: package.schema_data,
-        DESCRIPTION: describe(package).description.to_json(),
-    }
+    file = SCHEMA_FILES.get(package.language)
+    documents = {file: package.schema_data} if file else {}
+    documents[DESCRIPTION] = describe(package).description.to_json()
     data = {name: text.json_document(each) + "\n" for name, each in documents.items()}
     common = {
         "header": stamps.header(package),

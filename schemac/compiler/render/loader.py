@@ -4,7 +4,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 from typing import Any
 
-from ...runtime.schema import avro_scalars, scalars
+from ...runtime.schema import avro_scalars, documents, scalars
 from ...runtime.schema.scalars import Enumeration, Scalar
 from ..package import Package
 from ..tree import Bag, Field, Form, Leaf, Map, Product, Role
@@ -13,12 +13,16 @@ from .text import literal
 
 _CONSTANTS = {
     value: (f"schema.{module.__name__.rpartition('.')[2]}", name)
-    for module in (scalars, avro_scalars)
+    for module in (scalars, avro_scalars, documents)
     for name, value in vars(module).items()
     if isinstance(value, Scalar)
 }
-_BASES = {Form.RECORD: "Table", Form.ENTRY: "Entry", Form.BOXED: "Boxed"}
-_READERS = {"protobuf": "ProtobufReader", "avro": "AvroReader"}
+_BASES = {Form.ENTRY: "Entry", Form.BOXED: "Boxed"}
+_READERS = {
+    "protobuf": "ProtobufReader",
+    "avro": "AvroReader",
+    "documents": "DocumentReader",
+}
 SCHEMA_FILES = {"protobuf": "schema.json", "avro": "schema.avsc"}
 DESCRIPTION = "description.json"
 # The files that have no comments, so that the loader vouches for them.
@@ -69,13 +73,18 @@ def loader_context(package: Package) -> dict[str, Any]:
         arguments = [f"{name}={literal(text)}" for name, text in given.items() if text]
         call = ", ".join([classes[grouping.product], *arguments])
         schema.append(f"grouping={builder.use('data.groups', 'Grouping')}({call})")
+    sources = ["Path(__file__)"]
+    if file := SCHEMA_FILES.get(package.language):
+        sources = [f"Path(__file__).with_name({literal(file)})"]
+    if package.record.element:
+        sources.append(f"element={literal(package.record.element)}")
     return {
         "schema": schema,
         "example": example_of(package) if package.each or grouping else None,
         "tables": tables,
         "enums": enums,
         "reader": reader,
-        "schema_file": SCHEMA_FILES[package.language],
+        "sources": sources,
         "imports": {m: _sorted_imports(n) for m, n in sorted(builder.imports.items())},
     }
 
@@ -96,10 +105,13 @@ class _Builder:
         return name
 
     def table(self, product: Product) -> TableView:
-        bases = [self.use("schema.tables", _BASES[product.form])]
+        module = "schema.tables" if product.layout == "Table" else "schema.documents"
+        bases = [self.use(module, _BASES.get(product.form, product.layout))]
         if product.form is Form.RECORD:
             bases.append(f"name={literal(str(product.name))}")
-        columns = [self._column(each) for each in product.fields]
+        given = {"ignored": [*map(str, product.ignored)], "defaults": product.defaults}
+        bases += [f"{key}={value!r}" for key, value in given.items() if value]
+        columns = [self._column(each, product) for each in product.fields]
         name = self.names.classes[product]
         return TableView(name, bases, describe(product, self.package), columns)
 
@@ -120,7 +132,7 @@ class _Builder:
             views.append(EnumView(name, arguments, enum.doc))
         return views
 
-    def _column(self, field: Field) -> ColumnView:
+    def _column(self, field: Field, owner: Product) -> ColumnView:
         self.use("schema.tables", "field")
         attribute, choice = self.names.attributes[field], field.choice
         is_oneof = choice is not None and not choice.is_union
@@ -130,7 +142,7 @@ class _Builder:
         keywords = {
             "number": field.number,
             "name": attribute != field.name and str(field.name),
-            "optional": field.optional and not is_oneof,
+            "optional": field.optional and not is_oneof and owner.layout == "Table",
             "optional_items": isinstance(field.node, Bag) and field.node.optional_items,
             "oneof" if is_oneof else "union": choice and str(choice.name),
             "group": field.group,

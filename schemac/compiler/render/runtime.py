@@ -22,6 +22,7 @@ _COMPILER_ONLY = "kind.py"
 _CORE_NEEDS = {
     "": ("backports.zstd", "numba", "numpy", "safetensors", "torch"),
     "formats/avro/": ("cramjam", "fastavro"),
+    "formats/documents/": ("pyyaml",),
     "formats/protobuf/": ("protobuf",),
     "tools/": (
         *("chardet", "lightgbm", "markupsafe", "matplotlib"),

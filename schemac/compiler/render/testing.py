@@ -15,7 +15,7 @@ def testing_context(package: Package) -> dict[str, Any]:
     has_keys = any(field.keys for field in fields)
     is_shaped = bool(package.each or package.grouping)
     needs_more = (
-        package.language == "avro"
+        package.language != "protobuf"
         or is_shaped
         or has_keys
         or any(target.test for target in package.targets)

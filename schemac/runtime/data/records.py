@@ -44,7 +44,7 @@ def as_value(type_: Type, row: dict[str, Any]) -> Any:
         return row.get("key"), row.get("value")
     if type_.is_boxed or type_.name in JSON_TYPES:
         return next((v for name, v in row.items() if name != "null_value"), None)
-    return row
+    return type_.table._value(row)
 
 
 def _holder(type_: Type, field: Field) -> Callable[[list[Any]], Any]:

@@ -1,5 +1,6 @@
 """What was odd about one source's records, short of an error."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -22,6 +23,8 @@ class Notes:
     unknown: int = 0
     clashes: int = 0
     examples: dict[str, str] = field(default_factory=dict)
+    # For each field of a document, the values that had another type.
+    misfits: Counter[str] = field(default_factory=Counter)
     lost: int = 0
     first_loss: str = ""
 
@@ -79,6 +82,10 @@ class Notes:
             message += f", such as {', '.join(self.examples)}{hint}"
         if self.unknown and not self.options.allow_unknown_fields:
             self.warn(message)
+        for name, count in self.misfits.most_common(10):
+            self.warn(
+                f"{name}: read {counted(count, 'value')} of another type as absent"
+            )
         if self.lost:
             lost = counted(self.lost, "bad record")
             self.warn(f"skipped {lost} of {records:,}; the first: {self.first_loss}")

@@ -90,12 +90,12 @@ class JsonFile:
     def records(self) -> Records:
         stream = open_text(self.source)
         try:
-            yield from self._lines(stream) if self._is_lines() else self._values(stream)
+            yield from self._lines(stream) if self.is_lines() else self.values(stream)
             self.source.check()
         except DataError as error:
             yield error.line, error
 
-    def _is_lines(self) -> bool:
+    def is_lines(self) -> bool:
         first, *others = lines = _first_lines(self.source)
         if not others or (self.brackets != "[]" and _ARRAY.match(first)):
             return False
@@ -112,11 +112,11 @@ class JsonFile:
                 self._check_size(len(line))
                 self.source.check()
             try:
-                yield from list(self._values(None, line.rstrip("\n"), number))
+                yield from list(self.values(None, line.rstrip("\n"), number))
             except DataError as error:
                 yield number, error
 
-    def _values(self, stream: TextIO | None, text: str = "", line: int = 1) -> Records:
+    def values(self, stream: TextIO | None, text: str = "", line: int = 1) -> Records:
         """The values in one line, or those in a stream, of which few are held."""
         position, in_array, ended = 0, False, stream is None
         while True:

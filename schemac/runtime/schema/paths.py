@@ -98,7 +98,8 @@ def is_pair(item: AnyType) -> bool:
     """Whether the type is a key with a value, and the key says what the value means."""
     key = key_field(item)
     others = {each.choice_name or each.label for each in item.fields if each is not key}
-    return bool(key) and ("value" in others or (key.label, len(others)) == ("key", 1))
+    has_value = bool(others & {"value", "#text"})
+    return bool(key) and (has_value or (key.label, len(others)) == ("key", 1))
 
 
 def short_name(name: object) -> str:

@@ -79,6 +79,10 @@ class Table:
     def __len__(self) -> int:
         return self._size
 
+    @staticmethod
+    def _value(row: dict[str, Any]) -> Any:
+        return row
+
 
 class Entry(Table):
     """The `key` and `value` of a map's entry."""

@@ -156,9 +156,10 @@ class Builder:
             value = self._node(event, events)
             # What follows the value may still show that the document is broken.
             next(events)
-            if isinstance(other := next(events), yaml.DocumentStartEvent):
-                raise self._error("expected one document", other.start_mark)
+            following = next(events)
             yield self._line(event.start_mark), value
+            if isinstance(following, yaml.DocumentStartEvent):
+                yield from self._document(events, split_lists)
 
     def _node(self, event: Any, events: Any) -> Any:
         stack: list[_Open] = []

@@ -4,21 +4,20 @@ import itertools
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from ....formats.decoder import Decoded
+from ....formats.decoder import Pieces
 from ....formats.notes import Notes
 from ....formats.reader import Reader
 from ....schema.errors import DataError, UsageError
 from .cells import Findings, pa
 from .converting import convert
-from .defaults import Defaults, defaults_of
+from .defaults import defaults_of
+from .documents import holds_documents, rows_of
 from .limits import BATCH_BYTES, Budget
 
 _SMALL_BYTES = BATCH_BYTES // 16
 
 
-def read_tables(
-    tables: Iterable[Any], reader: Reader[Any], notes: Notes
-) -> Iterator[Decoded]:
+def read_tables(tables: Iterable[Any], reader: Reader[Any], notes: Notes) -> Pieces:
     budget = Budget(notes.options.limits, notes.source)
     parts = itertools.chain.from_iterable(
         map(budget.within, joined(structs_in(tables)))
@@ -26,7 +25,7 @@ def read_tables(
     if shard := notes.options.shard:
         parts = itertools.chain.from_iterable(map(shard.rows, parts))
     try:
-        yield from converted(parts, defaults_of(reader), notes)
+        yield from converted(parts, reader, notes)
     except pa.ArrowException as error:
         raise DataError(f"the table is unreadable ({error})", notes.source) from None
 
@@ -116,17 +115,20 @@ def _concatenated(arrays: list[Any]) -> list[Any]:
 
 def converted(
     pieces: Iterable[Any],
-    defaults: Defaults,
+    reader: Reader[Any],
     notes: Notes,
     spark_schema: bytes = b"",
-) -> Iterator[Decoded]:
+) -> Pieces:
     """Convert the struct arrays among all of a source's pieces."""
     position = 0
     for piece in pieces:
+        if isinstance(piece, pa.Array) and holds_documents(reader):
+            yield from reader.read_records(rows_of(piece, reader.schema.root), notes)
+            continue
         if isinstance(piece, pa.Array):
             findings = Findings(notes, position, spark_schema)
             try:
-                piece = convert(piece, defaults, findings)
+                piece = convert(piece, defaults_of(reader), findings)
             except RecursionError:
                 raise DataError(
                     "the table is nested too deeply", notes.source

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from ....formats.decoder import Decoded, failed
+from ....formats.decoder import Decoded, Pieces, failed
 from ....formats.dicts import partitions
 from ....formats.files import Source
 from ....formats.notes import Notes
@@ -21,7 +21,7 @@ from ...train.shards import Shard
 from ..lakes import refuse_by_name
 from .batches import converted, joined
 from .cells import pa
-from .defaults import defaults_of
+from .documents import holds_documents
 from .limits import BATCH_BYTES, VALUE_BYTES, Budget
 from .matching import columns_of, is_filler, match_columns
 
@@ -33,9 +33,7 @@ _FIRST_ROWS = 256
 _SPARK_SCHEMA = b"org.apache.spark.sql.parquet.row.metadata"
 
 
-def read_parquet(
-    source: Source, reader: Reader[Any], notes: Notes
-) -> Iterator[Decoded]:
+def read_parquet(source: Source, reader: Reader[Any], notes: Notes) -> Pieces:
     root, options = reader.schema.root, notes.options
     with _seekable(source) as whole:
         file = _File(whole, source.name, options.limits)
@@ -44,6 +42,8 @@ def read_parquet(
         holders = {each.name for each in root.fields if each.child}
         wanted = {file.names[index] for index in places.values()}
         wanted |= {name for name in file.names if name.partition(".")[0] in holders}
+        # A document's reader has a place for other keys, or counts them itself.
+        wanted |= {*file.names} if holds_documents(reader) else set()
         file.select(wanted or file.names)
         in_path = partitions(source.name, root).items()
         file.constants = {name: each for name, each in in_path if name not in stored}
@@ -57,8 +57,7 @@ def read_parquet(
         for name in extra if first < last else ():
             notes.unknown_name(name, columns_of(root), last - first)
         pieces = joined(file.pieces(first, last))
-        defaults = defaults_of(reader)
-        yield from converted(pieces, defaults, notes, file.spark_schema)
+        yield from converted(pieces, reader, notes, file.spark_schema)
 
 
 def structs_in(source: Source, limits: Limits) -> Iterator[Any]:
