@@ -2,8 +2,12 @@
 
 import argparse
 from collections.abc import Sequence
+from dataclasses import fields
 from importlib import metadata
 from pathlib import Path
+
+from ..runtime.formats.documents import FORMATS
+from ..runtime.formats.options import Limits
 
 DEFAULT_OUTPUT = Path("generated")
 VENDORED = ("core", "all")
@@ -12,6 +16,7 @@ examples:
   schemac inspect user.proto
   schemac compile user.proto -o generated/ --target churned --exclude id
   schemac diff old.proto user.proto
+  schemac infer orders/ -o order.schema.json
 
 `schemac COMMAND --help` lists a command's options."""
 _FIELD = (
@@ -24,7 +29,8 @@ _FIELD = (
 def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         "schemac",
-        description="Compile a Protobuf or Avro schema to a PyTorch model and loader.",
+        description="Compile a schema to a PyTorch model and loader. It reads\n"
+        "Protobuf, Avro, Avro IDL, JSON Schema, OpenAPI, XSD and Parquet.",
         epilog=_EXAMPLES,
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
@@ -66,7 +72,55 @@ def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
     diff.add_argument("new", type=Path, metavar="NEW", help="the schema as it is")
     diff.add_argument("--json", action="store_true", help="print JSON")
     _add_schema_options(diff)
+
+    infer = commands.add_parser(
+        "infer",
+        help="write a JSON Schema for documents that have none",
+        description="Write a JSON Schema for JSON, YAML, XML, CSV or Parquet data. An "
+        "existing one is extended, and keeps your edits.",
+    )
+    _add_infer_options(infer)
     return parser.parse_args(argv)
+
+
+def _add_infer_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("data", nargs="+", metavar="DATA", help="files, folders, globs, URLs or -")
+    add(
+        "-o",
+        "--output",
+        type=Path,
+        metavar="FILE",
+        help="the schema to write or extend; default: standard output",
+    )
+    add(
+        "--record",
+        metavar="ELEMENT",
+        help="the XML element that is one record; default: each file's root",
+    )
+    add("--format", choices=FORMATS, help="default: from the content")
+    add(
+        "--on-error",
+        choices=["raise", "skip"],
+        default="raise",
+        help="stop at a bad record (the default), or skip and count it",
+    )
+    add(
+        "--limit",
+        type=_limit,
+        action="append",
+        default=[],
+        metavar="NAME=N",
+        help=", ".join(f"{each.name} ({each.default:,})" for each in fields(Limits)),
+    )
+
+
+def _limit(text: str) -> tuple[str, int]:
+    name, _, value = text.replace("-", "_").partition("=")
+    names, value = [each.name for each in fields(Limits)], value.replace(",", "")
+    if name not in names or not value.replace("_", "").isdecimal():
+        raise argparse.ArgumentTypeError(f"expected NAME=N, for {', '.join(names)}")
+    return name, int(value)
 
 
 def _add_schemas(parser: argparse.ArgumentParser) -> None:
@@ -75,7 +129,8 @@ def _add_schemas(parser: argparse.ArgumentParser) -> None:
         nargs="*",
         type=Path,
         metavar="SCHEMA",
-        help=".proto or .avsc files, a descriptor set or an Avro data file; "
+        help="Protobuf (.proto or a descriptor set), Avro (.avsc, .avdl or a data "
+        "file), JSON Schema, OpenAPI, XSD or a Parquet file; "
         "default: those under [tool.schemac] in pyproject.toml",
     )
 

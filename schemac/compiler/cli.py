@@ -10,7 +10,7 @@ from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
 
-from ..runtime.schema.errors import counted
+from ..runtime.schema.errors import UsageError, counted
 from .arguments import DEFAULT_OUTPUT, parse_arguments
 from .diagnostics import Collector, CompileError, error
 from .diff.report import compare
@@ -31,12 +31,14 @@ from .render.descriptions import example_of
 from .render.files import render
 from .render.outline import outline, summary
 
-_SUFFIXES = {"protobuf": ".pb", "avro": ".avro"}
+_SUFFIXES = {"protobuf": ".pb", "avro": ".avro", "documents": ".jsonl"}
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = parse_arguments(argv)
     try:
+        if arguments.command == "infer":
+            return _infer(arguments)
         project = find_project()
         if arguments.command == "diff":
             return _diff(arguments, project)
@@ -49,6 +51,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         return _compile(packages, folder, arguments)
     except CompileError as problem:
         print(problem, file=sys.stderr)
+    except UsageError as problem:
+        print(f"schemac: {problem}", file=sys.stderr)
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 0
@@ -59,6 +63,18 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         return 130
     return 2
+
+
+def _infer(arguments: argparse.Namespace) -> int:
+    # It needs NumPy, which compiling does without.
+    from .infer.command import infer
+
+    summary = "\n".join(infer(arguments))
+    if arguments.output:
+        _print(summary)
+    else:
+        print(summary, file=sys.stderr)
+    return 0
 
 
 def _requests(
