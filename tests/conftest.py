@@ -98,6 +98,10 @@ class Builder:
         package.message = lambda: reference_class([path], [path.parent], root)
         return package
 
+    def documents(self, schema, *options):
+        text = json.dumps(schema)
+        return self._compiled(self.formats, "d.schema.json", text, *options)[1]
+
     def avro(self, schema, *options):
         return self._compiled(self.formats, "r.avsc", json.dumps(schema), *options)[1]
 

@@ -1,4 +1,4 @@
-"""Mutated input against protobuf and fastavro: python -m tests.fuzz FORMAT COUNT [SEED].
+"""Mutated input against reference readers: python -m tests.fuzz FORMAT COUNT [SEED].
 
 Run it with NUMBA_BOUNDSCHECK=1, so that a stray index raises instead of corrupting.
 Each input must be refused by both sides, or give the same record on both.
@@ -6,8 +6,10 @@ Each input must be refused by both sides, or give the same record on both.
 
 import collections
 import io
+import itertools
 import json
 import random
+import re
 import sys
 import tempfile
 import warnings
@@ -19,7 +21,7 @@ from google.protobuf.message import DecodeError
 from benchmarks.packages import compile_and_import, reference_class
 from benchmarks.reference import comparable, plain
 
-from . import random_avro, random_protobuf
+from . import random_avro, random_documents, random_protobuf
 
 BATCH = 500
 SCHEMAS = 24
@@ -115,6 +117,53 @@ def avro_target(rng, folder):
         lambda inputs: ours(package, inputs, format="raw", limits=limits),
         reference,
     )
+
+
+def json_target(rng, folder):
+    path = folder / "d.schema.json"
+    # Anything that parses has a place in this schema, so nothing is read as absent.
+    schema = {"properties": {"a": {}, "a long key é": {}}, "additionalProperties": {}}
+    path.write_text(json.dumps(schema))
+    package = compile_and_import(folder / "fuzzed", path)
+    values = [random_documents.any_value(rng) for _ in range(600)]
+    records = [
+        {"a": a, rng.choice(["a long key é", "b"]): b}
+        for a, b in itertools.pairwise(values)
+    ]
+    seeds = [random_documents.spelled(rng, each).encode() for each in records]
+
+    def is_one_record(data):
+        """Reading accepts more than `json` does at a line's ends, and between records."""
+        is_line = data[:1] + data[-1:] == b"{}" and not re.search(b"[\r\n]", data)
+        try:
+            return is_line and json.JSONDecoder().raw_decode(text := data.decode())[
+                1
+            ] == len(text)
+        except ValueError:
+            return is_line
+
+    def read(inputs):
+        lines = [each if is_one_record(each) else b"{}" for each in inputs]
+        # After enough sound lines to be taken for JSON Lines in UTF-8.
+        batch = package.load(b"{}\n" * 2048 + b"\n".join(lines), on_error="skip")
+        errors = {each.index - 2048: each.error for each in batch.skipped}
+        records = iter(batch[2048:].to_records())
+        return [errors[i] if i in errors else next(records) for i in range(len(inputs))]
+
+    def reference(data):
+        if not is_one_record(data):
+            return UNKNOWN
+        try:
+            record = random_documents.as_loaded(json.loads(data.decode()))
+        except ValueError:
+            return REFUSED
+        return {
+            k: v
+            for k, v in record.items()
+            if v is not None or k not in schema["properties"]
+        }
+
+    return seeds, read, reference
 
 
 def breaks_avro_rules(stream, schema, named):
@@ -229,7 +278,9 @@ def verdict(result, expected):
 def main(name, count, seed="0"):
     warnings.simplefilter("ignore")
     rng, verdicts = random.Random(int(seed)), collections.Counter()
-    target = {"protobuf": protobuf_target, "avro": avro_target}[name]
+    target = {"protobuf": protobuf_target, "avro": avro_target, "json": json_target}[
+        name
+    ]
     schemas = min(SCHEMAS, -(-int(count) // (4 * BATCH)))
     with tempfile.TemporaryDirectory() as folder:
         for _ in range(schemas):

@@ -5,7 +5,9 @@ import pytest
 from .conftest import python
 
 
-@pytest.mark.parametrize("name", ["protobuf", "avro"])
+@pytest.mark.parametrize(
+    "name", ["protobuf", "avro", pytest.param("json", marks=pytest.mark.slow)]
+)
 @pytest.mark.parametrize(
     "count",
     [

@@ -218,7 +218,7 @@ class Product:
     place: tuple[str, ...] | None = None
     # The field numbers that Protobuf's `reserved` keeps from being used again.
     reserved: Sequence[range] = ()
-    # In documents: its table's base class, and what that takes; see schema/documents.py.
+    # Its table's base class, and what those in schema/documents.py take.
     layout: Literal["Table", "Object", "Tuple"] = "Table"
     ignored: list[str] = field(default_factory=list)
     defaults: dict[str, object] = field(default_factory=dict)

@@ -8,7 +8,7 @@ from ...runtime.schema.changes import pair_values, resembles
 from ...runtime.schema.matching import Link
 from ...runtime.schema.scalars import NANOSECONDS, Enumeration, Scalar
 from ..describing import Described
-from ..tree import Field
+from ..tree import Field, Map
 
 # For each Protobuf type, the others whose stored values it reads as they were meant.
 _READS = {
@@ -33,7 +33,7 @@ def misreadings(
     if after and after.number:
         found += _numbering(link, siblings, old.products[link.owners[0]].reserved)
         found += _protobuf(link, before, after) if before else []
-    elif before and before.avro_type:
+    elif before and not before.number:
         # A union's branch that is gone must be read by one of those that are left.
         name = _avro_name(before)
         heirs = [
@@ -48,7 +48,10 @@ def misreadings(
             and not each.old
             and name in (each.new.union or each.new.name, *each.new.aliases)
         ]
-        found += _avro(link, before, heirs[0]) if heirs else []
+        if heirs and before.avro_type and heirs[0].avro_type:
+            found += _avro(link, before, heirs[0])
+        elif heirs and link.old and not any(_takes(each, before) for each in heirs):
+            found.append(f"their {link.old.type_text} may be read as absent")
     return list(dict.fromkeys(found))
 
 
@@ -121,6 +124,19 @@ def _avro(link: Link, old: Field, new: Field) -> Iterator[str]:
     has_links = old.child and (old.child.is_entry or old.child.is_boxed)
     if old.avro_branch and not (has_links and link.new and not link.effect):
         yield from _unresolved(old.avro_branch, new.avro_type)
+
+
+def _takes(new: Field, old: Field) -> bool:
+    """Whether a document's field takes every value that another did."""
+    if new.child and new.child.is_boxed and not new.repeated:
+        return True
+    if old.repeated and not new.repeated and not isinstance(old.node, Map):
+        return False
+    if not (old.scalar and new.scalar):
+        return bool(old.child and new.child)
+    change = old.scalar.dtype, new.scalar.dtype
+    is_wider = change == ("int64", "float64") or new.scalar.meaning == "text"
+    return is_wider or old.scalar == new.scalar or old.scalar.meaning == "null"
 
 
 def _unresolved(writer: AvroType, reader: AvroType) -> Iterator[str]:

@@ -85,6 +85,10 @@ def compare(old: Package, new: Package) -> Report:
         Entry(each.subject, "; ".join(each.findings), each.verdict, foreign)
         for each in found.others
     ]
+    if found.is_related and old.language != new.language:
+        change = f"was {old.language}, and is {new.language}"
+        reason = "only those in JSON or tables can be read"
+        entries.append(Entry("the format", change, Verdict.LOADS, (reason,)))
     siblings: dict[object, list[Link]] = defaultdict(list)
     for link in found.links:
         if link.old in before.fields or link.new in after.fields:

@@ -107,12 +107,8 @@ def _is_avro(value: Any) -> bool:
     if kind == "array":
         return _is_avro(value.get("items"))
     is_named = "name" in value and ("fields" in value or kind in (*NAMED, "error"))
-    return (
-        is_named
-        or "protocol" in value
-        and "types" in value
-        or kind in ("map", *PRIMITIVES)
-    )
+    is_protocol = "protocol" in value and "types" in value
+    return is_named or is_protocol or kind in ("map", *PRIMITIVES)
 
 
 def _is_data(path: Path, what: str = "data") -> CompileError:

@@ -36,6 +36,9 @@ class _Object(dict[str, Any], _Located):
     pass
 
 
+_KINDS: dict[type, Any] = {str: _String, list: _List, dict: _Object}
+
+
 def position_of(value: Any) -> Position | None:
     if not isinstance(value, _Located):
         return None
@@ -45,7 +48,7 @@ def position_of(value: Any) -> Position | None:
 
 def located(value: Any, position: Position) -> Any:
     """A copy of a string, list or dict that knows its position; any other as it is."""
-    for plain, kind in ((str, _String), (list, _List), (dict, _Object)):
+    for plain, kind in _KINDS.items():
         if isinstance(value, plain):
             value = kind(value)
             value.source = position

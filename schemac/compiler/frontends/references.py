@@ -126,7 +126,7 @@ class Files:
         for path in self._candidates(uri):
             if path.is_file():
                 return self._resource(path)
-        raise NoSuchResource(uri)  # type: ignore[call-arg]
+        raise NoSuchResource(uri)
 
     def _candidates(self, uri: str) -> Iterator[Path]:
         """Where on disk a URI may be, the likeliest first."""

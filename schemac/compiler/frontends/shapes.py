@@ -83,7 +83,7 @@ class Shape:
         for group in self._applied(schema):
             options = [self._types(each, known) for each in group]
             if any(each is not None for each in options):
-                # A branch with no type, beside others that have one, goes by its keywords.
+                # Beside branches with a type, one without goes by its keywords.
                 options = [
                     _implied(each) if own is None else own
                     for each, own in zip(group, options, strict=True)
@@ -114,7 +114,7 @@ class Shape:
         return found
 
     def other_properties(self) -> list[Schema]:
-        found = []
+        found: list[Schema] = []
         for each in self.members:
             found += map(each.inner, each.get("patternProperties", dict).values())
             for keyword in ("additionalProperties", "unevaluatedProperties"):

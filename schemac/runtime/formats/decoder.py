@@ -48,7 +48,7 @@ class Segment(NamedTuple):
 class Chunk(NamedTuple):
     """Segments that one decoder reads in one call."""
 
-    data: bytes | memoryview
+    data: bytes | bytearray | memoryview
     decoder: Decoder
     starts: Array
     ends: Array

@@ -66,7 +66,7 @@ def _read_value(data: Array, position: int) -> tuple[int, int, int]:
     if byte == QUOTE:
         end, after = read_string(data, position + 1)
         return STRING, position + 1 << 32 | end - position - 1, -1 if end < 0 else after
-    if byte == _BRACE or byte == _BRACKET:
+    if byte | 0x20 == _BRACE:
         return OBJECT if byte == _BRACE else ARRAY, 0, position + 1
     if byte < _COLON:
         value, is_whole, after = read_number(data, position)

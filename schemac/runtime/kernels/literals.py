@@ -111,7 +111,7 @@ def read_number(data: Array, position: int) -> tuple[int, bool, int]:
             return 0, True, -1
     if data[at(position)] | 0x20 == _E:
         sign = data[at(position + 1)]
-        start = position + 1 + (sign == MINUS or sign == PLUS)
+        start = position + 1 + ((sign == MINUS) | (sign == PLUS))
         power, position = _read_digits(data, start, signed(0))
         exponent, is_whole = exponent + (-power if sign == MINUS else power), False
         if not 0 < position - start < 9:

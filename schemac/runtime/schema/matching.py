@@ -170,7 +170,7 @@ def match(old: Description, new: Description) -> Match:
 
 def _unrelated(old: DescribedType, new: DescribedType) -> str | None:
     languages = [
-        "Protobuf" if each.fields[0].number else "Avro"
+        "Protobuf" if each.fields[0].number else "Avro or JSON"
         for each in (old, new)
         if each.fields
     ]

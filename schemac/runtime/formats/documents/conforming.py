@@ -13,11 +13,11 @@ from ...kernels.documents import ARRAY, FLAG, INTEGER, OBJECT, REAL, STRING
 from ...schema.documents import Tuple
 from ...schema.errors import DataError, shown
 from ...schema.literals import parse_number
-from ...schema.tables import Type
+from ...schema.tables import Schema, Type
 from ..decoder import Tombstone
 from ..dicts import plain, unwrapped
 from ..notes import Notes
-from .places import Place, item_of, others_of, places_in
+from .places import Place, item_of, others_of, path_of, places_in
 from .values import ATTRIBUTE, TEXT, Element, Real
 
 _ENCODER = json.JSONEncoder(
@@ -32,8 +32,9 @@ _MISFIT: Any = object()
 
 
 class Conformer:
-    def __init__(self, root: Type, notes: Notes) -> None:
-        self._root, self._notes, self._is_xml = root, notes, False
+    def __init__(self, schema: Schema, notes: Notes) -> None:
+        self._schema, self._root, self._notes = schema, schema.root, notes
+        self._is_xml = False
 
     def line(self, record: Any) -> bytes:
         if (record := _basic(unwrapped(record, self._root))) is None:
@@ -57,7 +58,7 @@ class Conformer:
         """None in the place of a value that does not fit."""
         if (fitted := self._value(value, place)) is not _MISFIT:
             return fitted
-        self._notes.misfits[place.label] += 1
+        self._notes.misfits[path_of(place, self._schema)] += 1
         return None
 
     def _value(self, value: Any, place: Place) -> Any:
@@ -89,8 +90,7 @@ class Conformer:
             is_blank = isinstance(value, str) and not value.strip()
             if self._is_xml and OBJECT in branches:
                 return self._object({} if is_blank else {TEXT: value}, place)
-            is_nan = isinstance(value, float) and math.isnan(value)
-            if is_nan or (is_blank and ARRAY not in branches):
+            if _is_nan(value) or (is_blank and ARRAY not in branches):
                 return None
         return self._lone(value, place) if ARRAY in branches else _MISFIT
 
@@ -100,9 +100,9 @@ class Conformer:
             if STRING in branches and not self._is_xml:
                 return value
             text = value.strip()
-            if FLAG in branches and text.lower() in _FLAGS:
-                if not (text.isdigit() and branches.keys() & {INTEGER, REAL}):
-                    return _FLAGS[text.lower()]
+            is_count = text.isdigit() and branches.keys() & {INTEGER, REAL, STRING}
+            if FLAG in branches and text.lower() in _FLAGS and not is_count:
+                return _FLAGS[text.lower()]
             number = float(text) if _NOT_FINITE.fullmatch(text) else parse_number(text)
             fitted = _MISFIT if number is None else _number(number, branches)
             # Where it may be either, 007 is no number.
@@ -116,7 +116,7 @@ class Conformer:
             return number
         if FLAG in branches and len(branches) == 1 and value in (0, 1):
             return bool(value)
-        if STRING in branches and value == value:
+        if STRING in branches and not _is_nan(value):
             return getattr(value, "text", None) or str(value)
         return _MISFIT
 
@@ -144,7 +144,7 @@ class Conformer:
         if field.optional_items or item.box:
             return fitted
         if nulls := sum(each is None for each in values):
-            self._notes.misfits[item.label] += nulls
+            self._notes.misfits[path_of(item, self._schema)] += nulls
         return [each for each in fitted if each is not None]
 
     def _object(self, value: dict[Any, Any], place: Place) -> Any:
@@ -198,6 +198,11 @@ class Conformer:
     def _unknown(self, keys: list[str], known: Any) -> None:
         for key in keys:
             self._notes.unknown_name(key, known)
+
+
+def _is_nan(value: Any) -> bool:
+    """pandas writes it for a missing value of any type."""
+    return isinstance(value, float) and math.isnan(value)
 
 
 def _filled(value: Any, default: Any) -> Any:

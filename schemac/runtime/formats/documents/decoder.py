@@ -28,7 +28,7 @@ Rewriter = Callable[[bytes, int | None, Notes], Iterable[bytes | DataError]]
 class _Scratch(bytearray):
     """The kernel undoes escapes in place, so each attempt starts from a copy."""
 
-    original: bytes | memoryview
+    original: Any
     marks: Array
 
 

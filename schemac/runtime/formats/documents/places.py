@@ -6,16 +6,15 @@ from typing import Any
 
 from ...kernels.documents import ARRAY, FLAG, INTEGER, NULL, OBJECT, REAL, STRING
 from ...schema.documents import OTHERS, Tuple
-from ...schema.tables import Field, Type
+from ...schema.tables import Field, Schema, Type
 
 _KINDS = {None: STRING, "int64": INTEGER, "float64": REAL, "bool": FLAG}
 
 
 @dataclass(eq=False)
 class Place:
-    # The key that leads here; and what a warning calls it.
+    # The key that leads here.
     name: str
-    label: str
     # The field for each kind of value.
     branches: dict[int, Field] = field(default_factory=dict)
     # Whether it is one item of such a field.
@@ -42,9 +41,15 @@ def places_in(type_: Type) -> dict[str, Place]:
     places: dict[str, Place] = {}
     for each in type_.fields:
         name = each.union or each.name
-        places.setdefault(name, Place(name, f"{type_.name}.{name}")).add(each)
+        places.setdefault(name, Place(name)).add(each)
     aliases = {a: places[f.union or f.name] for f in type_.fields for a in f.aliases}
     return {name: each for name, each in (aliases | places).items() if name != OTHERS}
+
+
+@functools.cache
+def path_of(place: Place, schema: Schema) -> str:
+    first = next(iter(place.branches.values()))
+    return schema.path_of(first).removesuffix(f".{first.name}" if first.union else "")
 
 
 @functools.cache
@@ -57,6 +62,6 @@ def item_of(holder: Any) -> Place:
     """Of a list; or for a map, its values."""
     if holder.shape == "map":
         return places_in(holder.child)["value"]
-    place = Place("", f"{holder.owner}.{holder.union or holder.name}", is_item=True)
+    place = Place("", is_item=True)
     place.add(holder)
     return place

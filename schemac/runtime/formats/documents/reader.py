@@ -12,7 +12,7 @@ import numpy as np
 from ...schema.errors import DataError
 from ..arena import CHUNK_BYTES
 from ..decoder import Chunk, Pieces, Segment, each_record, failed
-from ..dicts import partitions
+from ..dicts import partitions, respelled
 from ..files import Records, Source
 from ..notes import Notes
 from ..reader import BYTES, B, Reader
@@ -21,6 +21,7 @@ from . import FORMATS
 from .conforming import Conformer
 from .decoder import DocumentDecoder
 from .parsing import JSON, detect, documents_in
+from .places import others_of, places_in
 
 
 class DocumentReader(Reader[B]):
@@ -54,7 +55,7 @@ class DocumentReader(Reader[B]):
 
     def read_records(self, records: Records, notes: Notes) -> Pieces:
         decoder = self.decoder.of_source(notes, self._rewrite)
-        conformer = Conformer(self.schema.root, notes)
+        conformer = Conformer(self.schema, notes)
         in_path = partitions(notes.source, self.schema.root)
 
         def frame(record: Any) -> Segment:
@@ -64,6 +65,13 @@ class DocumentReader(Reader[B]):
                 record = type(record)(in_path | record)
             return Segment(conformer.line(record), decoder)
 
+        if not others_of(root := self.schema.root):
+            # Rows of a table, or of a program, have its spelling of the names.
+            names = places_in(root)
+            records = (
+                (line, respelled(e, names) if line is None and type(e) is dict else e)
+                for line, e in records
+            )
         return each_record(records, frame, notes.options.limits)
 
     def write(self, records: Iterable[Any], stream: BinaryIO, as_json: bool) -> None:
@@ -102,7 +110,7 @@ class DocumentReader(Reader[B]):
             try:
                 if isinstance(record, DataError):
                     raise record
-                yield Conformer(self.schema.root, notes).line(record)
+                yield Conformer(self.schema, notes).line(record)
             except RecursionError:
                 yield DataError("the record is nested too deeply", line=line)
             except DataError as error:

@@ -53,11 +53,11 @@ def yaml_records(source: Source, options: ReadOptions) -> Records:
                 yield line, value
                 text.held = 0
         except DataError as error:
+            if text.at_end and source.failure:
+                break
             if builder.in_list:
                 source.give_up(error, options, 0)
             yield error.line, error
-            if error is source.failure:
-                return
     if source.failure:
         yield None, source.failure
 
@@ -103,8 +103,8 @@ class _Splitter:
             self._previous = line
         # A directive belongs to the document that follows it.
         is_marked = is_whole and _START.match(self._next.lstrip("\ufeff"))
-        is_marked = _END.match(line) or (is_marked and self._previous[:1] != "%")
-        self._is_over = self.at_end or bool(is_marked)
+        ends = _END.match(line) or (is_marked and self._previous[:1] != "%")
+        self._is_over = self.at_end or bool(ends)
         return line
 
 

@@ -8,7 +8,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
-from ...formats.decoder import Decoded
+from ...formats.decoder import Pieces
 from ...formats.finding import TABLE_FILE, size_of
 from ...formats.notes import Notes
 from ...formats.reader import Reader
@@ -30,7 +30,7 @@ class Table(str):
         """Its live rows, always in the same order."""
         raise NotImplementedError
 
-    def pieces(self, reader: Reader[Any], notes: Notes) -> Iterator[Decoded]:
+    def pieces(self, reader: Reader[Any], notes: Notes) -> Pieces:
         from .arrow.batches import read_tables
 
         with _explained(self):

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from ....formats.dicts import respelled
 from ....formats.files import Records
 from ....formats.reader import Reader
 from ....schema.tables import Type
@@ -15,14 +14,14 @@ def holds_documents(reader: Reader[Any]) -> bool:
 
 
 def rows_of(structs: Any, root: Type) -> Records:
-    fields = {name: f for f in root.fields for name in (*f.aliases, f.union or f.name)}
+    fields = {each.union or each.name for each in root.fields}
     fillers = [
         e.name for e in structs.type if is_filler(e.name) and e.name not in fields
     ]
     for row in _values(structs):
         for name in fillers if row else ():
             del row[name]
-        yield None, row and respelled(row, fields)
+        yield None, row
 
 
 def _values(array: Any) -> list[Any]:
