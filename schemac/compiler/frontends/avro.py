@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from ...runtime.formats.avro.header import MAGIC, read_header
+from ...runtime.formats.files import PARQUET
 from ...runtime.schema import avro_scalars
 from ...runtime.schema.avro import AvroType, Parser, SchemaError, dump, parse
 from ...runtime.schema.errors import DataError
@@ -27,13 +28,14 @@ from ..tree import (
     Schemas,
 )
 from ..words import camel_case
-from . import located_json
+from . import located_json, parquet
+from .avro_idl import read_idl, without_protocol
 from .located_json import position_of
 from .sources import read_bytes, read_text
 
 
 def read_avro(paths: Sequence[Path], include: Sequence[Path]) -> Schemas:
-    return _read(paths, _Library([_nearby(paths, include)]))
+    return _read(paths, _Library([_nearby(paths, include)], include))
 
 
 def read_avro_apart(
@@ -42,7 +44,7 @@ def read_avro_apart(
     """One file, which takes from the other named ones only the names that it lacks."""
     beside = [each for each in others if each.parent.samefile(path.parent)]
     shelves = [beside, _nearby([path], include), others, _nearby(others, [])]
-    return _read([path], _Library(shelves))
+    return _read([path], _Library(shelves, include))
 
 
 def _nearby(paths: Sequence[Path], include: Sequence[Path]) -> Iterator[Path]:
@@ -54,14 +56,14 @@ def _nearby(paths: Sequence[Path], include: Sequence[Path]) -> Iterator[Path]:
 
 
 def _read(paths: Sequence[Path], library: "_Library") -> Schemas:
-    documents = {path: _document(path) for path in paths}
-    for path, document in documents.items():
+    documents = {path: _documents(path, library.include) for path in paths}
+    for path, schemas in documents.items():
         with _located(path):
-            library.parser.add(document)
+            library.parser.add(schemas)
     lowering, files = _Lowering(), []
-    for path, document in documents.items():
+    for path, schemas in documents.items():
         with _located(path):
-            top = library.parser.read(document)
+            top = library.parser.read(schemas[0])
         files.append(SchemaFile(path, lowering.roots(top, path)))
     lowering.finish(library.parser.named)
     products = list(lowering.types)
@@ -96,22 +98,28 @@ def _outermost(top: AvroType) -> list[AvroType]:
     return [each for each in top.branches if each.kind != "null" and each not in parts]
 
 
-def _document(path: Path) -> Any:
-    """The JSON of a schema file, or of a data file's header."""
+def _documents(path: Path, include: Sequence[Path]) -> list[Any]:
+    """The JSON of a schema file or of a data file's schema, then what that imports."""
+    if path.suffix.lower() == ".avdl":
+        return read_idl(path, include)
+    if read_bytes(path, len(PARQUET)) == PARQUET:
+        return [parquet.to_avro(path)]
     if not _is_data(path):
-        return located_json.parse(str(path), read_text(path))
+        return [without_protocol(located_json.parse(str(path), read_text(path)))]
     try:
         header = read_header(lambda size: read_bytes(path, size))
     except DataError as problem:
         raise error(Position(str(path)), problem.reason) from None
-    return located_json.parse(str(path), header.schema.decode(errors="replace"))
+    return [located_json.parse(str(path), header.schema.decode(errors="replace"))]
 
 
 class _Library:
     """Looks for undefined names. The first shelf of files that has one wins."""
 
-    def __init__(self, shelves: Sequence[Iterable[Path]]) -> None:
-        self.parser = Parser(self._find)
+    def __init__(
+        self, shelves: Sequence[Iterable[Path]], include: Sequence[Path]
+    ) -> None:
+        self.parser, self.include = Parser(self._find), include
         self._shelves = shelves
         self._definitions: dict[str, list[Any]] | None = None
 
@@ -130,15 +138,15 @@ class _Library:
         for file in dict.fromkeys(files):
             scratch = Parser()
             try:
-                document = _document(file)
-                scratch.add(document)
+                documents = _documents(file, self.include)
+                scratch.add(documents)
             except (CompileError, SchemaError):
                 # A broken neighbour matters only if a name is then not found.
                 if str(file) not in self.parser.unreadable:
                     self.parser.unreadable.append(str(file))
                 continue
             for name, type_ in scratch.named.items():
-                is_own = type_.source is document
+                is_own = type_.source is documents[0]
                 (own if is_own else nested).setdefault(name, []).append(type_.source)
         # A file that is about a type outranks the copies that other files embed.
         return nested | own
