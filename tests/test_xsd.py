@@ -127,6 +127,13 @@ def test_a_file_as_people_save_it_reads_the_same(build, tmp_path, encoding):
     assert position_of(document["$defs"]["Book"]).line == 9
 
 
+def test_a_schema_may_be_marked_as_version_one_only(build):
+    marks = 'xmlns:vc="http://www.w3.org/2007/XMLSchema-versioning" vc:maxVersion="1.1"'
+    path = build.write("s.xsd", SHOP.replace("<xs:schema", f"<xs:schema {marks}"))
+
+    assert to_json_schema(path, [])[1] == ["catalog"]
+
+
 def test_an_element_is_a_list_if_it_can_occur_twice(build):
     a, b, c, d = map(element, "abcd")
     found = properties(
@@ -211,7 +218,8 @@ def test_other_files_are_found_here_and_never_fetched(tmp_path):
     "text, message",
     [
         (xsd(element("a", "Nope")), "4:1: unknown type"),
-        (xsd('\n <xs:elemnt name="a"/>'), "elemnt"),
+        (xsd('\n <xs:elemnt name="a"/>'), "5:2: .*elemnt"),
+        (SHOP.replace("xs:token", "xs:tokn"), "31:32: .*xs:tokn"),
         (xsd('<xs:element name="a">'), "4:24: invalid XML: mismatched tag"),
         (xsd('<xs:include schemaLocation="b.xsd"/>'), "4:1: .* put b.xsd beside"),
         (xsd(element("a", more='default="x"')), "4:1: .*default"),

@@ -14,6 +14,7 @@ from urllib.request import url2pathname
 from xml.parsers import expat
 
 import xmlschema
+from xmlschema.names import VC_MAX_VERSION
 from xmlschema.validators import XsdAnyElement, XsdGroup, XsdList
 
 from ..diagnostics import CompileError, Diagnostic, Position, error
@@ -64,7 +65,7 @@ class _Files:
             raise CompileError(*faults)
         return schema
 
-    def _load(self, base: Any) -> tuple[Any, list[Diagnostic]]:
+    def _load(self, base: Any, mode: str = "lax") -> tuple[Any, list[Diagnostic]]:
         def load_schema(loader: Any, location: str, *place: Any) -> Any:
             return base.load_schema(loader, self._find(location, *place[:2]), place[0])
 
@@ -73,12 +74,17 @@ class _Files:
             with warnings.catch_warnings(action="ignore"):
                 schema = xmlschema.XMLSchema11(
                     self._open(self.path),
-                    validation="lax",
+                    validation=mode,
                     loader_class=loader,
                     allow="local",
                 )
         except xmlschema.XMLSchemaException as problem:
-            return None, [self._fault(problem)]
+            raise CompileError(self._fault(problem)) from None
+        except (AssertionError, AttributeError, TypeError):
+            if mode == "strict":
+                raise
+            # After some faults xmlschema cannot go on. Have it stop at the first.
+            return self._load(base, "strict")
         # What is only missing from it, such as a derived type, would pass unnoticed.
         for each, position in self.positions.items():
             location = each.get("schemaLocation")
@@ -115,6 +121,8 @@ class _Files:
             elements = [e for e in resource.root.iter() if isinstance(e.tag, str)]
             if resource.root.tag != f"{_XS}schema":
                 raise error(positions[0], f"expected an xs:schema in {_XS[1:-1]}")
+            # Or a schema that is marked as 1.0 only would be read as an empty one.
+            resource.root.attrib.pop(VC_MAX_VERSION, None)
             self.positions |= zip(elements, positions, strict=False)
             self._resources[real] = resource
         return self._resources[real]
@@ -141,7 +149,10 @@ class _Files:
         message = str(getattr(problem, "message", problem)).strip().partition("\n")[0]
         if location := self._lacking(problem):
             message += f"; {_advice(location)}"
-        position = self.positions.get(getattr(problem, "elem", None))
+        element: Any = getattr(problem, "elem", None)
+        if child := re.match(r"(Unexpected child .*) at position (\d+)\.", message):
+            element, message = element[int(child[2]) - 1], child[1]
+        position = self.positions.get(element)
         return Diagnostic(
             position or Position(str(self.path)), message.replace(_XS, "xs:")
         )
