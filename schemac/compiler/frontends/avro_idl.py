@@ -77,7 +77,7 @@ class _Tokens:
         doc, line, start = "", 1, 0
         for match in _TOKEN.finditer(text):
             if match.lastgroup == "doc":
-                doc = re.sub(r"(?m)^[ \t]*\** ?", "", match["doc"]).strip()
+                doc = re.sub(r"(?m)^[ \t]*\** ?|[ \t]+$", "", match["doc"]).strip()
             elif match.lastgroup != "gap":
                 position = Position(file, line, match.start() - start + 1)
                 yield match.lastgroup or "", match[0], doc, position
@@ -88,7 +88,7 @@ class _Tokens:
         yield "", "", "", Position(file, line, len(text) - start + 1)
 
     def fail(self, expected: str) -> NoReturn:
-        found = _HINTS.get(self.text, f"'{self.text}'")
+        found = _HINTS.get(self.text, repr(self.text))
         raise error(self.position, f"expected {expected}, found {found}") from None
 
     def take(self) -> Any:

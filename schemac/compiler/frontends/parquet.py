@@ -65,7 +65,7 @@ class _Types:
         self._names: set[str] = set()
 
     def record(self, columns: Iterable[Any], name: str) -> Any:
-        """Any column may be null or missing, as a label is when scoring."""
+        """Any column may be null. None has a default, so a missing one is warned of."""
         name, fields = self._unique(name), dict[str, Any]()
         for column in columns:
             if column.name in fields:
@@ -77,8 +77,7 @@ class _Types:
                 fields[column.name] = {"name": column.name, "type": type_}
         if "" in fields:
             fields[""] |= {"name": "unnamed column", "aliases": [""]}
-        listed = [each | {"default": None} for each in fields.values()]
-        return self._located(type="record", name=name, fields=listed)
+        return self._located(type="record", name=name, fields=[*fields.values()])
 
     def _type(self, type_: Any, name: str) -> Any:
         if getattr(type_, "extension_name", "") == "arrow.uuid":
