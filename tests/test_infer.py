@@ -259,8 +259,9 @@ def test_memory_and_the_schema_stay_small_whatever_the_keys(schemac):
     assert peaks[1] < 1.3 * peaks[0]
 
 
-def test_extending_only_adds(infer):
+def test_extending_only_adds(schemac, infer):
     infer([{"n": 1, "v": 1, "e": [], "o": {"a": 1}, "t": ["a"], "c": thread(0)}] * 2)
+    Path("old.schema.json").write_text(OUT.read_text())
     more = {"n": 0.5, "v": [1], "e": [True], "o": {"10001": 1, "10002": 2}, "new": 1}
     schema = infer([more | {"c": thread(3)}])
 
@@ -279,6 +280,8 @@ def test_extending_only_adds(infer):
     }
     assert "added new" in infer.out
     assert "widened n: number" in infer.out
+    report = schemac("diff", "old.schema.json", OUT)[1]
+    assert "checkpoints load unchanged" in report.splitlines()[-1]
 
 
 def test_edits_are_kept(infer):
@@ -353,6 +356,12 @@ def test_csv(infer):
     edited = record(a=record(b=INTEGER), is_new={"type": "boolean"})
     OUT.write_text(json.dumps(edited))
     assert infer("a.b,Is new\n1,yes\n", name="d.csv") == edited
+
+
+def test_a_table_with_no_header_is_noticed(infer):
+    infer("1.5,tea\n2.5,milk\n", name="d.csv")
+
+    assert "does it lack a header?" in infer.err
 
 
 def test_parquet_in_partitions(infer):

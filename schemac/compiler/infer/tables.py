@@ -11,7 +11,7 @@ from typing import Any
 
 from ...runtime.formats.files import Records, Source
 from ...runtime.formats.options import Limits
-from ...runtime.schema.errors import DataError
+from ...runtime.schema.errors import DataError, warn
 from ...runtime.schema.literals import respellings
 from ...runtime.tools.tables import cells
 from ...runtime.tools.tables.sheets import Sheet, unmarked
@@ -21,6 +21,8 @@ from .texts import Missing, Text
 
 # The headings of a data frame's row numbers.
 _INDEX = re.compile(r"(Unnamed: \d+|__index_level_\d+__)?")
+# Plain numbers, codes, dates and words, on which `cells.number` would waste time.
+_AS_IT_IS = re.compile(r"[-+]?\d*\.?\d+|-?0\d.*|\d{4}-.*|\D*")
 _BATCH_ROWS = 256
 
 
@@ -36,6 +38,8 @@ def csv_rows(source: Source, root: Record, limits: Limits) -> Records:
     if len(set(paths.values())) < len(paths):
         twice = next(e for e in paths.values() if [*paths.values()].count(e) > 1)
         raise DataError(f"several columns are called '{'.'.join(twice)}'")
+    if any(re.fullmatch(r"[-\d.,:]*\d", each) for each in sheet.header):
+        warn(f"{source.name}: some headings are numbers; does it lack a header?")
     for line, row in sheet.rows(sheet.is_padded):
         if fault := sheet.fault(row, len(sheet.header)):
             yield line, DataError(fault)
@@ -43,7 +47,8 @@ def csv_rows(source: Source, root: Record, limits: Limits) -> Records:
             record = Row()
             for place, (*holders, name) in paths.items():
                 holder = functools.reduce(_inner, holders, record)
-                holder[name] = _cell(row[place], sheet.separator != ",")
+                read = _short_cell if len(row[place]) < 100 else _cell
+                holder[name] = read(row[place], sheet.separator != ",")
             yield line, record
 
 
@@ -64,7 +69,6 @@ def _path(heading: str, record: Record) -> tuple[str, ...]:
     return (heading,)
 
 
-@functools.lru_cache(maxsize=4096)
 def _cell(cell: str, has_decimal_commas: bool) -> Any:
     """A number loses its currency sign and the separators of its thousands."""
     text = unmarked(cell.strip())
@@ -74,7 +78,7 @@ def _cell(cell: str, has_decimal_commas: bool) -> Any:
         with suppress(ValueError, RecursionError):
             return json.loads(text)
     is_flag = cells.is_flag(text)
-    if len(text) < 40 and not re.fullmatch(r"\+?\d+|-?0\d.*|\D*", text):
+    if len(text) < 40 and not _AS_IT_IS.fullmatch(text):
         numbers = [cells.number(text, e) for e in {False, has_decimal_commas}]
         # A fraction in either reading makes the column one of numbers.
         found = [str(each) for each in numbers if each is not None]
@@ -82,6 +86,9 @@ def _cell(cell: str, has_decimal_commas: bool) -> Any:
     value = Text(text)
     value.is_flag = is_flag
     return value
+
+
+_short_cell = functools.lru_cache(maxsize=4096)(_cell)
 
 
 def parquet_rows(source: Source) -> Records:
