@@ -1,1 +1,1 @@
-"""Compiles Protobuf and Avro schemas to PyTorch. Its interface is the command line."""
+"""Compiles schemas of nested records to PyTorch. Its interface is the command line."""

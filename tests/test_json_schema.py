@@ -78,6 +78,16 @@ def test_what_has_no_exact_model_is_a_general_value(build):
     record = {"a": [1, {"b": None}], "b": 2.5, "c": [3], "d": {"e": [True]}, "loop": "x", "nested": [[], [[]]]}  # fmt: skip
 
     assert package.load([record]).to_records() == [record]
+    with pytest.warns(UserWarning, match="nested: read 1 value of another type"):
+        assert package.load([{"nested": 1}]).to_records() == [{}]
+
+
+def test_a_lone_value_is_a_list_of_one_at_any_depth(build):
+    numbers = {"type": "array", "items": NUMBER}
+    package = build.documents(object_of(a={"type": "array", "items": numbers}))
+
+    assert package.load([{"a": 1}]).to_records() == [{"a": [[1]]}]
+    assert package.load(b"<r><a>1 2</a></r>").to_records() == [{"a": [[1, 2]]}]
 
 
 def test_openapi_components(schemac, tmp_path):

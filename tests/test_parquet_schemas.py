@@ -107,7 +107,6 @@ def test_int96_reaches_beyond_nanoseconds(loaded):
     assert loaded(table, use_deprecated_int96_timestamps=True) == table.to_pylist()
 
 
-@pytest.mark.xfail(strict=True, reason="the Arrow reader takes no duration as a double")
 def test_a_duration_is_in_seconds(loaded):
     table = table_of([([-1500], pa.duration(unit)) for unit in ("s", "ms", "us")])
 

@@ -98,6 +98,9 @@ def test_times_are_what_python_wrote():
         moment = datetime.datetime.fromtimestamp(count, zone)
         for form in ("%Y-%m-%dT%H:%M:%S%z", "%a, %d %b %Y %H:%M:%S %z", "%B %d, %Y %I:%M:%S %p %z"):  # fmt: skip
             assert parse_time(moment.strftime(form)) == count * 10**9
+        text = moment.replace(microsecond=1500).isoformat()
+        assert parse_time(text) == parse_time(text.lower()) == count * 10**9 + 1_500_000
+    assert parse_time("2002-05-31T24:00:00Z") == parse_time("2002-06-01")
 
 
 @pytest.mark.parametrize(

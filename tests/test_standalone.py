@@ -31,6 +31,7 @@ VARIANTS = {
         *(SCHEMAS / "user.proto", "--target", "minutes[help]"),
         *("--as", "minutes[shop]=number", "--as", "orders=sequence"),
     ],
+    "documents": [SCHEMAS / "rule.schema.json", "--target", "level"],
     "vector": [REPOSITORY / "tests/frozen/account.proto", "--as", "position=vector:3"],
 }
 

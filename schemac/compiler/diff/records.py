@@ -1,6 +1,7 @@
 """Whether the new loader reads a field right in records that the old schema wrote."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from ...runtime.formats.avro.resolution import is_nullable, pick_branch
 from ...runtime.schema.avro import AvroType
@@ -128,8 +129,10 @@ def _avro(link: Link, old: Field, new: Field) -> Iterator[str]:
 
 def _takes(new: Field, old: Field) -> bool:
     """Whether a document's field takes every value that another did."""
-    if new.child and new.child.is_boxed and not new.repeated:
-        return True
+    if new.child and new.child.is_boxed and not (old.child and old.child.is_boxed):
+        held = replace(old, node=old.item) if new.repeated else old
+        direct = [f for f in new.child.fields if not (f.child and f.child.is_boxed)]
+        return not new.repeated or any(_takes(each, held) for each in direct)
     if old.repeated and not new.repeated and not isinstance(old.node, Map):
         return False
     if not (old.scalar and new.scalar):

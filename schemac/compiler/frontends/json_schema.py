@@ -293,8 +293,9 @@ def _branches(shape: Shape) -> list[str]:
 
 def _is_map(shape: Shape) -> bool:
     is_closed = shape.first("additionalProperties") is False
-    is_listed = is_closed or shape.having("properties")
-    return not shape.properties() and bool(shape.other_properties() or not is_listed)
+    return not shape.having("properties") and bool(
+        shape.other_properties() or not is_closed
+    )
 
 
 def _is_tuple(shape: Shape) -> bool:

@@ -8,7 +8,7 @@ from typing import Any
 from urllib.parse import unquote
 from xml.parsers import expat
 
-from ...runtime.formats.dicts import _NULL_PARTITION, _PARTITION, unwrapped
+from ...runtime.formats.dicts import NULL_PARTITION, PARTITION, unwrapped
 from ...runtime.formats.documents.parsing import detect, documents_in
 from ...runtime.formats.files import PARQUET, Records, Source, open_source
 from ...runtime.formats.options import ReadOptions
@@ -48,8 +48,8 @@ class Documents:
 
     def _documents(self, source: Source, is_alone: bool) -> Iterator[dict[str, Any]]:
         folders = {
-            unquote(name): None if text == _NULL_PARTITION else Text(unquote(text))
-            for name, text in _PARTITION.findall(source.name)
+            unquote(name): None if text == NULL_PARTITION else Text(unquote(text))
+            for name, text in PARTITION.findall(source.name)
         }
         for line, value in self._records(source, is_alone):
             try:

@@ -17,8 +17,8 @@ from ..schema.tables import Field, Type
 
 _CONNECT_ENVELOPE = {"schema", "payload"}
 _KCAT_ENVELOPE = {"topic", "partition", "offset", "payload"}
-_PARTITION = re.compile(r"([^/\\=]+)=([^/\\]*)(?=[/\\])")
-_NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
+PARTITION = re.compile(r"([^/\\=]+)=([^/\\]*)(?=[/\\])")
+NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
 
 def unwrapped(record: Any, root: Type) -> Any:
@@ -75,7 +75,7 @@ def respelled(record: Mapping[Any, Any], fields: Mapping[str, Any]) -> Any:
 
 def partitions(path: str, root: Type) -> dict[str, Any]:
     """Hive and Spark move the fields they partition by into `NAME=VALUE` folders."""
-    folders = {unquote(k): unquote(v) for k, v in _PARTITION.findall(path)}
+    folders = {unquote(k): unquote(v) for k, v in PARTITION.findall(path)}
     fields = {
         f.name: f for f in root.fields if f.scalar and not (f.repeated or f.union)
     }
@@ -85,7 +85,7 @@ def partitions(path: str, root: Type) -> dict[str, Any]:
 
 def _value(text: str, field: Field) -> Any:
     scalar: Any = field.scalar
-    if text == _NULL_PARTITION:
+    if text == NULL_PARTITION:
         return None
     if scalar.meaning == "flag":
         return {"true": True, "false": False}.get(text.lower(), text)

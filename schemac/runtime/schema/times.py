@@ -16,6 +16,8 @@ _TIME = re.compile(
     (?(offset)(\s[a-z]{3,5}|\[[\w/+-]+\])?|(\[utc\])?)""",
     re.VERBOSE | re.ASCII,
 )
+# The commonest form, which Python reads ten times as fast.
+_ISO = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(\.\d{1,6})?(Z|[-+]\d\d:\d\d)")
 _FORMS = "%Y %m %d", "%Y %b %d", "%d %b %Y", "%b %d %Y"
 _ORDERS = {True: ["%d %m %Y"], False: ["%m %d %Y"], None: ["%d %m %Y", "%m %d %Y"]}
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -34,12 +36,19 @@ def parse_time(
 
     Without `day_first`, a date that reads in both orders is no time.
     """
+    if not local and _ISO.fullmatch(text):
+        with suppress(ValueError):
+            return (
+                (datetime.fromisoformat(text) - _EPOCH) // timedelta.resolution * 1000
+            )
     match = _TIME.fullmatch(" ".join(text.lower().split())) if len(text) < 99 else None
     if not (match and (day := _date(match["day"], day_first))):
         return None
     hour, minute, second = (int(match[n] or 0) for n in ("hour", "minute", "second"))
     if match["half"]:
         hour = hour % 12 + 12 * (match["half"] == "pm") if hour <= 12 else -1
+    if (hour, minute, second) == (24, 0, 0) and day < date.max:
+        day, hour = day + timedelta(1), 0
     try:
         zone = time.fromisoformat(f"00{match['offset'] or 'Z'}").tzinfo
         clock = time(hour, minute, second, tzinfo=UTC if local else zone)

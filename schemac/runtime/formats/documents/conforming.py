@@ -29,6 +29,7 @@ _INFINITY = re.compile(r'("(?:[^"\\]|\\.)*")|Infinity')
 _FLAGS = {"true": True, "false": False, "1": True, "0": False}
 _NOT_FINITE = re.compile(r"[-+]?(inf|infinity|nan)", re.IGNORECASE)
 _MISFIT: Any = object()
+Places = tuple[Place, ...]
 
 
 class Conformer:
@@ -61,9 +62,10 @@ class Conformer:
         self._notes.misfits[path_of(place, self._schema)] += 1
         return None
 
-    def _value(self, value: Any, place: Place) -> Any:
+    def _value(self, value: Any, place: Place, wrapped: Places = ()) -> Any:
+        """`wrapped` are the lists put around it so far, as a list may hold itself."""
         if place.box:
-            return self._value(value, places_in(place.box)["value"])
+            return self._value(value, places_in(place.box)["value"], wrapped)
         branches = place.branches
         if type(value) is str and STRING in branches:
             if len(branches) == 1 or not self._is_xml:
@@ -92,7 +94,7 @@ class Conformer:
                 return self._object({} if is_blank else {TEXT: value}, place)
             if _is_nan(value) or (is_blank and ARRAY not in branches):
                 return None
-        return self._lone(value, place) if ARRAY in branches else _MISFIT
+        return self._lone(value, place, wrapped) if ARRAY in branches else _MISFIT
 
     def _scalar(self, value: Any, branches: Mapping[int, Any]) -> Any:
         """As its own kind; or else as another, if that loses nothing."""
@@ -120,18 +122,18 @@ class Conformer:
             return getattr(value, "text", None) or str(value)
         return _MISFIT
 
-    def _lone(self, value: Any, place: Place) -> Any:
+    def _lone(self, value: Any, place: Place, wrapped: Places) -> Any:
         """A value where a list is expected is a list of one."""
         field = place.branches[ARRAY]
         if place.is_item or not field.repeated:
             return _MISFIT
         item = item_of(field)
-        kinds = (places_in(item.box)["value"] if item.box else item).branches.keys()
-        if ARRAY in kinds:
-            return _MISFIT
-        if self._is_xml and isinstance(value, str) and kinds <= {INTEGER, REAL}:
+        kinds = (places_in(item.box)["value"] if item.box else item).branches
+        if self._is_xml and isinstance(value, str) and kinds.keys() <= {INTEGER, REAL}:
             return self._array(value.split(), place)
-        if (fitted := self._value(value, item)) is None:
+        if item in wrapped:
+            return _MISFIT
+        if (fitted := self._value(value, item, (*wrapped, item))) is None:
             return None
         return _MISFIT if fitted is _MISFIT else [fitted]
 

@@ -152,8 +152,10 @@ def _queries(
         yield 1, (*window, CONTEXT, NO_KEY), ("count",)
         yield from ((2, (*window, *each), ("mean", "sum")) for each in amounts)
         yield from ((3, (*window, *each), ("mean",)) for each in main)
+    # Rows with no time of their own have that of a parent or a child.
+    is_borrowed = newest and all(measure != "age" for _, measure in columns)
     for column, key in main:
-        for each in amounts:
+        for each in amounts + [(AGE, NO_KEY)] * bool(is_borrowed):
             yield 3, (column, key, key, *each), ("mean", "min", "max")
 
 

@@ -33,6 +33,8 @@ def read_leaves(
         return Numbers(times.from_text(cells, scalar))
     if scalar.paired:
         return Numbers(times.pairs(cells, scalar))
+    if family == "duration" and scalar.name == "double":
+        return Numbers(times.seconds(cells))
     if family in times.FAMILIES:
         return Numbers(times.counts(cells, scalar))
     if scalar.meaning == "flag" and family == "bool":

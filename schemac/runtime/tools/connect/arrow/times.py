@@ -37,6 +37,10 @@ def pairs(cells: Cells, scalar: Scalar) -> Array:
     return np.stack([seconds, nanos], axis=1)
 
 
+def seconds(cells: Cells) -> Array:
+    return cells.numbers() / (_SECOND // _step(cells))
+
+
 def counts(cells: Cells, scalar: Scalar) -> Array:
     """Avro's times. A finer unit is rounded down, as it is from an Avro file."""
     unit = time_unit(scalar)
