@@ -220,16 +220,14 @@ class _Lowering:
                 declaration="",
             )
             field.choice = Choice(key, is_union=True) if types[1:] else None
-            inner = shape
-            if field.repeated and field.leaf:
-                inner = self._item_shape(shape)
-                type_ = f"array<{_branches(inner)[0]}>"
-            field.declaration = f"{key}: {type_}"
+            held = field.child.name.short if field.child else type_
             if field.leaf:
-                field.kind, note = _reading(
-                    inner, _branches(inner)[0] if field.repeated else type_
-                )
-                field.doc = note
+                inner = self._item_shape(shape) if field.repeated else shape
+                held = _branches(inner)[0] if field.repeated else type_
+                field.kind, field.doc = _reading(inner, held)
+            if isinstance(field.node, Bag | Map):
+                held = "map" if isinstance(field.node, Map) else f"array<{held}>"
+            field.declaration = f"{key}: {held}"
             fields.append(field)
         fields[0].doc = f"{doc} {fields[0].doc}".strip()
         for each in (

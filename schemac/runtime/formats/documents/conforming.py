@@ -13,7 +13,7 @@ from ...kernels.documents import ARRAY, FLAG, INTEGER, OBJECT, REAL, STRING
 from ...schema.documents import Tuple
 from ...schema.errors import DataError, shown
 from ...schema.literals import parse_number
-from ...schema.tables import Schema, Type
+from ...schema.tables import Schema
 from ..decoder import Tombstone
 from ..dicts import plain, unwrapped
 from ..notes import Notes
