@@ -199,10 +199,14 @@ TIMED = {
 
 @pytest.mark.parametrize("case", slow_but(["hour", "recency"], TIMED))
 def test_what_is_learned_from_epoch_integers_holds_next_year(span, case):
-    def during(year):
-        return lambda rng: TIMED[case](rng, START + year * YEAR + rng.randrange(YEAR))
+    def during(first, end):
+        return lambda rng: TIMED[case](
+            rng, START + rng.randrange(first * YEAR, end * YEAR)
+        )
 
-    assert scores(span, during(0), during(1))["accuracy"] > 0.9
+    # A season is read only once it has come round again.
+    earlier = during(-2 if case == "season" else 0, 1)
+    assert scores(span, earlier, during(1, 2))["accuracy"] > 0.9
 
 
 def test_an_unset_epoch_time_is_absent_and_not_1970(span):
