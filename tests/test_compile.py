@@ -219,7 +219,7 @@ def test_a_data_file_is_a_schema(schemac):
         (
             "a.txt",
             "hello",
-            "1:1: expected a .proto or .avsc file, a descriptor set or an Avro data file",
+            "1:1: expected a .proto, .avsc, .avdl or .xsd file, a JSON Schema, an OpenAPI document, a descriptor set, or an Avro or Parquet data file",
         ),
     ],
 )

@@ -190,6 +190,16 @@ def test_drift_is_converted_or_counted(rules, as_lines):
     ]
 
 
+def test_a_folders_drift_is_summed(rules, tmp_path):
+    for number in range(5):
+        (tmp_path / f"{number}.yaml").write_text(f"level: high\nnew{number}: 1")
+
+    assert read(rules, tmp_path)[1] == [
+        f"{tmp_path}/0.yaml and 4 other files: ignored 5 unknown fields, such as 'new0', 'new1', 'new2'",
+        f"{tmp_path}/0.yaml and 4 other files: Rule.level: read 5 values of another type as absent",
+    ]
+
+
 def test_new_keys_are_counted_across_chunks(rules):
     line = json.dumps({"id": "x" * 500, "child": {"levle": 1}}) + "\n"
 
@@ -307,7 +317,9 @@ def test_xml_elements_take_the_shape_of_their_fields(rules):
         [{"id": "007", "price": {"#text": 2}, "child": {}, "counts": {"a": 1, "b": 2}, "any": {"k": "v", "b": [2, "x"], "#text": "one two"}}],
         ["input: ignored 1 unknown field, such as '@lang'"],
     )  # fmt: skip
-    assert "there is no <rule> in this <other>" in refusal(rules, "<other><a/></other>")
+    for text in ("<other><a/></other>", '<other id="1"/>', "<other>denied</other>"):
+        assert "there is no <rule> in this <other>" in refusal(rules, text)
+    assert read(rules, "<rules>\n</rules>") == ([], [])
 
 
 def test_messages_tables_and_envelopes(rules, tmp_path):
@@ -327,6 +339,7 @@ def test_messages_tables_and_envelopes(rules, tmp_path):
     assert read(rules, pd.json_normalize(RECORDS).to_dict("records")) == (RECORDS, [])
     assert read(rules, pd.json_normalize(RECORDS)) == (RECORDS, [])
     assert read(rules, tmp_path) == (RECORDS * 2, [])
+    assert read(rules, pd.DataFrame({"id": [10115, None]}))[0] == [{"id": "10115"}, {}]
 
     time = datetime.datetime(2024, 5, 31, 12, tzinfo=datetime.UTC)
     counts = pa.array([None, [(1, 2)]], pa.map_(pa.int8(), pa.int8()))

@@ -448,3 +448,27 @@ assert [main(["infer", name]) for name in ("d.csv", "d.parquet")] == [0, 2]
 
     assert result.returncode == 0, result.stderr
     assert "pip install pyarrow" in result.stderr
+
+
+def test_the_depth_of_lists_within_lists_is_kept(infer):
+    line = [[1.5, 2.5], [3.5, 4.5]]
+
+    assert "x-always-list" not in json.dumps(infer([{"at": line}, {"at": [line]}]))
+
+
+def test_only_real_envelopes_are_opened(infer):
+    kcat = {"topic": "t", "partition": 0, "offset": 1, "payload": {"a": 1}}
+    others = [{"schema": "click/1", "payload": {"a": 1}}, kcat | {"label": True}]
+
+    assert {*fields(infer([kcat], valid=False))} == {"a"}
+    OUT.unlink()
+    assert {*fields(infer(others))} == {"schema", "label", *kcat}
+
+
+def test_an_extension_leaves_converted_values_where_they_were(schemac, infer):
+    infer([{"n": 1, "o": {"k": 1.5}}])
+    Path("more.jsonl").write_text(lines([{"n": "8", "o": [{"k": 1}]}, {"n": "n/a"}]))
+
+    assert "kept n" in schemac("infer", "more.jsonl", "-o", OUT)[1]
+    found = fields(json.loads(OUT.read_text()))
+    assert (found["n"], found["o"]["items"]) == (INTEGER, {"$ref": "#/properties/o"})

@@ -110,6 +110,50 @@ def test_openapi_components(schemac, tmp_path):
     assert "did you mean 'Pet'" in schemac("inspect", "api.yaml", "--root", "Pett")[2]
 
 
+def test_subtypes_and_openapis_xml(build):
+    pet = {"$ref": "#/components/schemas/Pet"}
+    tags = {"type": "array", "items": STRING, "xml": {"name": "tag", "wrapped": True}}
+    schemas = {
+        "Pet": object_of(tags=tags) | {"discriminator": {"propertyName": "kind", "mapping": {"cat": "Cat", "x": {}}}},
+        "Cat": pet | object_of(lives=INTEGER),
+        "Dog": {"allOf": [pet, object_of(bark=STRING)]},
+        "Owner": object_of(pet=pet, cat={"$ref": "#/components/schemas/Cat"}),
+        "Broken": {"$ref": "missing.json"},
+    }  # fmt: skip
+    package = build.documents({"openapi": "3.1.0", "components": {"schemas": schemas}}, "--root", "Owner")  # fmt: skip
+    text = b"<o><pet><tag><tag>a</tag><tag>b</tag></tag><bark>x</bark><lives>9</lives></pet></o>"
+
+    assert package.load(text).to_records() == [{"pet": {"tags": ["a", "b"], "bark": "x", "lives": 9}}]  # fmt: skip
+    assert hasattr(package.loader.Pet, "bark") > hasattr(package.loader.Cat, "bark")
+
+
+@pytest.mark.parametrize(
+    ("schema", "values"),
+    [
+        (object_of(v={}) | {"if": object_of(k={"const": 1}), "then": object_of(v=object_of(a=INTEGER))}, [{"k": 1, "v": {"a": 1, "b": "x"}}, {"v": "x"}]),
+        ({"anyOf": [object_of(a=INTEGER), object_of(a={})]}, [{"a": 1}, {"a": ["x"]}]),
+        ({"anyOf": [object_of(a=INTEGER), {"type": "object"}]}, [{"a": 1, "b": [2]}]),
+        ({"anyOf": [{"type": "array", "items": INTEGER}, {"type": "array"}]}, [[1, "a", {"b": 2}]]),
+        (object_of(a=INTEGER) | {"additionalProperties": True}, [{"a": 1, "b": {"c": "d"}}]),
+    ],
+)  # fmt: skip
+def test_an_open_alternative_loses_no_value(build, schema, values):
+    records = [{"x": each} for each in values]
+
+    assert build.documents(object_of(x=schema)).load(records).to_records() == records
+
+
+def test_many_extensions_of_one_type_stay_within_bounds(schemac, tmp_path):
+    parts = {
+        f"p{n}": {"$ref": "#"} | object_of(**{f"own{n}": STRING}) for n in range(300)
+    }
+    write_files(tmp_path, {"d.json": json.dumps(object_of(**parts))})
+
+    title = schemac("inspect", "d.json")[1].partition("\n")[0]
+
+    assert int(title.split(" fields")[0].split()[-1].replace(",", "")) < 4000
+
+
 def test_references_stay_on_this_machine(schemac, tmp_path, monkeypatch):
     monkeypatch.delattr(socket.socket, "__init__")
     base = "https://example.invalid/schemas"
@@ -151,6 +195,8 @@ def test_references_stay_on_this_machine(schemac, tmp_path, monkeypatch):
         ("d.json", '{"properties": {\n "a" {}}}', "d.json:2:6: expected ':'"),
         ("d.yaml", "type: object\nproperties:\n  a: {type: text}", "d.yaml:3:13: unknown type 'text'"),
         ("d.yaml", "type: object\nproperties: [", "d.yaml:3:1: invalid YAML"),
+        ("d.yaml", "openapi: 3.0.0\npaths: {}", "d.yaml:1:1: it has no components.schemas"),
+        ("d.json", '{"event": "click", "properties": {"a": 1}}', "this is data, not a schema"),
         ("train.jsonl", '{"type": "object"}', "run: schemac infer train.jsonl -o train.schema.json"),
         ("d.json", '{"a": 1}\n{"a": 2}', "this is data, not a schema"),
         ("d.json", '[{"type": "Feature", "properties": {}}]', "this is data, not a schema"),
@@ -210,6 +256,13 @@ def test_items_and_groups(build):
     assert len(each.Model().predict(each.load(list(events(10))))) == 30
     data = grouped.load(list(events(80)), cutoff="2024-05-02T12:00")
     assert sorted(e["at"][8:10] for own in data.to_records() for e in own["events"]) == ["01"] * 3 + ["02"] * 3  # fmt: skip
+
+
+def test_strings_that_are_no_time_are_reported(build):
+    package = build.documents(EVENT, "--target", "gone")
+
+    with pytest.warns(UserWarning, match="'at' has strings that are no time"):
+        package.Model().predict(package.load([{"at": "the third week"}]))
 
 
 LATER = json.loads(json.dumps(EVENT))

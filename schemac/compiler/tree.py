@@ -285,3 +285,5 @@ class Schemas:
     # For a root's name: the schema as JSON data, if its package needs that.
     as_data: Callable[[Name], object]
     warnings: Sequence[str] = ()
+    # Gives the whole type, where those above are only outlines.
+    complete: Callable[[Product], Product] = lambda product: product

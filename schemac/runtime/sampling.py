@@ -2,6 +2,7 @@
 
 import math
 import random
+from datetime import UTC, datetime
 from typing import Any
 
 from . import testing
@@ -140,7 +141,12 @@ class Sampler:
     def item(self, field: Field, way: Way) -> Any:
         if field.child:
             return self.row(field.child, way)
-        return python_value(self.stored(field, way), field.scalar)
+        value = python_value(self.stored(field, way), field.scalar)
+        leaf = getattr(module := self.modules.get(field), "item", module)
+        if getattr(leaf, "reads", None) == "times" and value in WORDS:
+            time = datetime.fromtimestamp(START + self.rng.randrange(YEAR), UTC)
+            return time.isoformat()
+        return value
 
     def stored(self, field: Field, way: Way) -> Any:
         if field in self.dated and field.scalar and field.scalar.meaning == "number":

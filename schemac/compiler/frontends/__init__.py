@@ -5,13 +5,13 @@ from pathlib import Path
 
 from ..diagnostics import Collector, CompileError, error
 from ..tree import Schemas
-from . import avro, json_schema, protobuf
+from . import avro, documents, protobuf
 from .languages import language_of
 
 _READERS = {
     "protobuf": (protobuf.read_protobuf, protobuf.read_protobuf_apart),
     "avro": (avro.read_avro, avro.read_avro_apart),
-    "documents": (json_schema.read_json_schemas, json_schema.read_json_schema_apart),
+    "documents": (documents.read_documents, documents.read_documents_apart),
 }
 
 

@@ -1,11 +1,10 @@
-"""Lowering JSON Schema to the tree. OpenAPI holds such schemas, and XSD becomes one."""
+"""Lowering a JSON Schema to the tree."""
 
 import json
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 
 from ...runtime.schema.documents import NULL, OTHERS
 from ...runtime.schema.scalars import BOOL, DOUBLE, INT64, STRING
@@ -22,11 +21,8 @@ from ..tree import (
     Node,
     Product,
     Reference,
-    SchemaFile,
-    Schemas,
 )
 from ..words import camel_case
-from .languages import is_xsd
 from .located_json import position_of
 from .references import Files, Schema
 from .shapes import OF_OBJECTS, TYPES, Shape, values_of
@@ -34,79 +30,37 @@ from .shapes import OF_OBJECTS, TYPES, Shape, values_of
 _SCALARS = {"string": STRING, "integer": INT64, "number": DOUBLE, "boolean": BOOL}
 _TIMES = "date-time", "date"
 # Alternatives can be merged in exponentially many ways. The rest are general values.
-_MOST_MERGED = 1000
+_MOST_MERGED_FIELDS = 3000
 _VALUES_SHOWN = 8
 _JSON, _JSON_ENTRY = Name("", ("Json",)), Name("", ("JsonEntry",))
 
 
-def read_json_schemas(paths: Sequence[Path], include: Sequence[Path]) -> Schemas:
-    lowering = _Lowering(Files(include))
-    files = [lowering.file(path, include) for path in paths]
-    warnings = list(lowering.files.warnings)
-    return Schemas("documents", files, list(lowering.roots), lambda _: None, warnings)
-
-
-def read_json_schema_apart(
-    path: Path, others: Sequence[Path], include: Sequence[Path]
-) -> Schemas:
-    return read_json_schemas([path], include)
+def lower(files: Files, schema: Schema, name: Name, is_named: bool) -> Product:
+    """A root, with all that it reaches. With `is_named`, it keeps the name."""
+    return _Lowering(files).root(schema, name, is_named)
 
 
 class _Lowering:
     def __init__(self, files: Files) -> None:
         self.files = files
-        self.roots: dict[Product, None] = {}
         self._products: dict[object, Product] = {}
         self._unfilled: deque[Callable[[], None]] = deque()
-        self._merged = 0
+        self._merged_fields = 0
 
-    def file(self, path: Path, include: Sequence[Path]) -> SchemaFile:
-        document, elements = None, None
-        if is_xsd(path):
-            from .xsd import to_json_schema
-
-            document, elements = to_json_schema(path, include)
-        top = self.files.open(path, document)
-        components = top.inner(top.get("components", dict)).get("schemas", dict)
-        listed = components | top.get("definitions", dict) | top.get("$defs", dict)
-        named = {name: top.inner(each) for name, each in listed.items()}
-        self.files.names |= {id(each.keywords): name for name, each in named.items()}
-        shapes = {name: Shape(self.files, [each]) for name, each in named.items()}
-        own = Shape(self.files, [top])
-        if own.types or not named:
-            ranked = [self._root(own, None)]
-            # The file's own schema outranks a definition of that name.
-            shapes.pop(str(ranked[0].name), None)
-        roots = {name: self._root(shape, name) for name, shape in shapes.items()}
-        if elements is not None:
-            ranked = [roots[name] for name in elements]
-        elif named and not own.types:
-            ranked = [
-                roots[n] for n, e in shapes.items() if "object" in (e.types or ())
-            ]
-        return SchemaFile(path, list(dict.fromkeys(ranked or roots.values())))
-
-    def _root(self, shape: Shape, given: str | None) -> Product:
-        """A list at the top of a file holds the records."""
-        outer = shape.sources[0]
-        name = _name(given or self.files.names[id(outer.keywords)])
-        types = shape.types
-        if types and "array" in types and "object" not in types:
+    def root(self, schema: Schema, name: Name, is_named: bool) -> Product:
+        shape = Shape(self.files, [schema])
+        # A list at the top of a file holds the records.
+        if shape.types and "array" in shape.types and "object" not in shape.types:
             shape = self._item_shape(shape)
         if shape.types is None or "object" in shape.types:
-            product = self._object(shape, name, outer.position)
+            product = self._object(shape, name, schema.position)
         else:
-            product = self._holder(Form.BOXED, shape.sources, name, outer.position)
+            product = self._holder(Form.BOXED, shape.sources, name, schema.position)
         while self._unfilled:
             self._unfilled.popleft()()
-        if given and product.name != name:
-            product = replace(product, name=name, position=outer.position)
-        xml = (
-            shape.first("xml") if "xml" not in outer.keywords else outer.keywords["xml"]
-        )
-        if isinstance(xml, dict) and isinstance(xml.get("name"), str):
-            product.element = str(xml["name"])
-        self.roots[product] = None
+        if is_named and product.name != name:
+            product = replace(product, name=name, position=schema.position)
+        product.element = next(_xml_names(shape.own), None)
         return product
 
     def _product(
@@ -123,15 +77,18 @@ class _Lowering:
     ) -> Product:
         """After the innermost definition that says all there is to say."""
         doc, key = "", _key(shape.having(*keywords))
-        for each in shape.members:
+        for each in shape.own:
             given = self.files.names.get(id(each.keywords))
             if given and _key(Shape(self.files, [each]).having(*keywords)) == key:
-                name, position, doc = _name(given), each.position, _doc([each]) or doc
+                name, position, doc = name_of(given), each.position, _doc([each]) or doc
         return Product(name, position, doc)
 
     def _object(self, shape: Shape, name: Name, position: Position) -> Product:
         def make() -> Product:
-            self._merged += len(shape.having(*OF_OBJECTS)) > 1
+            if len(parts := shape.having(*OF_OBJECTS)) > 1:
+                self._merged_fields += sum(
+                    len(e.get("properties", dict)) for e in parts
+                )
             return replace(
                 self._named(shape, OF_OBJECTS, name, position), layout="Object"
             )
@@ -207,6 +164,9 @@ class _Lowering:
         doc = _doc(sources) if owner.form is Form.RECORD else ""
         name = owner.name.nested(camel_case(key) or "Value")
         aliases = [str(e) for each in sources for e in each.get("x-aliases", list)]
+        if self.files.is_api and owner.form is Form.RECORD:
+            names = _xml_names([*shape.own, *self._item_shape(shape).own])
+            aliases += [each for each in dict.fromkeys(names) if each != key]
         make = partial(Field, position=position, optional=True, aliases=aliases)
         if shape.types is None and not owner.is_boxed:
             node = Reference(self._holder(Form.BOXED, [], name, position))
@@ -273,7 +233,7 @@ class _Lowering:
     def _is_too_much(self, shape: Shape) -> bool:
         parts = shape.having(*OF_OBJECTS)
         is_new = len(parts) > 1 and ("object", _key(parts)) not in self._products
-        return is_new and self._merged >= _MOST_MERGED
+        return is_new and self._merged_fields >= _MOST_MERGED_FIELDS
 
 
 def _branches(shape: Shape) -> list[str]:
@@ -320,7 +280,13 @@ def _key(schemas: Sequence[Schema]) -> frozenset[int]:
     return frozenset(id(each.keywords) for each in schemas)
 
 
-def _name(text: str) -> Name:
+def _xml_names(schemas: Sequence[Schema]) -> Iterator[str]:
+    for each in schemas:
+        if isinstance(xml := each.keywords.get("xml"), dict) and xml.get("name"):
+            yield str(xml["name"])
+
+
+def name_of(text: str) -> Name:
     namespace, _, name = text.rpartition(".") if " " not in text else ("", "", "")
     return Name(namespace, (name or camel_case(text) or "Record",))
 

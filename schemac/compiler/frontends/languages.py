@@ -21,7 +21,8 @@ _BY_SUFFIX: dict[str, Language] = {
 }
 _DATA_SUFFIXES = ".jsonl", ".ndjson", ".csv", ".tsv", ".gz", ".zst", ".xml"
 _LARGEST_SCHEMA = 64 * 2**20
-_ONLY_IN_SCHEMAS = {"openapi", "swagger", "asyncapi", "$defs", "definitions", "$ref"}
+APIS = {"openapi", "swagger", "asyncapi"}
+_ONLY_IN_SCHEMAS = {*APIS, "$defs", "definitions", "$ref"}
 _UNTYPED = {"properties", "patternProperties", "allOf", "anyOf", "oneOf", "prefixItems"}
 _JSON_TYPES = "object", "array", "string", "number", "integer", "boolean", "null"
 
@@ -66,11 +67,13 @@ def is_xsd(path: Path) -> bool:
 def _language_of_json(path: Path) -> Language:
     text = read_text(path).lstrip()
     try:
-        value, _ = json.JSONDecoder().raw_decode(text)
+        value, end = json.JSONDecoder().raw_decode(text)
     except ValueError:
         # The language's own parser allows comments, and says where a fault is.
         is_json_schema = re.search(r'"(\$schema|properties|openapi)"\s*:', text)
         return "documents" if is_json_schema else "avro"
+    if text[end:].lstrip().startswith("{") and not _is_avro(value):
+        raise _is_data(path)
     return _language_of_value(path, value)
 
 
@@ -95,7 +98,19 @@ def _is_json_schema(value: Any) -> bool:
         return not _is_avro(value)
     if isinstance(kind, list):
         return all(each in _JSON_TYPES for each in kind)
-    return kind == "object" if kind else bool(value.keys() & _UNTYPED)
+    if kind:
+        return bool(kind == "object")
+    # Events often have "properties" too, but beside keys that are no keywords.
+    keywords = {
+        *_UNTYPED,
+        "title",
+        "description",
+        "required",
+        "additionalProperties",
+        "xml",
+    }
+    others = [key for key in value.keys() - keywords if not key.startswith(("$", "x-"))]
+    return bool(value.keys() & _UNTYPED) and not others
 
 
 def _is_avro(value: Any) -> bool:

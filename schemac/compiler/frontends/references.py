@@ -63,9 +63,13 @@ NOTHING = Schema({"type": []}, None, DRAFT202012)
 
 class Files:
     def __init__(self, include: Sequence[Path]) -> None:
-        self.warnings: dict[str, None] = {}
+        self.warnings: list[str] = []
         # A name for each schema that is a file, or that a reference leads to.
         self.names: dict[int, str] = {}
+        # The definitions and components of the files that were named.
+        self.definitions: dict[str, Schema] = {}
+        # Whether `xml` names the elements of fields too, as it does in OpenAPI.
+        self.is_api = False
         self._folders = dict.fromkeys(include)
         self._resources: dict[Path, Resource[Any]] = {}
         self._targets: dict[tuple[int, str], Schema] = {}
@@ -95,12 +99,11 @@ class Files:
                 cause = cause.__cause__ or cause.__context__
             if isinstance(cause, CompileError):
                 raise cause from None
-            if cause and urlsplit(reference).netloc:
-                url = reference.partition("#")[0]
-                self.warnings[
+            if isinstance(cause, NoSuchResource) and urlsplit(url := cause.ref).netloc:
+                self.warnings.append(
                     f"{url} is not fetched, so what it describes is read as any JSON "
                     "value; to use it, save it beside the schema"
-                ] = None
+                )
                 return ANYTHING
             reason = "no such file" if cause else "the schema has no such part"
             raise error(position, f"$ref '{reference}': {reason}") from None
@@ -144,7 +147,7 @@ class Files:
                 )
                 yield _shortened(path.parent / unquote(way))
         for folder in list(self._folders):
-            for path in sorted(folder.glob("*")):
+            for path in [*sorted(folder.glob("*")), *sorted(folder.glob("*/*"))[:1000]]:
                 if _identifier(path) in (uri, f"{uri}#"):
                     yield path
         name = unquote(posixpath.basename(wanted.path))

@@ -1,10 +1,11 @@
 """What some JSON Schemas allow together, with allOf, anyOf and the like undone.
 
-The result allows at least what they do: of several objects, it has all the properties.
+Several objects become one, with all their properties. Other constraints are ignored.
 """
 
 import functools
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 from ...runtime.schema.errors import did_you_mean
@@ -22,6 +23,7 @@ OF_OBJECTS = (
     "unevaluatedProperties",
 )
 _OF_ARRAYS = "items", "prefixItems"
+_APPLIERS = "$ref", "$dynamicRef", "$recursiveRef", "allOf", "anyOf", "oneOf"
 _OF_VALUES = {
     str: "string",
     bool: "boolean",
@@ -32,44 +34,68 @@ _OF_VALUES = {
 }
 
 
+# Among a place's schemas, it keeps the others from ruling any value out.
+OPEN = replace(ANYTHING, keywords={"type": list(TYPES)})
+OPEN.keywords.update(items=OPEN.keywords, additionalProperties=OPEN.keywords)
+
+
 class Shape:
     def __init__(self, files: Files, sources: Sequence[Schema]) -> None:
         self.files, self.sources = files, sources
-        found = {id(each.keywords): each for each in sources}
-        # All the schemas that may apply, the outermost first.
-        self.members = list(found.values())
-        for member in self.members:
-            for other in (e for group in self._applied(member) for e in group):
-                if found.setdefault(id(other.keywords), other) is other:
-                    self.members.append(other)
+        # All the schemas that may apply, the outermost first; then their subtypes.
+        self.own = self._reached(sources)
+        self.members = self._reached([*self.own, *self._subtypes()])
+
+    def _reached(self, start: Sequence[Schema], surely: bool = False) -> list[Schema]:
+        found = {id(each.keywords): each for each in start}
+        waiting = list(found.values())
+        for member in waiting:
+            for group in self._applied(member):
+                for other in () if surely and group[1:] else group:
+                    if id(other.keywords) not in found:
+                        waiting.append(found.setdefault(id(other.keywords), other))
+        return waiting
 
     def _applied(self, schema: Schema) -> Iterator[list[Schema]]:
         """Groups of schemas for the same value, of which each has one that holds."""
-        for keyword in ("$ref", "$dynamicRef", "$recursiveRef"):
+        for keyword in _APPLIERS[:3]:
             if reference := schema.get(keyword, str):
                 yield [self.files.follow(schema, reference)]
         yield from ([schema.inner(each)] for each in schema.get("allOf", list))
         for keyword in ("anyOf", "oneOf"):
             if options := schema.get(keyword, list):
                 yield list(map(schema.inner, options))
-        keywords = schema.keywords
-        maybe = [keywords.get("then"), keywords.get("else")]
+        maybe = [schema.keywords.get(each) for each in ("if", "then", "else")]
         for keyword in ("dependentSchemas", "dependencies"):
             maybe += schema.get(keyword, dict).values()
-        possible = [schema.inner(each) for each in maybe if isinstance(each, dict)]
-        # OpenAPI lists a type's subtypes so.
-        if isinstance(discriminator := keywords.get("discriminator"), dict):
-            subtypes = schema.inner(discriminator).get("mapping", dict).values()
-            possible += [
-                self.files.follow(schema, e) for e in subtypes if "#/" in str(e)
-            ]
-        if possible:
+        if possible := [schema.inner(e) for e in maybe if isinstance(e, dict)]:
             yield [*possible, ANYTHING]
+
+    def _subtypes(self) -> Iterator[Schema]:
+        """With OpenAPI's discriminator, a type stands for those that extend it too."""
+        for base in (each for each in self.own if "discriminator" in each.keywords):
+            name, known = (
+                self.files.names.get(id(base.keywords)),
+                self.files.definitions,
+            )
+            found = [each for each in known.values() if _extends(each, name)]
+            stated = base.keywords["discriminator"]
+            mapping = stated.get("mapping") if isinstance(stated, dict) else None
+            for target in mapping.values() if isinstance(mapping, dict) else ():
+                if isinstance(target, str) and (target in known or "/" in target):
+                    found.append(known.get(target) or self.files.follow(base, target))
+            # A subtype does not stand for its siblings.
+            if not {id(e.keywords) for e in found} & {id(e.keywords) for e in self.own}:
+                yield from found
 
     @functools.cached_property
     def types(self) -> Types:
         known: dict[int, Types] = {}
-        stated = [t for e in self.sources if (t := self._types(e, known)) is not None]
+        sources = [each for each in self.sources if each.keywords is not OPEN.keywords]
+        stated = [t for e in sources if (t := self._types(e, known)) is not None]
+        if len(sources) < len(self.sources):
+            is_more = Shape(self.files, sources).having("properties", *_OF_ARRAYS)
+            return frozenset(TYPES) if is_more else None
         if not stated:
             # Keywords for objects seldom stand where anything else is meant.
             implied = {"object": OF_OBJECTS[:3], "array": _OF_ARRAYS}
@@ -108,23 +134,31 @@ class Shape:
 
     def properties(self) -> dict[str, list[Schema]]:
         found: dict[str, list[Schema]] = {}
+        sure = {id(each.keywords) for each in self._reached(self.sources, surely=True)}
+        settled = set()
         for member in self.members:
             for name, value in member.get("properties", dict).items():
-                found.setdefault(name, []).append(member.inner(value))
+                found.setdefault(name, []).append(own := member.inner(value))
+                if id(member.keywords) in sure and not _says_nothing(own):
+                    settled.add(name)
+        # One that is typed only in some case may be anything in the others.
+        for name in found.keys() - settled:
+            found[name] += [OPEN] * any(map(_says_nothing, found[name]))
         return found
 
     def other_properties(self) -> list[Schema]:
-        found: list[Schema] = []
+        found = [OPEN] * self._has_bare("object", (*OF_OBJECTS, "required"))
         for each in self.members:
             found += map(each.inner, each.get("patternProperties", dict).values())
             for keyword in ("additionalProperties", "unevaluatedProperties"):
-                if isinstance(value := each.keywords.get(keyword), dict):
-                    found.append(each.inner(value))
+                if (value := each.keywords.get(keyword)) not in (None, False):
+                    own = each.inner(value)
+                    found.append(OPEN if _says_nothing(own) else own)
         return found
 
     def items(self) -> tuple[list[list[Schema]], list[Schema]]:
         """The schemas for each of an array's first items, and those for the rest."""
-        first, rest = list[list[Schema]](), []
+        first, rest = list[list[Schema]](), [OPEN] * self._has_bare("array", _OF_ARRAYS)
         for each in self.members:
             listed, other = each.get("prefixItems", list), each.keywords.get("items")
             if isinstance(other, list):
@@ -135,6 +169,29 @@ class Shape:
             if not isinstance(other, bool | None):
                 rest.append(each.inner(other))
         return first, rest
+
+    def _has_bare(self, type_: str, keywords: Sequence[str]) -> bool:
+        """Whether one alternative is any object, or any array."""
+        return any(
+            option.keywords.get("type") == type_
+            and not option.keywords.keys() & {*keywords, *_APPLIERS}
+            for member in self.members
+            if not member.keywords.keys() & keywords
+            for name in ("anyOf", "oneOf")
+            for option in map(member.inner, member.get(name, list))
+        )
+
+
+def _says_nothing(schema: Schema) -> bool:
+    typing = {"type", "enum", "const", *OF_OBJECTS, *_OF_ARRAYS, *_APPLIERS}
+    return not schema.keywords.keys() & typing
+
+
+def _extends(schema: Schema, name: str | None) -> bool:
+    parts = [schema.keywords, *schema.get("allOf", list)]
+    references = [str(each.get("$ref")) for each in parts if isinstance(each, dict)]
+    is_more = schema.keywords.keys() & {"allOf", "properties"}
+    return bool(is_more) and any(each.endswith(f"/{name}") for each in references)
 
 
 def values_of(schema: Schema) -> list[Any] | None:

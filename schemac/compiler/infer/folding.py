@@ -10,20 +10,22 @@ _MOST_RECORDS, _MOST_FIELDS = 400, 10_000
 
 def fold(root: Shape) -> None:
     # Each step may show more to the others, and recursion is seen only through maps.
-    steps, changes = (_fold_lone_values, _fold_text, _fold_map), 1
+    steps, changes = (_fold_lone_values, _fold_new_list, _fold_text, _fold_map), 1
     while changes:
         changes = sum(step(*each) for each in walk(root) for step in steps)
         changes = changes or _fold_trees(root)
     _prune(root)
 
 
-def _fold_lone_values(shape: Shape, _: Trail) -> bool:
+def _fold_lone_values(shape: Shape, trail: Trail) -> bool:
     """A value that is sometimes a list of its like is always one."""
     kinds = {k: n for k, n in shape.kinds.items() if k not in ("array", "lone", "null")}
     if not (kinds and (items := shape.items)):
         return False
     lone = Shape(kinds, shape.fits, shape.times, held=shape.held)
     is_alike = not items.items and (not items.sorts() or items.sorts() & lone.sorts())
+    # Within a list, depth has a meaning, as in a line's points and a polygon's rings.
+    is_alike = is_alike and bool(trail) and shape in trail[-1][0].fields.values()
     if not (shape.is_list or (shape.schema is None and (shape.is_xml or is_alike))):
         return False
     shape.kinds = {k: n for k, n in shape.kinds.items() if k not in kinds}
@@ -32,6 +34,16 @@ def _fold_lone_values(shape: Shape, _: Trail) -> bool:
     lone.is_xml = shape.is_xml
     merge(items, lone)
     return True
+
+
+def _fold_new_list(shape: Shape, _: Trail) -> bool:
+    """An existing object stays a branch of its own, and gives a new list its type."""
+    record, other = shape.record, shape.items and shape.items.record
+    if not (record and record.schema and other and _are_apart(record, other)):
+        return False
+    if is_alike := _known(other, record) >= 0.5:
+        merge(record, other)
+    return is_alike
 
 
 def _fold_text(shape: Shape, _: Trail) -> bool:

@@ -7,7 +7,7 @@ from ...runtime.formats.documents.values import Element, Integer, Real
 from .folding import fold
 from .maps import MOST_KEYS
 from .shapes import REST, Record, Shape, current
-from .texts import INT64, Missing, Text, note_string
+from .texts import INT64, Missing, Text, is_converted, note_string
 
 # After so many new places, those that repeat are folded together.
 _FOLD_AFTER = 20_000
@@ -87,6 +87,8 @@ class Observer:
         if kind == "string" and self._is_xml:
             shape.is_xml = True
             kind = "text" if (value := value.strip()) else "blank"
+        if kind == "string" and shape.types and isinstance(value, str):
+            shape.is_quoted |= is_converted(shape, value)
         if kind == "string" or kind == "text":
             if shape.fits is None or shape.fits:
                 note_string(shape, value if isinstance(value, str) else "bytes")

@@ -20,6 +20,8 @@ from .tables import csv_rows, parquet_rows
 from .texts import Text
 
 _HEAD_BYTES = 1 << 20
+_KCAT_KEYS = {"topic", "partition", "offset", "tstype", "ts", "broker", "headers"}
+_KCAT_KEYS |= {"key", "payload", "key_schema_id", "value_schema_id"}
 
 
 class Documents:
@@ -53,7 +55,7 @@ class Documents:
         }
         for line, value in self._records(source, is_alone):
             try:
-                value = unwrapped(value, self._type) if type(value) is dict else value
+                value = unwrapped(value, self._type) if _is_envelope(value) else value
             except DataError as error:
                 value = error
             if isinstance(value, dict):
@@ -82,6 +84,18 @@ class Documents:
             self.elements |= {self._element or _root_element(source, is_alone)} - {""}
         names = [self._element] if self._element else []
         return documents_in(source, format, self._options, names)
+
+
+def _is_envelope(value: Any) -> bool:
+    """With no schema to go by, it must be just as Kafka Connect or kcat writes it."""
+    if type(value) is not dict:
+        return False
+    if value.keys() == {"schema", "payload"}:
+        schema = value["schema"]
+        return schema is None or (
+            isinstance(schema, dict) and schema.get("type") == "struct"
+        )
+    return value.keys() <= _KCAT_KEYS
 
 
 def _root_element(source: Source, is_alone: bool) -> str:

@@ -28,6 +28,8 @@ class Shape:
     # The types and formats that all its strings fit, and how many were parsed as times.
     fits: frozenset[str] | None = None
     times: int = 0
+    # Whether some strings are numbers or booleans to an existing schema.
+    is_quoted: bool = False
     items: "Shape | None" = None
     held: "Record | None" = None
     # Whether a lone value is a list of one.
@@ -142,6 +144,7 @@ def _merge_shapes(kept: Shape, other: Shape) -> list[tuple[Any, Any]]:
         kept.add(kind, count)
     kept.narrow(other.fits)
     kept.times += other.times
+    kept.is_quoted |= other.is_quoted
     if kept.schema is None:
         kept.is_list |= other.is_list
         kept.is_any |= other.is_any

@@ -36,6 +36,12 @@ def note_string(shape: Shape, text: str) -> None:
     shape.narrow(fits | {"as boolean"} if type(text) is Text and text.is_flag else fits)
 
 
+def is_converted(shape: Shape, text: str) -> bool:
+    """Whether the reader takes it for a type that an existing schema has."""
+    fits = _fits(text) if len(text) < 99 and "string" not in shape.types else ()
+    return any(f"as {each}" in fits for each in shape.types)
+
+
 @functools.lru_cache(maxsize=4096)
 def _fits(text: str) -> frozenset[str]:
     """A type after "as" is never inferred, but is read where a schema asks."""

@@ -42,6 +42,10 @@ class Widener:
             self.general.append(path)
             return
         old, new = shape.types, _new_types(shape)
+        # A branch for strings would take the quoted values from the trained one.
+        if shape.is_quoted and "string" in new:
+            new.remove("string")
+            self.changes.append(f"kept {path}: its other strings are read as absent")
         if old and new:
             self.changes.append(f"widened {path}: {', '.join(new)}")
         if "number" in new and "integer" in old:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ...runtime.schema.errors import did_you_mean
@@ -21,14 +21,15 @@ class Root:
 
 
 def find_roots(all_schemas: Sequence[Schemas], requested: str | None) -> list[Root]:
-    if requested is not None:
-        return [_requested_root(all_schemas, requested)]
-    roots = _roots_of(all_schemas)
+    if requested is None:
+        roots = _roots_of(all_schemas)
+    else:
+        roots = [_requested_root(all_schemas, requested)]
     if not roots:
         schemas = all_schemas[0]
         noun = "message" if schemas.language == "protobuf" else "record"
         raise error(Position(str(schemas.files[0].path)), f"the file defines no {noun}")
-    return roots
+    return [replace(e, product=e.schemas.complete(e.product)) for e in roots]
 
 
 def matching_types(products: Sequence[Product], name: str) -> list[Product]:

@@ -82,10 +82,6 @@ class Notes:
             message += f", such as {', '.join(self.examples)}{hint}"
         if self.unknown and not self.options.allow_unknown_fields:
             self.warn(message)
-        for name, count in self.misfits.most_common(10):
-            self.warn(
-                f"{name}: read {counted(count, 'value')} of another type as absent"
-            )
         if self.lost:
             lost = counted(self.lost, "bad record")
             self.warn(f"skipped {lost} of {records:,}; the first: {self.first_loss}")

@@ -35,13 +35,13 @@ def read_string(data: Array, start: int) -> tuple[int, int]:
     while True:
         word = read_64(data, position)
         # The high bit of the first byte that is a quote, a backslash or a control.
-        stops = (word ^ QUOTE * _ONES) - _ONES | (word ^ BACKSLASH * _ONES) - _ONES
-        stops = (stops | word - 0x20 * _ONES) & ~word & _HIGH_BITS
+        stops = _sum(word ^ QUOTE * _ONES, -_ONES) | _sum(word, -0x20 * _ONES)
+        stops = (stops | _sum(word ^ BACKSLASH * _ONES, -_ONES)) & ~word & _HIGH_BITS
         bits |= word
         if not stops:
             position += 8
             continue
-        position += (((stops ^ (stops - 1)) & _ONES) * _ONES >> 56) - 1
+        position += (((stops ^ _sum(stops, -1)) & _ONES) * _ONES >> 56) - 1
         if data[at(position)] == QUOTE:
             break
         if data[at(position)] != BACKSLASH or data[at(position + 1)] < 0x20:
@@ -119,14 +119,15 @@ def read_number(data: Array, position: int) -> tuple[int, bool, int]:
     if count > 19 or (digits < 0 and (digits << 1 or not (is_negative and is_whole))):
         return 0, True, -1
     if is_whole:
-        return -digits if is_negative else digits, True, position
+        return _sum(~digits, 1) if is_negative else digits, True, position
     return _double(digits, exponent) | signed(is_negative) << 63, False, position
 
 
 @inlined
 def _read_digits(data: Array, position: int, value: int) -> tuple[int, int]:
     while ZERO <= data[at(position)] <= ZERO + 9:
-        value, position = value * 10 + signed(data[at(position)]) - ZERO, position + 1
+        value = _sum(value * 10, signed(data[at(position)]) - ZERO)
+        position += 1
     return value, position
 
 
@@ -149,8 +150,8 @@ def _double(digits: int, exponent: int) -> int:
     high, low = _product(scaled, signed(five[0]))
     if high & 511 == 511:
         carry, _ = _product(scaled, signed(five[1]))
-        low += carry
-        high += at(low) < at(carry)
+        low = _sum(low, carry)
+        high = _sum(high, at(low) < at(carry))
     dropped = 9 + (high < 0)
     mantissa = _shifted(high, dropped)
     binary = (217706 * exponent >> 16) + top + dropped + 1014
@@ -165,6 +166,12 @@ def _double(digits: int, exponent: int) -> int:
 
 
 @inlined
+def _sum(a: int, b: int) -> int:
+    """It may wrap around. Numba takes it that a signed sum never does."""
+    return signed(at(a) + at(b))
+
+
+@inlined
 def _shifted(word: int, bits: int) -> int:
     return signed(at(word) >> at(bits))
 
@@ -173,6 +180,6 @@ def _shifted(word: int, bits: int) -> int:
 def _product(a: int, b: int) -> tuple[int, int]:
     """The high and low words, with both factors taken as unsigned."""
     a_high, a_low, b_high, b_low = _shifted(a, 32), a & _LOW, _shifted(b, 32), b & _LOW
-    middle = a_high * b_low + _shifted(a_low * b_low, 32)
-    other = a_low * b_high + (middle & _LOW)
-    return a_high * b_high + _shifted(middle, 32) + _shifted(other, 32), a * b
+    middle = _sum(a_high * b_low, _shifted(a_low * b_low, 32))
+    other = _sum(a_low * b_high, middle & _LOW)
+    return _sum(a_high * b_high, _shifted(middle, 32) + _shifted(other, 32)), a * b

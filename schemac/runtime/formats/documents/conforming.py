@@ -13,7 +13,7 @@ from ...kernels.documents import ARRAY, FLAG, INTEGER, OBJECT, REAL, STRING
 from ...schema.documents import Tuple
 from ...schema.errors import DataError, shown
 from ...schema.literals import parse_number
-from ...schema.tables import Schema
+from ...schema.tables import Field, Schema
 from ..decoder import Tombstone
 from ..dicts import plain, unwrapped
 from ..notes import Notes
@@ -42,7 +42,9 @@ class Conformer:
             raise Tombstone("tombstone")
         self._is_xml = isinstance(record, Element)
         if self._root.is_boxed:
-            value = self._value(record, places_in(self._root)["value"])
+            place = places_in(self._root)["value"]
+            is_item = place.branches.keys() == {ARRAY} and not isinstance(record, list)
+            value = _MISFIT if is_item else self._value(record, place)
         else:
             value = self._record(record, self._root, is_root=True)
         if value is _MISFIT:
@@ -119,7 +121,8 @@ class Conformer:
         if FLAG in branches and len(branches) == 1 and value in (0, 1):
             return bool(value)
         if STRING in branches and not _is_nan(value):
-            return getattr(value, "text", None) or str(value)
+            # pandas turns integers into floats where some are missing.
+            return getattr(value, "text", None) or str(value).removesuffix(".0")
         return _MISFIT
 
     def _lone(self, value: Any, place: Place, wrapped: Places) -> Any:
@@ -131,6 +134,8 @@ class Conformer:
         kinds = (places_in(item.box)["value"] if item.box else item).branches
         if self._is_xml and isinstance(value, str) and kinds.keys() <= {INTEGER, REAL}:
             return self._array(value.split(), place)
+        if self._is_xml and _is_wrapper(value, field):
+            return self._value(next(iter(value.values())), place)
         if item in wrapped:
             return _MISFIT
         if (fitted := self._value(value, item, (*wrapped, item))) is None:
@@ -205,6 +210,15 @@ class Conformer:
 def _is_nan(value: Any) -> bool:
     """pandas writes it for a missing value of any type."""
     return isinstance(value, float) and math.isnan(value)
+
+
+def _is_wrapper(value: Any, field: Field) -> bool:
+    """Whether an element only holds a list's items, as <tags><tag/></tags> does."""
+    if not isinstance(value, dict) or len(value) != 1:
+        return False
+    (name,), item = value, field.child
+    is_own = item and (item.is_boxed or others_of(item) or name in places_in(item))
+    return not (is_own or name.startswith((ATTRIBUTE, TEXT)))
 
 
 def _filled(value: Any, default: Any) -> Any:

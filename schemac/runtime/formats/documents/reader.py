@@ -4,18 +4,20 @@ import functools
 import io
 import json
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
 
-from ...schema.errors import DataError
+from ...schema.errors import DataError, counted
 from ..arena import CHUNK_BYTES
 from ..decoder import Chunk, Pieces, Segment, each_record, failed
 from ..dicts import partitions, respelled
 from ..files import Records, Source
 from ..notes import Notes
-from ..reader import BYTES, B, Reader
+from ..options import ReadOptions
+from ..reader import BYTES, B, Inputs, Reader
 from ..text import JsonFile
 from . import FORMATS
 from .conforming import Conformer
@@ -77,6 +79,10 @@ class DocumentReader(Reader[B]):
     def write(self, records: Iterable[Any], stream: BinaryIO, as_json: bool) -> None:
         stream.writelines(f"{json.dumps(each)}\n".encode() for each in records)
 
+    def _inputs(self, source: Any, options: ReadOptions) -> tuple[int, Inputs]:
+        size, inputs = super()._inputs(source, options)
+        return size, _with_drift_summed(inputs)
+
     def _message(self, data: Any, notes: Notes) -> Any:
         """One document's bytes, which may follow Confluent's header."""
         data = bytes(data[5:] if data[:2] == b"\0\0" and data[5:6] == b"{" else data)
@@ -116,6 +122,26 @@ class DocumentReader(Reader[B]):
             except DataError as error:
                 error.line = line
                 yield error
+
+
+def _with_drift_summed(inputs: Inputs) -> Inputs:
+    """A folder may have a file for each record, so what they lack is reported once."""
+    total, others = None, 0
+    for pieces, notes in inputs:
+        yield pieces, replace(notes, unknown=0)
+        if total and (notes.unknown or notes.misfits):
+            total.unknown, others = total.unknown + notes.unknown, others + 1
+            total.examples = dict([*(total.examples | notes.examples).items()][:3])
+            total.misfits += notes.misfits
+        elif notes.unknown or notes.misfits:
+            total = notes
+    if total:
+        total.source += f" and {counted(others, 'other file')}" * bool(others)
+        total.report(0)
+        for name, count in total.misfits.most_common():
+            total.warn(
+                f"{name}: read {counted(count, 'value')} of another type as absent"
+            )
 
 
 def _lines(source: Source, decoder: DocumentDecoder, notes: Notes) -> Pieces:

@@ -74,8 +74,8 @@ class _Builder:
         self._done: list[tuple[int, Any]] = []
         # The open elements of a record, each with its pieces of text.
         self._stack: list[tuple[Element, list[str]]] = []
-        # The input since the last element that was outside a record, and all records.
-        self.held, self._count, self._start_line = 0, 0, 0
+        # The input since the last element that was outside a record.
+        self.held, self._start_line, self._has_content = 0, 0, False
         self._parser = parser = expat.ParserCreate("utf-8", " ")
         parser.buffer_text = True
         parser.StartElementHandler, parser.EndElementHandler = self._start, self._end
@@ -114,7 +114,8 @@ class _Builder:
     def finish(self) -> None:
         if self.held or self.root:
             self.feed("", is_last=True)
-        if self._count < 0:
+        # Only a root with nothing in it can stand for no records.
+        if self._has_content and not self._start_line:
             wanted = " or ".join(f"<{each}>" for each in self.names)
             raise DataError(f"there is no {wanted} in this <{self.root}>")
 
@@ -125,12 +126,11 @@ class _Builder:
     def _start(self, name: str, attributes: dict[str, str]) -> None:
         if not self._stack:
             name, self.held = name.rpartition(" ")[2], 0
-            # Elements in the root, but no record among them, are of another kind.
-            self._count -= bool(self.root) and not self._count
+            self._has_content |= bool(self.root or attributes)
             self.root = self.root or name
             if self.names and name not in self.names:
                 return
-            self._count, self._start_line = 1, self.line
+            self._start_line = self.line
         elif len(self._stack) >= self._limits.depth:
             raise self._limits.exceeded("depth", "the depth of nesting")
         element = Element()
@@ -147,6 +147,8 @@ class _Builder:
     def _text(self, text: str) -> None:
         if self._stack:
             self._stack[-1][1].append(text)
+        elif not text.isspace():
+            self._has_content = True
 
     def _end(self, name: str) -> None:
         if not self._stack:

@@ -5,11 +5,12 @@ from typing import NamedTuple, Self
 import numpy as np
 from torch import Tensor
 
-from ...data.columns import Array, Column
+from ...data.columns import Array, Column, Strings
 from ...data.conversions import FARTHEST, NO_TIME, instants
 from ...jit import compiled
 from ...kernels import numbers
 from ...schema.config import Config
+from ...schema.errors import warn
 from ..base import Dense, FieldEncoder, Scope, Term
 from ..scale import Scale
 
@@ -112,6 +113,11 @@ class Time(FieldEncoder):
         self.adopt(Clock.fit(scope, self.config.bins))
 
     def prepare(self, column: Column, scope: Scope) -> Dense:
+        lost = (scope.times == NO_TIME) & column.mask()
+        if isinstance(column, Strings) and column.lengths[lost].any():
+            warn(
+                f"'{self.label}' has strings that are no time; they are read as absent"
+            )
         return Dense(self.stats.features(scope), scope.device)
 
     def measures(self, column: Column, scope: Scope) -> dict[str, Array]:

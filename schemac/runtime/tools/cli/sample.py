@@ -12,15 +12,15 @@ from .context import Context
 _NOT_SAMPLED = (
     *(".csv", ".tsv", ".parquet", ".txtpb", ".textproto", ".pbtxt", ".pb", ".avro"),
     *(".tfrecord", ".tfrecords", ".zst", ".zstd", ".bz2", ".xz", ".zip"),
+    *(".yaml", ".yml", ".xml"),
 )
 
 
 def sample(context: Context) -> None:
     path, count = context.arguments.output, context.arguments.count
     if output.has_suffix(path, *{*_NOT_SAMPLED} - {context.reader.suffix}):
-        raise UsageError(
-            f"{path}: sample writes {context.reader.suffix} or .jsonl files, and gzip"
-        )
+        suffixes = " or ".join(dict.fromkeys([context.reader.suffix, ".jsonl"]))
+        raise UsageError(f"{path}: sample writes {suffixes} files, and gzip")
     records = sample_records(context.model(), count, context.arguments.seed)
     to_terminal = path == "-" and sys.stdout.isatty()
     as_json = to_terminal or output.has_suffix(path, ".jsonl", ".ndjson", ".json")
