@@ -134,6 +134,9 @@ def test_subtypes_and_openapis_xml(build):
         ({"anyOf": [object_of(a=INTEGER), object_of(a={})]}, [{"a": 1}, {"a": ["x"]}]),
         ({"anyOf": [object_of(a=INTEGER), {"type": "object"}]}, [{"a": 1, "b": [2]}]),
         ({"anyOf": [{"type": "array", "items": INTEGER}, {"type": "array"}]}, [[1, "a", {"b": 2}]]),
+        ({"anyOf": [object_of(a=False), object_of(a={"properties": {"b": STRING}})]}, [{"a": {"b": "c"}}]),
+        ({"patternProperties": {"^x-": True, "^a": INTEGER}}, [{"a": 1, "x-b": ["c"]}]),
+        ({"allOf": [object_of(a=INTEGER), {"$ref": "https://example.invalid/b"}]}, [{"a": 1, "b": "c"}]),
         (object_of(a=INTEGER) | {"additionalProperties": True}, [{"a": 1, "b": {"c": "d"}}]),
     ],
 )  # fmt: skip

@@ -58,6 +58,7 @@ class Schema:
 
 
 ANYTHING = Schema({}, None, DRAFT202012)
+UNFETCHED = Schema({}, None, DRAFT202012)
 NOTHING = Schema({"type": []}, None, DRAFT202012)
 
 
@@ -104,7 +105,7 @@ class Files:
                     f"{url} is not fetched, so what it describes is read as any JSON "
                     "value; to use it, save it beside the schema"
                 )
-                return ANYTHING
+                return UNFETCHED
             reason = "no such file" if cause else "the schema has no such part"
             raise error(position, f"$ref '{reference}': {reason}") from None
         if name := unquote(reference.partition("#")[2]).rpartition("/")[2]:

@@ -11,7 +11,7 @@ from typing import Any
 from ...runtime.schema.errors import did_you_mean
 from ..diagnostics import error
 from .located_json import position_of
-from .references import ANYTHING, Files, Schema
+from .references import ANYTHING, UNFETCHED, Files, Schema
 
 TYPES = "string", "integer", "number", "boolean", "array", "object", "null"
 # None where the schemas do not say.
@@ -96,7 +96,10 @@ class Shape:
         if len(sources) < len(self.sources):
             is_more = Shape(self.files, sources).having("properties", *_OF_ARRAYS)
             return frozenset(TYPES) if is_more else None
-        if not stated:
+        # What one alternative forbids, another may describe.
+        if len(stated) == len(sources) > 0 and not any(stated):
+            return frozenset()
+        if not any(stated):
             # Keywords for objects seldom stand where anything else is meant.
             implied = {"object": OF_OBJECTS[:3], "array": _OF_ARRAYS}
             return frozenset(t for t in implied if self.having(*implied[t])) or None
@@ -147,13 +150,15 @@ class Shape:
         return found
 
     def other_properties(self) -> list[Schema]:
-        found = [OPEN] * self._has_bare("object", (*OF_OBJECTS, "required"))
+        is_open = self._has_bare("object", (*OF_OBJECTS, "required"))
+        found = [OPEN] * (is_open or UNFETCHED in self.members)
         for each in self.members:
-            found += map(each.inner, each.get("patternProperties", dict).values())
-            for keyword in ("additionalProperties", "unevaluatedProperties"):
-                if (value := each.keywords.get(keyword)) not in (None, False):
-                    own = each.inner(value)
-                    found.append(OPEN if _says_nothing(own) else own)
+            values = [*each.get("patternProperties", dict).values()]
+            values += map(
+                each.keywords.get, ("additionalProperties", "unevaluatedProperties")
+            )
+            own = [each.inner(value) for value in values if value not in (None, False)]
+            found += [OPEN if _says_nothing(schema) else schema for schema in own]
         return found
 
     def items(self) -> tuple[list[list[Schema]], list[Schema]]:
