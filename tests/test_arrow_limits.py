@@ -23,6 +23,7 @@ def one_list(values):
     return pa.ListArray.from_arrays([0, len(values)], values)
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="caps the address space")
 def test_files_are_refused_within_a_cap_on_memory(tmp_path):
     tables = {

@@ -116,6 +116,7 @@ def test_one_option_gives_the_network_alone(package, model, fresh):
     assert scores["auc"] == pytest.approx(blended["parts"]["network"]["auc"])
 
 
+@pytest.mark.slow
 def test_parts_that_add_nothing_are_dropped(package):
     records, others = customers(1500, 2), customers(1500, 3)
     for each, other in zip(records, others, strict=True):
@@ -143,6 +144,7 @@ def test_a_prediction_is_the_same_alone_in_torch_and_saved(
     assert all(each.isfinite().all() for each in model.blend.state_dict().values())
 
 
+@pytest.mark.slow
 def test_the_network_can_be_trained_on_in_a_plain_loop(model, fresh):
     model = copy.deepcopy(model).train()
     optimiser, losses = torch.optim.Adam(model.parameters(), 0.01), []
@@ -253,6 +255,7 @@ def test_nothing_is_stored_of_a_value_that_one_record_has(build):
     assert parts("secret").tolist() == parts("public").tolist() != parts("a").tolist()
 
 
+@pytest.mark.slow
 def test_exported_models_blend(package, model, fresh, tmp_path):
     few = fresh[:50]
     model.export(path := tmp_path / "m.onnx")
@@ -271,6 +274,7 @@ def test_exported_models_blend(package, model, fresh, tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_explanations_are_of_the_blend(model, fresh):
     importance = model.importance(fresh)["grade"]
 
@@ -281,6 +285,7 @@ def test_explanations_are_of_the_blend(model, fresh):
     }
 
 
+@pytest.mark.slow
 def test_the_commands(package, saved, command):
     Path("d.avro").write_bytes(container(schema_of(), customers(300, 1)))
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from .conftest import python, slow_but
+from .conftest import python
 
 SCHEMA = """syntax = "proto3";
 import "google/protobuf/duration.proto";
@@ -33,7 +33,8 @@ sys.modules["schemac"] = None
 sys.exit(pytest.main(["-q", "-p", "no:cacheprovider", "generated"]))"""
 
 
-@pytest.mark.parametrize("options", slow_but(OTHERS[:1], PLAIN + OTHERS))
+@pytest.mark.slow
+@pytest.mark.parametrize("options", PLAIN + OTHERS)
 def test_they_pass_without_schemac(schemac, options):
     Path("m.proto").write_text(SCHEMA)
     assert schemac("compile", "m.proto", "--root", "M", *options.split())[0] == 0

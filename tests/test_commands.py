@@ -19,13 +19,10 @@ def checkpoint(tmp_path_factory):
     return path
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("package", "target"),
-    [
-        (user, "churned"),
-        pytest.param(user_avro, "churned", marks=pytest.mark.slow),
-        pytest.param(thread, "outcome", marks=pytest.mark.slow),
-    ],
+    [(user, "churned"), (user_avro, "churned"), (thread, "outcome")],
 )
 def test_samples_have_something_to_learn(command, package, target):
     assert command(package, "sample", "-n", 500, "-o", "train.gz")[0] == 0
@@ -56,6 +53,7 @@ def test_samples_have_something_to_learn(command, package, target):
     )
 
 
+@pytest.mark.slow
 def test_the_same_seed_gives_the_same_files(command):
     for name in "ab":
         command(user_avro, "sample", "-n", 50, "-o", f"{name}.avro")
@@ -193,6 +191,7 @@ def test_training_without_a_target_suggests_one(command, build):
     assert " --target event_type\n" in err
 
 
+@pytest.mark.slow
 def test_standard_input(checkpoint):
     data = gzip.compress(delimited([b"\x0a\x01a", b"\x0a\x01b"]))
 

@@ -324,6 +324,7 @@ def test_avro_schemas_may_take_the_common_liberties(build):
     assert package.load([{}]).to_records() == [{"fare": 0.0}]
 
 
+@pytest.mark.slow
 def test_output_depends_on_neither_folder_nor_order(tmp_path):
     write_files(tmp_path, {"a/user.proto": SHOP})
     options = [

@@ -20,7 +20,6 @@ from .conftest import (
     examples_in,
     python,
     record,
-    slow_but,
 )
 
 EXTRA = record("Extra", notes=array(record("Note", size="double")))
@@ -76,6 +75,7 @@ def test_two_processes_train_the_model_that_one_does(
     torch.testing.assert_close(two, one, atol=2e-3, rtol=0)
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(torch.cuda.is_available(), reason="CUDA does not survive a fork")
 @pytest.mark.filterwarnings("ignore:.*fork")
 def test_two_forked_ranks_train_the_model_that_one_does(package, command, tmp_path):
@@ -126,10 +126,9 @@ def test_uneven_streams_do_not_hang(package, torchrun, command, tmp_path):
     assert json.loads(scores)["y"]["accuracy"] > 0.9
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:This DataLoader will create", "ignore:.*fork")
-@pytest.mark.parametrize(
-    "index", slow_but([0], range(3)), ids=["fit", "own loop", "own DDP"]
-)
+@pytest.mark.parametrize("index", range(3), ids=["fit", "own loop", "own DDP"])
 def test_the_manuals_examples_learn(index, command, tmp_path):
     for seed, count in enumerate((500, 420)):
         command(user, "sample", "-n", count, "--seed", seed, "-o", f"users-{seed}.pb")

@@ -14,7 +14,7 @@ import torch
 
 from generated import user
 
-from .conftest import REPOSITORY, runtime, sample, slow_but
+from .conftest import REPOSITORY, runtime, sample
 
 TRAIN = "train", "users.pb", "-q", "--epochs", 3, "--batch-size", 64
 LOOP = runtime(user, "tools.train.loop").Loop
@@ -56,9 +56,8 @@ def kill(_):
     raise Killed
 
 
-@pytest.mark.parametrize(
-    "kind", slow_but(["ensemble"], ["ensemble", "sparse", "streamed"])
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", ["ensemble", "sparse", "streamed"])
 def test_resuming_gives_the_unbroken_runs_checkpoint(
     kind, users, command, at_step, monkeypatch
 ):
@@ -112,6 +111,7 @@ def test_a_process_that_is_killed_can_be_resumed(users, command, tmp_path):
     assert Path("broken").read_bytes() == Path("whole").read_bytes()
 
 
+@pytest.mark.slow
 def test_the_state_is_a_checkpoint_and_fits_only_its_own_run(users, command, at_step):
     train = *TRAIN, "-o", "m", "--members", 1, "--save-every", 0
     at_step(9, kill)
@@ -172,6 +172,7 @@ def test_ctrl_c_passes_over_later_weights_that_are_worse(at_step):
     assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
 
 
+@pytest.mark.slow
 def test_a_full_disk_damages_nothing(users, command, at_step, monkeypatch):
     train = *TRAIN, "-o", "m", "--members", 1, "--save-every", 0
     command(user, *train, "--seed", 1)

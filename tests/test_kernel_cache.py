@@ -11,6 +11,7 @@ SCRIPT = (
 )
 
 
+@pytest.mark.slow
 def test_the_cache_outlives_a_rename(tmp_path):
     env = {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}
     shutil.copytree(REPOSITORY / "generated", tmp_path / "moved")

@@ -131,6 +131,7 @@ def test_a_shard_does_not_decode_the_other_groups(users):
     assert share(file, Shard(2, 3)) == list(enumerate(users))[200:]
 
 
+@pytest.mark.slow
 def test_without_pyarrow(users, tmp_path):
     pq.write_table(inferred(users), tmp_path / "f")
     script = f"""

@@ -130,6 +130,7 @@ def test_churn(recipe):
     assert {row["cutoff"] for row in rows} == {"2025-08-01T00:00:00Z"}
 
 
+@pytest.mark.slow
 def test_later_events_would_give_the_label_away_and_do_not(command):
     churn.write(Path("all"), 300, seed=0)
     table = csv.DictReader(Path("all/labels.csv").read_text().splitlines())

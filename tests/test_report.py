@@ -73,6 +73,7 @@ def test_every_task_has_its_sections(command, each_package):
     assert any(re.fullmatch(r".* epoch \d of 3\.", each) for each in page.texts)
 
 
+@pytest.mark.slow
 def test_the_confusion_matrix_counts_the_predictions(command):
     command(user, "sample", "-n", 300, "-o", "data")
 
@@ -160,6 +161,7 @@ def test_a_class_may_have_any_name():
     assert all(f"{e}, AUC" in card for e in [*names[:2], r"\x1b\x00"])
 
 
+@pytest.mark.slow
 def test_only_a_report_imports_matplotlib():
     script = (
         "import sys, generated._runtime.tools.cli.scoring;"

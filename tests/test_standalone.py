@@ -73,6 +73,7 @@ def test_review_tools_fold_the_runtime_alone(schemac):
     assert [line.split()[-1] for line in lines] == ["set", "unspecified"]
 
 
+@pytest.mark.slow
 def test_packages_pass_their_own_tests_without_schemac(schemac):
     for name, options in VARIANTS.items():
         assert schemac("compile", *options, "-o", f"app/{name}", "--name", name)[0] == 0
@@ -85,6 +86,7 @@ def test_packages_pass_their_own_tests_without_schemac(schemac):
     assert f"{9 * len(VARIANTS)} passed" in without(["schemac", *TOOLS_NEED], script)
 
 
+@pytest.mark.slow
 def test_the_core_alone_loads_trains_and_predicts_as_the_tools_do(command):
     command(user, "sample", "-n", 200, "-o", "users.pb.gz")
     command(user, "sample", "-n", 200, "-o", "users.jsonl")
@@ -153,6 +155,7 @@ USES_OF_TOOLS = """
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("is_installed", [False, True])
 def test_the_tools_say_in_one_line_what_to_run(schemac, is_installed):
     thread.Model().save("other.safetensors")
@@ -173,6 +176,7 @@ def test_the_tools_say_in_one_line_what_to_run(schemac, is_installed):
         assert advice in line
 
 
+@pytest.mark.slow
 def test_vendor_all_trains_without_schemac_and_can_be_undone(schemac):
     schemac("compile", *USER)
     core = sorted(Path("generated").rglob("*"))

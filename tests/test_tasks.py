@@ -96,6 +96,7 @@ def test_an_ensemble_survives_saving_refitting_and_recalibration(package, tmp_pa
     reloaded(reloaded(model).calibrate(sample(package, make, 500, 3)))
 
 
+@pytest.mark.slow
 def test_a_chain_300_deep_trains(build):
     package = build.proto(
         "message N { float x = 1; N next = 2; repeated N kids = 3; }"
