@@ -75,6 +75,7 @@ def main() -> None:
     parser.add_argument("--seeds", type=int, default=3, help="0 only times loading")
     arguments = parser.parse_args()
     raw = sorted(arguments.folder.glob("*/train.*.gz")) if arguments.folder else []
+    raw = [each for each in raw if {".jsonl", ".xml"} & {*each.suffixes}]
     logging.disable()
     torch.set_num_threads(1)
     with tempfile.TemporaryDirectory() as scratch:

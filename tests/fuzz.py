@@ -136,9 +136,9 @@ def json_target(rng, folder):
         """Reading accepts more than `json` does at a line's ends, and between records."""
         is_line = data[:1] + data[-1:] == b"{}" and not re.search(b"[\r\n]", data)
         try:
-            return is_line and json.JSONDecoder().raw_decode(text := data.decode())[
-                1
-            ] == len(text)
+            return is_line and json.JSONDecoder().raw_decode(
+                text := data.decode(errors="replace")
+            )[1] == len(text)
         except ValueError:
             return is_line
 

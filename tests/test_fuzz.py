@@ -4,16 +4,15 @@ import pytest
 
 from .conftest import python
 
+KERNELS = "protobuf", "avro", "json"
+
 
 @pytest.mark.parametrize(
-    "name", ["protobuf", "avro", pytest.param("json", marks=pytest.mark.slow)]
-)
-@pytest.mark.parametrize(
-    "count",
+    ("name", "count"),
     [
-        2000,
-        pytest.param(10_000, marks=pytest.mark.slow),
-        pytest.param(1_000_000, marks=pytest.mark.fuzz),
+        *((name, 2000) for name in KERNELS[:2]),
+        *(pytest.param(name, 10_000, marks=pytest.mark.slow) for name in KERNELS),
+        *(pytest.param(name, 1_000_000, marks=pytest.mark.fuzz) for name in KERNELS),
     ],
 )
 def test_mutated_input_agrees_with_the_reference(name, count):
