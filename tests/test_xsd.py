@@ -233,3 +233,12 @@ def test_other_files_are_found_here_and_never_fetched(tmp_path):
 def test_an_error_has_its_position(build, text, message):
     with pytest.raises(CompileError, match=message):
         to_json_schema(build.write("t.xsd", text), [])
+
+
+def test_a_file_of_types_alone_gives_a_root(schemac, tmp_path):
+    (tmp_path / "types.xsd").write_text(
+        '<schema xmlns="http://www.w3.org/2001/XMLSchema"><complexType name="Point">'
+        '<attribute name="x" type="int"/></complexType></schema>'
+    )
+
+    assert schemac("inspect", "types.xsd")[1].startswith("Point (1 type, 1 field)")

@@ -59,7 +59,7 @@ def _file(
         )
 
     own = None
-    if not is_api and (not schemas or Shape(files, [top]).types):
+    if elements is None and not is_api and (not schemas or Shape(files, [top]).types):
         own = files.names[id(top.keywords)]
         schemas[own] = top
     found = {n: Product(name_of(n), each.position) for n, each in schemas.items()}
@@ -72,13 +72,9 @@ def _file(
                 held = Product(name_of(file), Position(str(path.parent / file)))
             if held:
                 outline.fields.append(Field("", Reference(held), outline.position, ""))
-    if elements is None:
-        elements = (
-            [own]
-            if own
-            else [n for n, e in schemas.items() if _is_object(e)] or [*found]
-        )
-    return SchemaFile(path, [found[name] for name in elements])
+    objects = [name for name, each in schemas.items() if _is_object(each)]
+    roots = elements or ([own] if own else objects or [*found])
+    return SchemaFile(path, [found[name] for name in roots])
 
 
 def _definitions(top: Schema, files: Files) -> dict[str, Schema]:
