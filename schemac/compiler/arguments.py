@@ -2,12 +2,11 @@
 
 import argparse
 from collections.abc import Sequence
-from dataclasses import fields
 from importlib import metadata
 from pathlib import Path
 
 from ..runtime.formats.documents import FORMATS
-from ..runtime.formats.options import Limits
+from ..runtime.tools.cli.arguments import add_limit
 
 DEFAULT_OUTPUT = Path("generated")
 VENDORED = ("core", "all")
@@ -105,22 +104,7 @@ def _add_infer_options(parser: argparse.ArgumentParser) -> None:
         default="raise",
         help="stop at a bad record (the default), or skip and count it",
     )
-    add(
-        "--limit",
-        type=_limit,
-        action="append",
-        default=[],
-        metavar="NAME=N",
-        help=", ".join(f"{each.name} ({each.default:,})" for each in fields(Limits)),
-    )
-
-
-def _limit(text: str) -> tuple[str, int]:
-    name, _, value = text.replace("-", "_").partition("=")
-    names, value = [each.name for each in fields(Limits)], value.replace(",", "")
-    if name not in names or not value.replace("_", "").isdecimal():
-        raise argparse.ArgumentTypeError(f"expected NAME=N, for {', '.join(names)}")
-    return name, int(value)
+    add_limit(add)
 
 
 def _add_schemas(parser: argparse.ArgumentParser) -> None:

@@ -5,13 +5,24 @@ from pathlib import Path
 
 from ..diagnostics import Collector, CompileError, error
 from ..tree import Schemas
-from . import avro, documents, protobuf
+from . import avro, protobuf
 from .languages import language_of
+
+
+def _read_documents(paths: Sequence[Path], include: Sequence[Path]) -> Schemas:
+    # Its libraries are slow to import, and other languages do without.
+    from .documents import read_documents
+
+    return read_documents(paths, include)
+
 
 _READERS = {
     "protobuf": (protobuf.read_protobuf, protobuf.read_protobuf_apart),
     "avro": (avro.read_avro, avro.read_avro_apart),
-    "documents": (documents.read_documents, documents.read_documents_apart),
+    "documents": (
+        _read_documents,
+        lambda path, _, include: _read_documents([path], include),
+    ),
 }
 
 

@@ -31,12 +31,6 @@ def read_documents(paths: Sequence[Path], include: Sequence[Path]) -> Schemas:
     )
 
 
-def read_documents_apart(
-    path: Path, others: Sequence[Path], include: Sequence[Path]
-) -> Schemas:
-    return read_documents([path], include)
-
-
 def _file(
     path: Path,
     files: Files,

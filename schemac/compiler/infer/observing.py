@@ -3,7 +3,8 @@
 from decimal import Decimal
 from typing import Any
 
-from ...runtime.formats.documents.values import Element, Integer, Real
+from ...runtime.formats.documents.values import Element, Integer
+from ...runtime.formats.numbers import Real
 from .folding import fold
 from .maps import MOST_KEYS
 from .shapes import REST, Record, Shape, current

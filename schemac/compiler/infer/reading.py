@@ -82,8 +82,7 @@ class Documents:
         format = format or detect(source)
         if format == "xml":
             self.elements |= {self._element or _root_element(source, is_alone)} - {""}
-        names = [self._element] if self._element else []
-        return documents_in(source, format, self._options, names)
+        return documents_in(source, format, self._options, self._element)
 
 
 def _is_envelope(value: Any) -> bool:

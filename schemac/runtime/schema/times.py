@@ -16,7 +16,7 @@ _TIME = re.compile(
     (?(offset)(\s[a-z]{3,5}|\[[\w/+-]+\])?|(\[utc\])?)""",
     re.VERBOSE | re.ASCII,
 )
-# The commonest form, which Python reads ten times as fast.
+# The commonest form, which Python reads three times as fast.
 _ISO = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(\.\d{1,6})?(Z|[-+]\d\d:\d\d)")
 _FORMS = "%Y %m %d", "%Y %b %d", "%d %b %Y", "%b %d %Y"
 _ORDERS = {True: ["%d %m %Y"], False: ["%m %d %Y"], None: ["%d %m %Y", "%m %d %Y"]}

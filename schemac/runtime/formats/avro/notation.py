@@ -10,7 +10,7 @@ import decimal
 from base64 import b64decode, b64encode
 from collections.abc import Iterable
 from contextlib import suppress
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 from ...schema.avro import AvroType
 from ...schema.errors import DataError, shown
@@ -20,17 +20,6 @@ from ..zigzags import sized, zigzag
 AVRO, PLAIN, CONNECT = NOTATIONS = "avro-json", "plain-json", "connect-json"
 # So many strings with base64's padding are no accident.
 _PADDED = 3
-
-
-class ExactFloat(float):
-    """A JSON number that keeps its text, as a decimal may need more digits."""
-
-    text: str
-
-    def __new__(cls, text: str) -> Self:
-        number = super().__new__(cls, text)
-        number.text = text
-        return number
 
 
 class Ambiguous(DataError):

@@ -30,6 +30,7 @@ from ..decoder import (
 from ..dicts import partitions, unwrapped
 from ..files import Records, Source, refuse_other_compression
 from ..notes import Notes
+from ..numbers import EXACT_JSON
 from ..options import OverLimit
 from ..reader import BYTES, B, Reader
 from ..text import JsonFile, holds_json_lines, opening_text
@@ -38,7 +39,7 @@ from .container import Container
 from .decoder import AvroDecoder
 from .encoder import Encoder, Habits
 from .header import MAGIC
-from .notation import NOTATIONS, Ambiguous, ExactFloat, likely_notations
+from .notation import NOTATIONS, Ambiguous, likely_notations
 from .registry import writer_schema
 from .resolution import is_foreign, is_nullable
 
@@ -98,8 +99,7 @@ class AvroReader(Reader[B]):
         name = options.format or self._detect(source, notes)
         if name == "json" or name in NOTATIONS:
             brackets = "[]" if self.type.kind == "array" else "{}"
-            exact = json.JSONDecoder(parse_float=ExactFloat)
-            records = JsonFile(source, options, brackets, exact).records()
+            records = JsonFile(source, options, brackets, EXACT_JSON).records()
             return self.read_records(records, notes)
         if name != "container":
             whole = [(None, source.whole(options.limits))]

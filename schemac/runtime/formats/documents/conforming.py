@@ -17,8 +17,9 @@ from ...schema.tables import Field, Schema
 from ..decoder import Tombstone
 from ..dicts import plain, unwrapped
 from ..notes import Notes
+from ..numbers import Real
 from .places import Place, item_of, others_of, path_of, places_in
-from .values import ATTRIBUTE, TEXT, Element, Real
+from .values import ATTRIBUTE, TEXT, Element
 
 _ENCODER = json.JSONEncoder(
     ensure_ascii=False, check_circular=False, separators=(",", ":")

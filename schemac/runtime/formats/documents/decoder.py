@@ -12,6 +12,7 @@ from ...data.batch import Skipped
 from ...data.columns import Array
 from ...jit import compiled
 from ...kernels import documents as kernel
+from ...kernels import wire
 from ...kernels.literals import PADDING
 from ...schema.errors import DataError
 from ...schema.tables import Schema
@@ -58,7 +59,8 @@ class DocumentDecoder(Decoder):
         compiled(kernel.decode)(data, chunk.starts, *arguments)
         marks[chunk.ends - chunk.starts > limits.record_bytes] = -kernel.IRREGULAR
         # Rows with no room overwrite each other, so only the next attempt can tell.
-        has_room = (work.counts <= work.rows[1][2::3]).all()
+        room = work.rows[1][wire.CAPACITY :: wire.REGION_SIZE]
+        has_room = (work.counts <= room).all()
         return [Skipped(0, 0, DataError())] * bool(has_room and (marks < 0).any())
 
     def run(self, chunk: Chunk, limits: Limits, skip: bool, keep: bool) -> Decoded:

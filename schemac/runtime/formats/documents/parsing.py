@@ -1,18 +1,15 @@
 """Telling JSON, YAML and XML apart, and the records in a file of each."""
 
-import json
 import re
-from collections.abc import Collection
 
 from ...schema.errors import DataError
 from ..files import Records, Source, refuse_other_compression
+from ..numbers import EXACT_JSON
 from ..options import ReadOptions
 from ..text import JsonFile, holds_json_lines, opening_text
-from .values import Real
 from .xml import xml_records
 from .yaml import yaml_records
 
-JSON = json.JSONDecoder(parse_float=Real)
 _YAML_NAME = re.compile(r"\.ya?ml(\.\w+)?($|::|\?)", re.IGNORECASE)
 _PROSE_NAME = re.compile(
     r"(\.(md|rst)|(^|[/\\])(readme|licen[cs]e)(\.txt)?)$", re.IGNORECASE
@@ -41,11 +38,11 @@ def detect(source: Source) -> str:
 
 
 def documents_in(
-    source: Source, format: str, options: ReadOptions, elements: Collection[str] = ()
+    source: Source, format: str, options: ReadOptions, element: str | None = None
 ) -> Records:
-    """In XML, a record is one of the `elements`; with none, it is the whole file."""
+    """In XML, a record is each such `element`; with none, it is the whole file."""
     if format == "xml":
-        return xml_records(source, options, elements)
+        return xml_records(source, options, element)
     if format == "yaml":
         return yaml_records(source, options)
-    return JsonFile(source, options, decoder=JSON).records()
+    return JsonFile(source, options, decoder=EXACT_JSON).records()

@@ -16,13 +16,14 @@ from ..decoder import Chunk, Pieces, Segment, each_record, failed
 from ..dicts import partitions, respelled
 from ..files import Records, Source
 from ..notes import Notes
+from ..numbers import EXACT_JSON
 from ..options import ReadOptions
 from ..reader import BYTES, B, Inputs, Reader
 from ..text import JsonFile
 from . import FORMATS
 from .conforming import Conformer
 from .decoder import DocumentDecoder
-from .parsing import JSON, detect, documents_in
+from .parsing import detect, documents_in
 from .places import others_of, places_in
 
 
@@ -35,7 +36,7 @@ class DocumentReader(Reader[B]):
     ) -> None:
         """In XML, each such `element` is a record; with none, each file is one."""
         super().__init__(batch, loader)
-        self._elements = [element] if element else []
+        self._element = element
 
     @functools.cached_property
     def decoder(self) -> DocumentDecoder:
@@ -52,7 +53,7 @@ class DocumentReader(Reader[B]):
                     source, self.decoder.of_source(notes, self._rewrite), notes
                 )
         return self.read_records(
-            documents_in(source, name, notes.options, self._elements), notes
+            documents_in(source, name, notes.options, self._element), notes
         )
 
     def read_records(self, records: Records, notes: Notes) -> Pieces:
@@ -92,7 +93,7 @@ class DocumentReader(Reader[B]):
         except DataError as error:
             raise DataError(error.reason) from None
         first, *others = [
-            *documents_in(source, name, notes.options, self._elements)
+            *documents_in(source, name, notes.options, self._element)
         ] or [(0, None)]
         if others:
             raise DataError(f"the message holds {len(others) + 1} records, not one")
@@ -103,7 +104,7 @@ class DocumentReader(Reader[B]):
     def _rewrite(
         self, data: bytes, line: int | None, notes: Notes
     ) -> Iterator[bytes | DataError]:
-        file = JsonFile(Source(notes.source, None), notes.options, decoder=JSON)
+        file = JsonFile(Source(notes.source, None), notes.options, decoder=EXACT_JSON)
         try:
             records = list(
                 file.values(

@@ -8,19 +8,8 @@ TEXT = "#text"
 ATTRIBUTE = "@"
 
 
-class Real(float):
-    """A number that keeps its text, as 1.10 may turn out to be a version."""
-
-    text: str
-
-    def __new__(cls, text: str, value: float | None = None) -> Self:
-        number = super().__new__(cls, text if value is None else value)
-        number.text = text
-        return number
-
-
 class Integer(int):
-    """The same for YAML's 007, or 0x1F."""
+    """It keeps its text, as YAML's 007 may turn out to be a code."""
 
     text: str
 

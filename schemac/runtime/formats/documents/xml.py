@@ -3,7 +3,6 @@
 import codecs
 import io
 import re
-from collections.abc import Collection
 from typing import Any, NoReturn, TextIO
 from xml.parsers import expat
 
@@ -23,11 +22,9 @@ _LONGEST_ENTITY = 256
 _PIECE = 1 << 16
 
 
-def xml_records(
-    source: Source, options: ReadOptions, names: Collection[str]
-) -> Records:
-    """The outermost elements with one of the names; with none, the root element."""
-    stream, builder = _open(source), _Builder(names, options.limits)
+def xml_records(source: Source, options: ReadOptions, element: str | None) -> Records:
+    """The outermost elements of this name; with none, the root element."""
+    stream, builder = _open(source), _Builder(element, options.limits)
     # Blank lines before the declaration are against the rules, but common.
     blank, text = 0, stream.read(_PIECE)
     while text and not text.lstrip(BLANK):
@@ -38,14 +35,14 @@ def xml_records(
         while text:
             builder.feed(text.rstrip("\x1a"))
             # A record that is the whole file is sound only if the file's end is.
-            if builder.names and builder.root not in builder.names:
+            if builder.has_wrapper:
                 yield from builder.take()
             text = stream.read(max(_PIECE, builder.held // 4))
         source.check()
         builder.finish()
     except DataError as error:
         error.line = error.line or builder.line
-        if builder.names and builder.root not in builder.names:
+        if builder.has_wrapper:
             yield from builder.take()
             if text:
                 source.give_up(error, options, len(text))
@@ -68,9 +65,9 @@ def _open(source: Source) -> TextIO:
 
 
 class _Builder:
-    def __init__(self, names: Collection[str], limits: Limits) -> None:
-        self.names, self._limits, self.skipped_lines = names, limits, 0
-        self.root: str | None = None
+    def __init__(self, element: str | None, limits: Limits) -> None:
+        self._element, self._limits, self.skipped_lines = element, limits, 0
+        self._root: str | None = None
         self._done: list[tuple[int, Any]] = []
         # The open elements of a record, each with its pieces of text.
         self._stack: list[tuple[Element, list[str]]] = []
@@ -88,6 +85,11 @@ class _Builder:
     @property
     def line(self) -> int:
         return self._parser.CurrentLineNumber + self.skipped_lines
+
+    @property
+    def has_wrapper(self) -> bool:
+        """Whether the root element only holds the records."""
+        return bool(self._element) and self._root != self._element
 
     def feed(self, text: str, is_last: bool = False) -> None:
         sound, damage, _ = text.partition(DAMAGE)
@@ -112,12 +114,11 @@ class _Builder:
             raise self._limits.exceeded("record_bytes", "the record's size")
 
     def finish(self) -> None:
-        if self.held or self.root:
+        if self.held or self._root:
             self.feed("", is_last=True)
         # Only a root with nothing in it can stand for no records.
         if self._has_content and not self._start_line:
-            wanted = " or ".join(f"<{each}>" for each in self.names)
-            raise DataError(f"there is no {wanted} in this <{self.root}>")
+            raise DataError(f"there is no <{self._element}> in this <{self._root}>")
 
     def take(self) -> list[tuple[int, Any]]:
         done, self._done = self._done, []
@@ -126,9 +127,9 @@ class _Builder:
     def _start(self, name: str, attributes: dict[str, str]) -> None:
         if not self._stack:
             name, self.held = name.rpartition(" ")[2], 0
-            self._has_content |= bool(self.root or attributes)
-            self.root = self.root or name
-            if self.names and name not in self.names:
+            self._has_content |= bool(self._root or attributes)
+            self._root = self._root or name
+            if self._element and name != self._element:
                 return
             self._start_line = self.line
         elif len(self._stack) >= self._limits.depth:

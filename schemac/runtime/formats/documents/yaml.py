@@ -9,9 +9,10 @@ import yaml
 
 from ...schema.errors import DataError, shown
 from ..files import Records, Source
+from ..numbers import Real
 from ..options import Limits, ReadOptions
 from ..text import DAMAGE, NOT_TEXT, open_text
-from .values import Integer, Real
+from .values import Integer
 
 _PARSER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _START, _END = re.compile(r"---(\s|$)"), re.compile(r"\.\.\.(\s|$)")

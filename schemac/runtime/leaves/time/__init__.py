@@ -113,11 +113,10 @@ class Time(FieldEncoder):
         self.adopt(Clock.fit(scope, self.config.bins))
 
     def prepare(self, column: Column, scope: Scope) -> Dense:
-        lost = (scope.times == NO_TIME) & column.mask()
-        if isinstance(column, Strings) and column.lengths[lost].any():
-            warn(
-                f"'{self.label}' has strings that are no time; they are read as absent"
-            )
+        if isinstance(column, Strings):
+            lost = (scope.times == NO_TIME) & column.mask()
+            if column.lengths[lost].any():
+                warn(f"'{self.label}' has strings that are no time; read as absent")
         return Dense(self.stats.features(scope), scope.device)
 
     def measures(self, column: Column, scope: Scope) -> dict[str, Array]:

@@ -1,7 +1,7 @@
 """The commands' arguments."""
 
 import argparse
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import fields
 
 from ...formats.options import Limits
@@ -288,14 +288,7 @@ def _add_data(parser: argparse.ArgumentParser, formats: Sequence[str]) -> None:
         default="raise",
         help="stop at a bad record (the default), or skip and count it",
     )
-    group.add_argument(
-        "--limit",
-        type=_limit,
-        action="append",
-        default=[],
-        metavar="NAME=N",
-        help=", ".join(f"{each.name} ({each.default:,})" for each in fields(Limits)),
-    )
+    add_limit(group.add_argument)
     group.add_argument(
         "--writer-schemas",
         metavar="FOLDER",
@@ -346,6 +339,17 @@ def _positive(text: str) -> int:
     if not _count(text):
         raise argparse.ArgumentTypeError("must be at least 1")
     return int(text)
+
+
+def add_limit(add: Callable[..., object]) -> None:
+    add(
+        "--limit",
+        type=_limit,
+        action="append",
+        default=[],
+        metavar="NAME=N",
+        help=", ".join(f"{each.name} ({each.default:,})" for each in fields(Limits)),
+    )
 
 
 def _limit(text: str) -> tuple[str, int]:
