@@ -358,10 +358,16 @@ def test_csv(infer):
     assert infer("a.b,Is new\n1,yes\n", name="d.csv") == edited
 
 
-def test_a_table_with_no_header_is_noticed(infer):
-    infer("1.5,tea\n2.5,milk\n", name="d.csv")
+def test_a_table_with_no_header_is_refused(schemac, infer):
+    Path("d.csv").write_text("1.5,tea\n2.5,milk\n")
 
-    assert "does it lack a header?" in infer.err
+    code, _, errors = schemac("infer", "d.csv", "-o", OUT)
+
+    assert (code, OUT.exists()) == (2, False)
+    assert "does it lack a header?" in errors
+    years = infer("2023,2024\n1,2\n", "--format", "csv", name="d.csv")
+    assert [*fields(years)] == ["2023", "2024"]
+    assert infer(None, name="d.csv") == years
 
 
 def test_parquet_in_partitions(infer):

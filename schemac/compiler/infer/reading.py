@@ -78,7 +78,7 @@ class Documents:
         if format == "parquet" or (not format and source.peek(4) == PARQUET):
             return parquet_rows(source)
         if format == "csv" or (not format and is_csv(source, self._type)):
-            return csv_rows(source, self._root, self._options.limits)
+            return csv_rows(source, self._root, self._options)
         format = format or detect(source)
         if format == "xml":
             self.elements |= {self._element or _root_element(source, is_alone)} - {""}

@@ -10,8 +10,8 @@ from contextlib import suppress
 from typing import Any
 
 from ...runtime.formats.files import Records, Source
-from ...runtime.formats.options import Limits
-from ...runtime.schema.errors import DataError, warn
+from ...runtime.formats.options import ReadOptions
+from ...runtime.schema.errors import DataError
 from ...runtime.schema.literals import respellings
 from ...runtime.tools.tables import cells
 from ...runtime.tools.tables.sheets import Sheet, unmarked
@@ -26,10 +26,10 @@ _AS_IT_IS = re.compile(r"[-+]?\d*\.?\d+|-?0\d.*|\d{4}-.*|\D*")
 _BATCH_ROWS = 256
 
 
-def csv_rows(source: Source, root: Record, limits: Limits) -> Records:
+def csv_rows(source: Source, root: Record, options: ReadOptions) -> Records:
     if not source.peek(1):
         return
-    sheet = Sheet(source, [[name] for name in root.fields if name], limits)
+    sheet = Sheet(source, [[name] for name in root.fields if name], options.limits)
     paths = {
         place: _path(heading, root)
         for place, heading in enumerate(sheet.header)
@@ -38,8 +38,13 @@ def csv_rows(source: Source, root: Record, limits: Limits) -> Records:
     if len(set(paths.values())) < len(paths):
         twice = next(e for e in paths.values() if [*paths.values()].count(e) > 1)
         raise DataError(f"several columns are called '{'.'.join(twice)}'")
-    if any(re.fullmatch(r"[-\d.,:]*\d", each) for each in sheet.header):
-        warn(f"{source.name}: some headings are numbers; does it lack a header?")
+    # A first row of values would be lost, and would stand in the schema as names.
+    new = [each for each in sheet.header if each not in root.fields]
+    if not options.format and any(re.fullmatch(r"[-\d.,:]*\d", each) for each in new):
+        raise DataError(
+            "some headings are numbers; does it lack a header? Add one, or if these "
+            "are the names, give --format csv"
+        )
     for line, row in sheet.rows(sheet.is_padded):
         if fault := sheet.fault(row, len(sheet.header)):
             yield line, DataError(fault)
