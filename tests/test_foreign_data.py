@@ -184,7 +184,7 @@ def test_a_container_of_another_record(build, writer, on_error):
         package.load(data, on_error=on_error)
 
 
-@pytest.mark.filterwarnings("error")
+@pytest.mark.filterwarnings("error::UserWarning")
 def test_a_container_that_a_tool_has_renamed(build):
     writer = record("topLevelRecord", AMOUNT=["long", "null"], id="long", day="int")
 

@@ -35,6 +35,7 @@ def write_iceberg(lake):
     table.append(ROWS[:6])
     table.append(ROWS[6:])
     table.delete("id < 4")
+    catalog.close()
     return folder
 
 

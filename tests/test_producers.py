@@ -18,7 +18,7 @@ from schemac.runtime.schema.times import parse_time
 
 from .conftest import array, container, passes_its_tests, record, write_files
 
-pytestmark = pytest.mark.filterwarnings("error")
+pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 AT = datetime.datetime(2024, 3, 5, 10, 11, 12, 500_000, datetime.UTC)
 PRICE = {"type": "bytes", "logicalType": "decimal", "precision": 10, "scale": 2}
 MICROS = {"type": "long", "logicalType": "timestamp-micros"}

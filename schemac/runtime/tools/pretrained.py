@@ -4,6 +4,7 @@ import functools
 import hashlib
 import sqlite3
 import threading
+import weakref
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -44,6 +45,7 @@ class _Encoder:
             ) from None
         self._lock = threading.Lock()
         self._cache = sqlite3.connect("", check_same_thread=False, isolation_level=None)
+        weakref.finalize(self, self._cache.close)
         self._cache.execute("create table vectors (digest blob primary key, vector)")
         self.probe: Array = self._model.encode([_PROBE], show_progress_bar=False)[0]
 
