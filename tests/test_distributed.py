@@ -13,6 +13,7 @@ import torch
 
 from generated import user
 
+from . import related, test_related
 from .conftest import (
     REPOSITORY,
     array,
@@ -20,6 +21,7 @@ from .conftest import (
     examples_in,
     python,
     record,
+    runtime,
 )
 
 EXTRA = record("Extra", notes=array(record("Note", size="double")))
@@ -150,3 +152,48 @@ def test_the_manuals_examples_learn(index, command, tmp_path):
 
     model = names.get("model") or user.Model.load("model.safetensors")
     assert model.evaluate(user.load("users-1.pb"))["churned"]["auc"] > 0.8
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_ranks_train_on_the_partitions_of_joined_tables(build, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    shop, (customers, others) = related.shop(build), related.tables(0, 1500, 20_000)
+    # Those on plan a stop ordering, so there is something to learn.
+    plans = {each["id"]: each["plan"] for each in customers}
+    others["orders"] = [
+        e
+        for e in others["orders"]
+        if plans.get(e.get("customer")) != "a"
+        or e.get("at", related.START) < related.day(20)
+    ]
+    words = test_related.write(shop, customers, others)
+    # As torchrun starts it, but with partitions as small as the data.
+    Path("small.py").write_text(
+        "import importlib, runpy\n"
+        f"importlib.import_module('{shop.__name__}')\n"
+        f"importlib.import_module('{runtime(shop, 'tools.partition.partitions').__name__}').PARTITION_BYTES = 200_000\n"
+        f"runpy.run_module('{shop.__name__}', run_name='__main__')\n"
+    )
+    options = {"forecast": "y=count(orders)==0", "horizon": "21d"}
+    flags = [f"--{name}={value}" for name, value in options.items()]
+
+    err = launch(
+        tmp_path,
+        Path(shop.__file__).parents[2],
+        "small.py",
+        "train",
+        *words,
+        *flags,
+        "--buffer=1",
+        "--epochs=2",
+        "-o",
+        "m",
+    )
+
+    data = shop.load(customers, joins=others, **options)
+    assert (
+        f"Streaming {len(data):,} examples" in err
+        and "the 1,500 latest examples" in err
+    )
+    assert shop.Model.load("m").evaluate(data)["y"]["auc"] > 0.9

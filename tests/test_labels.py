@@ -286,7 +286,7 @@ def test_each_cutoff_is_an_example_and_anchors_recency(tmp_path):
         ({"labels": "t", "key": "id"}, "needs --label"),
         ({"labels": "t", "key": "id", "label": "y:numbr"}, "did you mean 'number'"),
         ({"labels": "t", "key": "id", "label": "y"}, "no such file"),
-        ({"cutoff": "t"}, "--group-by FIELD --time FIELD"),
+        ({"cutoff": "t"}, "--time FIELD, and --group-by or --join"),
         ({"key": "tags"}, "an example has several"),
     ],
 )

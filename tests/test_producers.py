@@ -70,7 +70,7 @@ def test_every_reader_takes_the_same_times(timed, text):
         assert len(package.load([{"n": 7, "at": AT}], where=f"at=={text}")) == 1
         labels = pd.DataFrame({"at": [text], "y": [1]})
         data = package.load([{"n": 7, "at": AT}], labels=labels, key="at", label="y")
-        assert data.examples.facts["row"].tolist() == [0]
+        assert data.examples.facts["line"].tolist() == [1]
 
 
 def test_events_are_ordered_by_the_same_times(build):
@@ -315,7 +315,7 @@ def test_a_filter_matches_keys_as_a_table_does(build):
         )
         labels = pa.table({name: [text], "y": [1]})
         data = package.load(records[:1], labels=labels, key=name, label="y")
-        assert data.examples.facts["row"].tolist() == [0]
+        assert data.examples.facts["line"].tolist() == [1]
 
 
 @pytest.fixture(scope="module", params=["proto", "avro"])
@@ -379,8 +379,8 @@ def test_a_frame_as_a_label_table(people):
 
     for table in (labels, labels.set_index("id"), pa.table(labels)):
         data = people.load([ROWS[0], ROWS[3]], labels=table, key="id", label="y")
-        assert data.examples.facts["row"].tolist() == [1, 0]
-        assert data.examples.table.columns["y"] == ["0.5", ""]
+        assert data.examples.facts["line"].tolist() == [2, 1]
+        assert data.examples.facts["cell:y"].tolist() == ["", "0.5"]
 
 
 @pytest.fixture(scope="module")

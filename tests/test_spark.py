@@ -9,11 +9,13 @@ from types import SimpleNamespace
 
 import fastavro
 import pytest
+from google.protobuf import proto
 
 from benchmarks.packages import compile_and_import
 from generated import event, user, user_avro
 
-from .conftest import REPOSITORY, message_of, record, sample
+from . import related, test_forecast
+from .conftest import REPOSITORY, message_of, record, runtime, sample
 
 services = pytest.mark.services
 BAD = b"\x0a\x01\xff"
@@ -222,7 +224,7 @@ def test_mistakes_are_found_on_the_driver(spark, users):
         "unknown format": {"format": "kafka"},
         "a registry client cannot be sent": {"writer_schema": registry},
         "already has a column 'churned'": {"frame": frame.toDF("Churned", "value")},
-        "groups records by 'customer_id'": {"model": event.Model()},
+        "no --join called 'orders'": {"joins": {"orders": frame}},
         "subclass": {"model": type("Own", (user.Model,), {})()},
     }
     for message, given in mistakes.items():
@@ -245,3 +247,72 @@ def test_without_pyspark_the_message_says_what_to_install(monkeypatch):
 
     with pytest.raises(user.UsageError, match=r"pip install 'pyspark\[sql\]'"):
         user.score_dataframe(user.Model(), None)
+
+
+def chances(rows):
+    return [row["y_probabilities"]["true"] for row in rows]
+
+
+@services
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_groups_are_scored_whole(spark):
+    rows = test_forecast.events()
+    model = event.Model(event.Config(members=1))
+    model.fit(event.load(rows, **test_forecast.CHURN), epochs=1, progress=False)
+    values = [message.SerializeToString() for message in messages_of(event, rows)]
+    expected = model.predict(event.load(rows, cutoff="2024-01-05"))
+    expected.sort(key=lambda row: row["customer_id"])
+
+    scored = event.score_dataframe(
+        model, frame_of(spark, [*values, BAD], 3), cutoff="2024-01-05", on_error="skip"
+    )
+
+    got = collected(scored)
+    assert scored.columns == ["customer_id", "cutoff", "y", "y_probabilities"]
+    assert [row.customer_id for row in got] == [row["customer_id"] for row in expected]
+    assert chances(got) == pytest.approx(chances(expected), abs=1e-5)
+    with pytest.raises(event.UsageError, match="give cutoff="):
+        event.score_dataframe(model, frame_of(spark, values))
+
+
+def messages_of(package, rows):
+    reader = package.loader.reader
+    reader = getattr(reader, "readers", {}).get("orders", reader)
+    reader.write(rows, stream := io.BytesIO(), False)
+    stream.seek(0)
+    kind = runtime(package, "formats.protobuf.messages").message_class(
+        reader.schema_file, reader.schema.root.name
+    )
+    return list(iter(lambda: proto.parse_length_prefixed(kind, stream), None))
+
+
+@services
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_joined_tables_are_scored_through_every_hop(spark, build):
+    import pyarrow as pa
+
+    package, (customers, others) = related.shop(build), related.tables(0, 40, 300)
+    model = package.Model(package.Config(members=1))
+    options = {"forecast": "y=count(orders)>1", "horizon": "14d"}
+    model.fit(
+        package.load(customers, joins=others, **options), epochs=1, progress=False
+    )
+    customers.sort(key=lambda each: each["id"])
+    expected = model.predict(package.load(customers, joins=others, cutoff="2024-03-01"))
+    # The orders are bytes, and the other tables are columns.
+    own, product, reviews = (
+        spark.createDataFrame(pa.Table.from_pylist(each))
+        for each in (customers, others["product"], others["reviews"])
+    )
+    orders = [
+        each.SerializeToString() for each in messages_of(package, others["orders"])
+    ]
+    joins = {"orders": frame_of(spark, orders), "product": product, "reviews": reviews}
+
+    scored = package.score_dataframe(model, own, joins=joins, cutoff="2024-03-01")
+
+    assert scored.columns == [*own.columns, "cutoff", "y", "y_probabilities"]
+    assert chances(collected(scored)) == pytest.approx(chances(expected), abs=1e-5)
+    wrong = joins | {"product": product.withColumn("sku", product.sku.substr(2, 9))}
+    with pytest.raises(package.DataError, match="no row of 'product' matches"):
+        package.score_dataframe(model, own, joins=wrong, cutoff="now")

@@ -6,7 +6,9 @@ from importlib import metadata
 from pathlib import Path
 
 from ..runtime.formats.documents import FORMATS
-from ..runtime.tools.cli.arguments import add_limit
+from ..runtime.tools.cli.arguments import add_limit, positive
+from .options import JoinOption
+from .passes.joins import HISTORY, NESTED_HISTORY
 
 DEFAULT_OUTPUT = Path("generated")
 VENDORED = ("core", "all")
@@ -20,8 +22,8 @@ examples:
 `schemac COMMAND --help` lists a command's options."""
 _FIELD = (
     "FIELD is a dotted path from the root, such as orders.total, or Type.field for "
-    "every place of that type; field[key] is one key of a map. -I, --target, --exclude "
-    "and --as can be given several times."
+    "every place of that type; field[key] is one key of a map. -I, --target, "
+    "--exclude, --as, --join and --time can be given several times."
 )
 
 
@@ -183,4 +185,26 @@ def _add_schema_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("what one example is, if not a record").add_argument
     add("--each", metavar="FIELD", help="each item of this list")
     add("--group-by", metavar="FIELD", help="all the records with one value of this")
-    add("--time", metavar="FIELD", help="with --group-by: when each record happened")
+
+    add = parser.add_argument_group("related tables").add_argument
+    add(
+        "--join",
+        action="append",
+        type=JoinOption.parse,
+        metavar="NAME=SCHEMA:THEIRS[=OURS]",
+        help="add a field NAME beside OURS: the other table's rows whose THEIRS equals "
+        "it. SCHEMA#TYPE names their type",
+    )
+    add(
+        "--time",
+        action="append",
+        metavar="FIELD",
+        help="with --group-by or --join: when a row happened; once for each table",
+    )
+    add(
+        "--history",
+        type=positive,
+        metavar="N",
+        help=f"the latest rows that a join keeps; default: {HISTORY:,}, or "
+        f"{NESTED_HISTORY} within another",
+    )

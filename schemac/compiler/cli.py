@@ -35,8 +35,8 @@ _SUFFIXES = {"protobuf": ".pb", "avro": ".avro", "documents": ".jsonl"}
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    arguments = parse_arguments(argv)
     try:
+        arguments = parse_arguments(argv)
         if arguments.command == "infer":
             return _infer(arguments)
         project = find_project()
@@ -206,6 +206,10 @@ def _next_steps(package: Package, folder: Path) -> list[str]:
         f"pip install -r {shlex.quote(str(folder / 'requirements.txt'))}",
         f"{run} sample -n 1000 -o {data}",
     ]
+    for name in package.joined_sources:
+        file = f"{name}{_SUFFIXES[package.joined_sources[name].language]}"
+        steps.append(f"{run} sample -n 1000 --table {name} -o {file}")
+        data += f" --with {name}={file}"
     if package.targets:
         steps.append(f"{run} train {data} -o model.safetensors")
     return steps

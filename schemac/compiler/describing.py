@@ -52,7 +52,7 @@ def describe(package: Package) -> Described:
     examples = {
         "--each": package.each,
         "--group-by": grouping.key if grouping else None,
-        "--time": grouping.time if grouping else None,
+        "--time": grouping.time if grouping else package.time and package.time[0],
     }
     description = Description(
         {each.table: each for each in types.values()},

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from .diagnostics import CompileError, Diagnostic, Position, error
 from .render import stamps
-from .render.loader import DATA_FILES
+from .render.loader import DATA_FILE
 from .render.runtime import FOLDER as RUNTIME
 from .writing import DRAFT, write_all
 
@@ -147,7 +147,7 @@ def _stale(folder: Path, files: Mapping[str, str]) -> Iterator[Path]:
     yield from sorted(folder.glob(f".*{DRAFT}"))
     for owned in sorted({name.partition("/")[0] for name in files if "/" in name}):
         for path in sorted((folder / owned).rglob("*")):
-            is_source = path.suffix == ".py" or path.name in DATA_FILES
+            is_source = path.suffix == ".py" or DATA_FILE.fullmatch(path.name)
             if path.relative_to(folder).as_posix() in files or not path.is_file():
                 continue
             if path.suffix == DRAFT or (
@@ -158,7 +158,7 @@ def _stale(folder: Path, files: Mapping[str, str]) -> Iterator[Path]:
 
 def _objection(path: Path, content: str) -> str | None:
     """None for a file that is as schemac wrote it."""
-    if path.name in DATA_FILES:
+    if DATA_FILE.fullmatch(path.name):
         loader = _read(path.with_name(_LOADER)) or ""
         is_ours = loader.startswith(stamps.MARK) and stamps.lists(loader, path.name)
         is_intact = stamps.vouches(loader, path.name, content)

@@ -9,22 +9,24 @@ from .diagnostics import error
 from .frontends import read_schemas
 from .options import Options
 from .passes import cycles
-from .passes.annotate import annotate
+from .passes.annotate import about, annotate
 from .passes.examples import Grouping
+from .passes.joins import add_join, joins_in
 from .passes.names import Names, assign_names, package_name
 from .passes.roots import Root, find_roots
 from .passes.targets import Target
-from .tree import Language, Product
+from .tree import Language, Product, Source
 
 
 @dataclass(frozen=True)
 class Package:
     name: str
-    language: Language
     source: Path
     # The command that makes it again, without paths, which differ between machines.
     command: str
     record: Product
+    # The time of a record, in a package with joins and no groups; and its unit.
+    time: tuple[str, str | None] | None
     each: str | None
     grouping: Grouping | None
     alternatives: Sequence[Product]
@@ -32,8 +34,21 @@ class Package:
     # The types, children first, with those of a cycle together.
     stages: Sequence[list[Product]]
     names: Names
-    schema_data: object
+    source_of_records: Source
     warnings: Sequence[str]
+
+    @property
+    def language(self) -> Language:
+        return self.source_of_records.language
+
+    @property
+    def joined_sources(self) -> dict[str, Source]:
+        return {f.name: f.join.source for f in joins_in(self.record) if f.join}
+
+    @property
+    def sources(self) -> dict[str, Source]:
+        """By the name of its join; that of the package's own records is ""."""
+        return {"": self.source_of_records, **self.joined_sources}
 
     @property
     def root(self) -> Product:
@@ -58,23 +73,39 @@ def plan_packages(options: Options) -> list[Package]:
 
 def plan_package(root: Root, options: Options, alone: bool = True) -> Package:
     cycles.refuse_endless(root.product)
-    annotated = annotate(root.product, options)
+    record, keys, warnings = root.product, list[str](), [*root.schemas.warnings]
+    for option in options.join:
+        schemas = read_schemas([option.schema], options.include)
+        with about(f"--join {option}"):
+            table = find_roots(schemas, option.root)[0]
+            cycles.refuse_endless(table.product)
+            source = _source(table)
+            record, own = add_join(
+                record, option, source, table.product, options.history
+            )
+        keys, warnings = keys + own, [*warnings, *table.schemas.warnings]
+    annotated = annotate(record, options, keys)
     example = annotated.grouping.product if annotated.grouping else annotated.record
     stages = cycles.stages(example)
     products = [product for stage in stages for product in stage]
     files = sorted({file.name for file in options.files}) if alone else [root.path.name]
     return Package(
         name=package_name(root.path, options.name),
-        language=root.schemas.language,
         source=root.path,
         command=" ".join(["schemac compile", shlex.join(files), *options.flags()]),
         record=annotated.record,
+        time=annotated.time,
         each=annotated.each,
         grouping=annotated.grouping,
         alternatives=root.alternatives,
         targets=annotated.targets,
         stages=stages,
         names=assign_names(annotated.record, products),
-        schema_data=root.schemas.as_data(root.product.name),
-        warnings=root.schemas.warnings,
+        source_of_records=_source(root),
+        warnings=warnings,
     )
+
+
+def _source(root: Root) -> Source:
+    schemas, product = root.schemas, root.product
+    return Source(schemas.language, schemas.as_data(product.name), product.element)

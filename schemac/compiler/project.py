@@ -11,12 +11,12 @@ from ..runtime.schema.errors import did_you_mean
 from .arguments import VENDORED
 from .diagnostics import CompileError, Position, error, position_in
 from .frontends.sources import read_text
-from .options import Options
+from .options import JoinOption, Options
 
 _KEYS = ("output", "vendor", "schemas")
 _SCHEMA_KEYS = (
     *("path", "include", "root", "name", "target", "exclude", "as"),
-    *("each", "group-by", "time"),
+    *("each", "group-by", "time", "join", "history"),
 )
 
 
@@ -69,8 +69,12 @@ class _Reader:
         self._check_keys(entry, _SCHEMA_KEYS, "schemas")
         if not entry.get("path"):
             raise self._error("schemas", "each schema needs a 'path'")
-        if isinstance(entry.get("as"), dict):
-            entry = entry | {"as": _assignments(entry["as"])}
+        for key in ("as", "join"):
+            if isinstance(entry.get(key), dict):
+                entry = entry | {key: _assignments(entry[key])}
+        history = entry.get("history")
+        if history is not None and (type(history) is not int or history < 1):
+            raise self._error("history", "'history' must be a whole number, at least 1")
         return Options(
             tuple(self.path.parent / each for each in self._strings(entry, "path")),
             tuple(self.path.parent / each for each in self._strings(entry, "include")),
@@ -81,8 +85,14 @@ class _Reader:
             self._strings(entry, "as"),
             self._string(entry, "each"),
             self._string(entry, "group-by"),
-            self._string(entry, "time"),
+            self._strings(entry, "time"),
+            tuple(map(self._join, self._strings(entry, "join"))),
+            history,
         )
+
+    def _join(self, text: str) -> JoinOption:
+        option = JoinOption.parse(text)
+        return option._replace(schema=self.path.parent / option.schema)
 
     def _check_keys(self, table: Any, known: tuple[str, ...], name: str) -> None:
         if not isinstance(table, dict):

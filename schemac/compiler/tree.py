@@ -117,6 +117,29 @@ class Keyed:
     scalars: Sequence[Scalar] = ()
 
 
+@dataclass(frozen=True)
+class Source:
+    """What it takes to read one table's files."""
+
+    language: Language
+    # The schema as JSON data, if its reader needs that.
+    schema_data: object
+    element: str | None
+
+
+@dataclass(frozen=True)
+class Join:
+    """A field holds the rows of another table whose `theirs` equals `ours`."""
+
+    source: Source
+    theirs: str
+    ours: str
+    # The most rows that it keeps.
+    latest: int
+    time: str | None = None
+    unit: str | None = None
+
+
 @dataclass(eq=False)
 class Field:
     name: str
@@ -143,6 +166,7 @@ class Field:
     keys: dict[str, Keyed] = field(default_factory=dict)
     # Whether it leads to the items of `--each`, and so holds exactly one.
     holds_example: bool = False
+    join: Join | None = None
 
     def copy(self) -> Field:
         return replace(self, keys={k: replace(each) for k, each in self.keys.items()})

@@ -185,6 +185,8 @@ class BaseModel(Calibrated):
         return Masked(examples, network or self.network, self.heads, state)
 
     def featurise(self, examples: Examples, device: torch.device = CPU) -> Prepared:
+        if self.schema.joins:
+            return Prepared(need("nn.sharing").masked(self, examples), device)
         return Prepared(self.masked(examples), device)
 
     def infer(self, data: BaseBatch, heads: Any) -> inference.Outputs:
@@ -235,12 +237,14 @@ class BaseModel(Calibrated):
 
     def adopt(self, stats: Array) -> None:
         """Take a stored TrainingState, and make the networks and heads it calls for."""
-        self.stats = stats
+        self.stats, before = stats, getattr(self, "training_state", TrainingState())
         self.training_state = state = TrainingState(**json.loads(stats.tobytes()))
         del self.twins[state.members - 1 :]
         while len(self.networks) < state.members:
             made = twin(self.network, self.schema, self.config, self.custom_encoders)
             self.twins.append(made)
+        if state.inputs or before.inputs:
+            need("nn.extras", "this model").attach(self)
         places = {head.name: index for index, head in enumerate(self.heads)}
         settled = [h.name for h in self.heads if type(h).__name__ != "Inferred"]
         for name, task in state.tasks.items():

@@ -4,12 +4,14 @@ import math
 import random
 from datetime import UTC, datetime
 from typing import Any
+from uuid import UUID
 
 from . import testing
 from .data.batch import Examples
 from .data.records import JSON_TYPES, as_value, to_records
 from .formats.options import ReadOptions
 from .formats.reader import Reader
+from .imports import need
 from .model import BaseModel
 from .nn.network import field_modules, modules_by_type
 from .schema.literals import parse_value
@@ -36,8 +38,21 @@ class Sampler:
         texts += [schema.grouping.key, schema.grouping.time] if schema.grouping else []
         paths = [schema.find(text) for text in texts if text]
         routes = [*((path.scalars or path.named)[0] for path in paths), schema.item]
+        # The ways to the joins' keys and to their tables' times, with any unit.
+        self.keys: set[Way] = set()
+        self.clocks: dict[Way, str | None] = {}
+        for join in schema.joins:
+            for text in (join.our_path, f"{join.path}.{join.theirs}"):
+                self.keys.add(schema.find(text).scalars[0].steps)
+        for text, unit in (
+            need("data.cutoffs").clocks_of(schema).values() if schema.joins else ()
+        ):
+            self.clocks[schema.find(text).scalars[0].steps] = unit
         # The ways to the fields that must be set.
         self.goals = [route.steps for route in routes if route]
+        self.goals += sorted(
+            {*self.keys, *self.clocks}, key=lambda way: [e.field.index for e in way]
+        )
         # Plain numbers that a target compares with a date.
         tests = [h.test for h in model.heads if h.test and parse_time(h.test.value)]
         routes = [each for test in tests for each in schema.find(test.field).scalars]
@@ -54,10 +69,23 @@ class Sampler:
     def _height(self, field: Field) -> float:
         return self.heights[field.child] if field.child and not field.repeated else 0
 
-    def record(self, is_blank: bool = False) -> Any:
+    def record(self, is_blank: bool = False, table: str = "") -> Any:
         """A blank one has nothing that the schema lets it leave out."""
         self.is_blank, self.rows_left = is_blank, 0 if is_blank else ROWS_PER_RECORD
+        for join in (each for each in self.schema.joins if each.name == table):
+            return self.row(join.child, tuple(map(Step, [*join.way, join])))
         return self.row(self.schema.root, ())
+
+    def joins(self, reader: Any) -> dict[str, bytes]:
+        """A file's content for each joined table."""
+        tables = {
+            e.name: [self.record(table=e.name) for _ in range(24)]
+            for e in self.schema.joins
+        }
+        return {
+            name: testing.written(reader.readers[name], own)
+            for name, own in tables.items()
+        }
 
     def is_full(self, way: Way) -> bool:
         return self.rows_left <= 0 or len(way) >= _DEEPEST
@@ -77,8 +105,10 @@ class Sampler:
         if type_.name in JSON_TYPES or type_.name == "google.protobuf.Any":
             return self._well_known(type_.name)
         # Avro has an explicit null; Protobuf leaves an unset field out.
-        row = dict.fromkeys(f.union or f.name for f in type_.fields if not f.number)
-        choices = choices_in(type_)
+        choices = [
+            each for each in choices_in(type_) if each[0] not in self.schema.joins
+        ]
+        row = dict.fromkeys(f.union or f.name for f, *_ in choices if not f.number)
         # In a random order, so that the first fields do not use up all the rows.
         for options in self.rng.sample(choices, len(choices)):
             if field := self.choose(options, way):
@@ -149,6 +179,8 @@ class Sampler:
         return value
 
     def stored(self, field: Field, way: Way) -> Any:
+        if way in self.keys:
+            return key_value(field.scalar, self.rng.randrange(5))
         if field in self.dated and field.scalar and field.scalar.meaning == "number":
             return START + self.rng.randrange(YEAR)
         return stored_value(field.scalar, self.rng.random(), few=way in self.goals)
@@ -171,9 +203,20 @@ def stored_value(scalar: Any, share: float, few: bool) -> Any:
     return value if size is None else value.ljust(size, b"\0")[:size]
 
 
+def key_value(scalar: Any, number: int) -> Any:
+    """Equal between most types, so that tables can be joined on it."""
+    if scalar.name == "uuid":
+        return str(UUID(int=number, version=4)).encode()
+    if scalar.meaning in ("text", "bytes"):
+        return str(number + 1).rjust(scalar.size or 0, "0").encode()
+    if scalar.meaning == "number" and scalar.dtype:
+        return number + (1.0 if "float" in scalar.dtype else 1)
+    return stored_value(scalar, number % 100 / 100, few=False)
+
+
 def read_records(reader: Reader[Any], source: Any) -> list[Any]:
     """The records of a source as they are, not as examples."""
-    parts = reader.parts(source, ReadOptions())
+    parts = getattr(reader, "readers", {"": reader})[""].parts(source, ReadOptions())
     return [r for p in parts if isinstance(p, Examples) for r in to_records(p.forest)]
 
 
@@ -181,6 +224,10 @@ def lists_under_keys(model: BaseModel) -> set[Field]:
     """Those within a key that is read on its own, which may depend on their order."""
     schema, found = model.schema, set()
     for type_, modules in modules_by_type(model.network, schema).items():
-        for key in (schema.find(f.name, type_) for f in modules if f.index < 0):
+        for key in (
+            schema.find(f.name, type_)
+            for f, m in modules.items()
+            if getattr(m, "has_path", False)
+        ):
             found |= {step.field for route in key.scalars for step in route.steps[1:]}
     return found

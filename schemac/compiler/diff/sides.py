@@ -25,7 +25,8 @@ def plan_sides(old: Path, new: Path, options: Options) -> tuple[Package, Package
         # A file out of version control has left its imports behind.
         before = read_schemas([old], [*options.include, new.parent])
     roots = _roots(before, read_schemas([new], options.include), options.root)
-    plain = [describe(plan_package(each, Options(()))).description for each in roots]
+    joins = Options((), options.include, join=options.join)
+    plain = [describe(plan_package(each, joins)).description for each in roots]
     forward = match(*plain)
     return (
         plan_package(roots[0], _translated(options, forward.reversed())),
@@ -81,6 +82,7 @@ def _translated(options: Options, found: Match) -> Options:
     items += [*each, *filter(None, [options.each])]
     group_by = next(iter(fields(options.group_by)), None)
     is_grouped = group_by or not options.group_by
+    times = [new for text in options.time for new in fields(text)[:1]]
     return replace(
         options,
         target=tuple(new for text in options.target for new in target(text)),
@@ -88,5 +90,5 @@ def _translated(options: Options, found: Match) -> Options:
         kinds=tuple(new for text in options.kinds for new in kind(text)),
         each=next(iter(each), None),
         group_by=group_by,
-        time=next(iter(fields(options.time)), None) if is_grouped else None,
+        time=tuple(times) if is_grouped else (),
     )

@@ -15,8 +15,9 @@ from ..options import Options
 from ..tree import Field, Form, Keyed, Kind, Product, Role, deep_copy, reachable
 from . import examples
 from .examples import Grouping
+from .joins import joins_in, set_time, table_of
 from .kinds import keyed_objection, objection, parse_kind
-from .paths import Selection, find, isolate, select
+from .paths import Selection, find, from_root, isolate, select
 from .targets import Target, check_test, place_of, task_of
 
 
@@ -27,44 +28,61 @@ class Annotated:
     targets: Sequence[Target]
     each: str | None
     grouping: Grouping | None
+    time: tuple[str, str | None] | None
 
 
-def annotate(root: Product, options: Options) -> Annotated:
+def annotate(root: Product, options: Options, keys: Sequence[str] = ()) -> Annotated:
+    """`keys` are those of the tree's joins."""
     each = None
     if options.each is not None:
-        with _about(f"--each {options.each}"):
+        with about(f"--each {options.each}"):
             each = examples.item_path(root, options.each)
-    if options.time is not None and options.group_by is None:
-        raise error(None, "--time orders the events of a group; add --group-by FIELD")
+            _refuse_joined(root, select(root, each), "an example")
+    if options.time and options.group_by is None and not options.join:
+        raise error(
+            None,
+            "--time orders the rows of a group or a join; add --group-by or --join",
+        )
+    if options.history and not options.join:
+        raise error(None, "--history limits the rows of a join; add --join")
     annotator = _Annotator(root, each)
     problems = Collector()
     requests = []
-    for option, path, apply in _requests(annotator, options, root.position):
-        with problems.catching(), _about(option):
+    for option, path, apply in _requests(annotator, options, keys, root.position):
+        with problems.catching(), about(option):
             requests.append((_turn(select(root, path, each)), option, path, apply))
     for _, option, path, apply in sorted(requests, key=lambda request: request[0]):
-        with problems.catching(), _about(option):
+        with problems.catching(), about(option):
             apply(annotator.isolated(path))
 
     problems.raise_any()
     if each is not None:
-        with _about(f"--each {options.each}"):
+        with about(f"--each {options.each}"):
             annotator.root = examples.single_out(annotator.root, each)
 
     targets = []
     for name, (place, test) in sorted(annotator.targets.items()):
-        with problems.catching(), _about(f"--target {name}"):
+        with problems.catching(), about(f"--target {name}"):
             selection = select(annotator.root, place, each)
             subject = annotator.subject(selection)[0]
             task = "Binary" if test else task_of(selection.path, subject.kind)
             targets.append(Target(name, test, task, subject))
     problems.raise_any()
 
-    record, grouping = annotator.root, None
+    record, grouping, time = annotator.root, None, annotator.time
     if options.group_by is not None:
         group = examples.group_of(record, options.group_by)
-        grouping = Grouping(group, options.group_by, options.time, annotator.time_unit)
-    return Annotated(record, targets, each, grouping)
+        grouping, time = Grouping(group, options.group_by, *time or (None, None)), None
+    return Annotated(record, targets, each, grouping, time)
+
+
+def _refuse_joined(root: Product, selection: Selection, what: str) -> None:
+    if joins_in(root) and (field := table_of(root, selection)[0]):
+        raise error(
+            field.position,
+            f"{what} cannot come from the joined table '{field.name}'; compile that "
+            "table's schema, and join this one to it",
+        )
 
 
 def _turn(selection: Selection) -> tuple[float, int]:
@@ -75,7 +93,7 @@ def _turn(selection: Selection) -> tuple[float, int]:
 
 
 def _requests(
-    annotator: "_Annotator", options: Options, position: Position
+    annotator: "_Annotator", options: Options, keys: Sequence[str], position: Position
 ) -> Iterator[tuple[str, str, Callable[[Selection], None]]]:
     """Each option as it was typed, its FIELD, and what it does there."""
     for text in sorted(set(options.kinds)):
@@ -93,12 +111,14 @@ def _requests(
         yield f"--target {text}", test.field, partial(annotator.add_target, name, test)
     if options.group_by is not None:
         yield f"--group-by {options.group_by}", options.group_by, annotator.group_by
-    if options.time is not None:
-        yield f"--time {options.time}", options.time, annotator.order_by
+    for text in keys:
+        yield f"the key {text}", text, annotator.exclude
+    for text in sorted(set(options.time)):
+        yield f"--time {text}", text, annotator.order_by
 
 
 @contextmanager
-def _about(option: str) -> Iterator[None]:
+def about(option: str) -> Iterator[None]:
     try:
         yield
     except CompileError as problem:
@@ -113,7 +133,8 @@ class _Annotator:
         self.root = deep_copy(original)
         # For each target's name: its field's path, and its test if it is derived.
         self.targets: dict[str, tuple[str, Test | None]] = {}
-        self.time_unit: str | None = None
+        # That of the record itself: its FIELD, and its unit.
+        self.time: tuple[str, str | None] | None = None
         self._each = each
         # The kind given to each field at each place, to catch two that disagree.
         self._kinds: dict[object, Kind] = {}
@@ -159,6 +180,7 @@ class _Annotator:
 
     def add_target(self, name: str | None, test: Test, selection: Selection) -> None:
         check_test(selection.path, test)
+        _refuse_joined(self.root, selection, "a target")
         place = place_of(self.root, selection, self._item, is_tested=name is not None)
         target = place, None if name is None else test._replace(field=place)
         if self.targets.setdefault(name or place, target) != target:
@@ -167,17 +189,30 @@ class _Annotator:
             each.role = Role.TARGET
 
     def group_by(self, selection: Selection) -> None:
+        _refuse_joined(self.root, selection, "a group's key")
         examples.check_single(self.root, selection.path, self._item, "a key")
         self.exclude(selection)
 
     def order_by(self, selection: Selection) -> None:
-        examples.check_single(self.root, selection.path, self._item, "a time")
+        path, (join, count) = selection.path, table_of(self.root, selection)
+        steps = from_root(self.root, path.named[0])
+        examples.check_single(self.root, path, steps[:count] or self._item, "a time")
         for each in self.subject(selection):
             kind = each.kind
             if not kind or kind.name != "timestamp":
                 kind = examples.time_kind(selection.path)
             each.kind = each.kind or kind
-            self.time_unit = None if kind.argument is None else str(kind.argument)
+            unit = None if kind.argument is None else str(kind.argument)
+        if join:
+            choice = path.named[1:] and steps[-1].field.choice_name
+            way = [spell(steps[count:-1]), choice] if choice else [spell(steps[count:])]
+            set_time(join, ".".join(filter(None, way)), unit)
+        elif self.time:
+            raise error(
+                steps[-1].field.position, f"the time is '{self.time[0]}' already"
+            )
+        else:
+            self.time = path.text, unit
 
     def read_as(self, text: str, selection: Selection) -> None:
         first = selection.fields[0]

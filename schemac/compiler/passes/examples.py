@@ -68,7 +68,7 @@ def check_single(
         s.field.repeated and s.key is None and s.field not in own for s in steps
     )
     if is_many or not path.scalars:
-        reason = "an event has a list of them" if is_many else "it is not a scalar"
+        reason = "a row has a list of them" if is_many else "it is not a scalar"
         raise error(named.field.position, f"this cannot be {what}: {reason}")
 
 

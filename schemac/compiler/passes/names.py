@@ -56,6 +56,7 @@ _LOADER_GLOBALS = (
 )
 # Only the loaders of documents have these, and checkpoints know the others' classes.
 _DOCUMENT_GLOBALS = {"DocumentReader", "Object", "Tuple"}
+_JOIN_GLOBALS = {"Joined", "JoinedReader", "JoinedSchema", "Source", "HERE"}
 
 _NOT_CLASSES = _KEYWORDS | _BUILTINS | _LOADER_GLOBALS
 _NOT_FIELDS = (
@@ -83,7 +84,10 @@ def assign_names(record: Product, products: Sequence[Product]) -> Names:
     wanted = {each: _class_name(each, record.name, declared) for each in products}
     is_document = any(each.layout != "Table" for each in products)
     reserved = _NOT_CLASSES | _DOCUMENT_GLOBALS if is_document else _NOT_CLASSES
-    classes = _distinct(wanted, reserved, "Type")
+    has_joins = any(f.join for each in products for f in each.fields)
+    classes = _distinct(
+        wanted, reserved | _JOIN_GLOBALS if has_joins else reserved, "Type"
+    )
     variables = _distinct(
         {p: snake_case(classes[p]) for p in products}, _NOT_VARIABLES, "type"
     )
@@ -98,7 +102,9 @@ def assign_names(record: Product, products: Sequence[Product]) -> Names:
         for field in fields:
             for _, keyed in sorted(field.keys.items()):
                 own[keyed] = snake_case(f"{field.name}_{keyed.name}")
-        attributes |= _distinct(own, _NOT_FIELDS, "field")
+        has_join = any(each.join for each in fields)
+        taken = _NOT_FIELDS | {"join"} if has_join else _NOT_FIELDS
+        attributes |= _distinct(own, taken, "field")
 
     leaves = [f.leaf for each in products for f in each.fields if f.leaf]
     enums = sorted(
@@ -107,7 +113,7 @@ def assign_names(record: Product, products: Sequence[Product]) -> Names:
     constants = {
         each: snake_case(_qualified(each.name, home)).upper() for each in enums
     }
-    taken = _NOT_CLASSES | set(classes.values())
+    taken = _NOT_CLASSES | {*classes.values(), *["HERE"] * has_joins}
     return Names(classes, variables, attributes, _distinct(constants, taken, "ENUM"))
 
 

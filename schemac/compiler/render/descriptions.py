@@ -9,7 +9,8 @@ def describe(product: Product, package: Package, brief: bool = False) -> str:
     doc = product.doc.split("\n\n")[0] if brief else product.doc
     if product.form is not Form.RECORD:
         doc = doc or _describe_holder(product, package)
-    noun = "message" if package.language == "protobuf" else "record"
+    is_message = package.language == "protobuf" and not package.joined_sources
+    noun = "message" if is_message else "record"
     doc = doc or f"The {product.name} {noun}."
     if product.place is None:
         return doc

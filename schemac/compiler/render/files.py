@@ -12,7 +12,7 @@ from ..describing import describe
 from ..diagnostics import Position, error
 from ..package import Package
 from . import runtime, stamps, text
-from .loader import DESCRIPTION, SCHEMA_FILES, loader_context
+from .loader import DESCRIPTION, loader_context, schema_file
 from .model import model_context
 from .testing import testing_context
 
@@ -59,8 +59,11 @@ def _shared_files(names: set[str]) -> dict[str, str]:
 
 
 def _package_files(package: Package) -> dict[str, str]:
-    file = SCHEMA_FILES.get(package.language)
-    documents = {file: package.schema_data} if file else {}
+    documents = {
+        file: source.schema_data
+        for name, source in package.sources.items()
+        if (file := schema_file(name, source))
+    }
     documents[DESCRIPTION] = describe(package).description.to_json()
     data = {name: text.json_document(each) + "\n" for name, each in documents.items()}
     common = {

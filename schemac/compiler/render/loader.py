@@ -1,5 +1,6 @@
 """What `loader.py` says about a package's tables."""
 
+import re
 from collections import defaultdict
 from dataclasses import dataclass
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 from ...runtime.schema import avro_scalars, documents, scalars
 from ...runtime.schema.scalars import Enumeration, Scalar
 from ..package import Package
-from ..tree import Bag, Field, Form, Leaf, Map, Product, Role
+from ..tree import Bag, Field, Form, Leaf, Map, Product, Role, Source
 from .descriptions import describe, example_of
 from .text import literal
 
@@ -23,17 +24,17 @@ _READERS = {
     "avro": "AvroReader",
     "documents": "DocumentReader",
 }
-SCHEMA_FILES = {"protobuf": "schema.json", "avro": "schema.avsc"}
+_SUFFIXES = {"protobuf": "json", "avro": "avsc"}
 DESCRIPTION = "description.json"
 # The files that have no comments, so that the loader vouches for them.
-DATA_FILES = (*SCHEMA_FILES.values(), DESCRIPTION)
+DATA_FILE = re.compile(r"schema(\.\w+)?\.(json|avsc)|description\.json")
 
 
 @dataclass(frozen=True)
 class ColumnView:
     attribute: str
     annotation: str
-    arguments: list[str]
+    call: str
     doc: str
 
 
@@ -52,15 +53,17 @@ class EnumView:
     doc: str
 
 
+def schema_file(name: str, source: Source) -> str | None:
+    """Where a package keeps the schema of its records, or of the join `name`."""
+    suffix = _SUFFIXES.get(source.language)
+    return suffix and ".".join(filter(None, ["schema", name, suffix]))
+
+
 def loader_context(package: Package) -> dict[str, Any]:
     builder = _Builder(package)
     tables = [builder.table(each) for each in package.products]
     enums = builder.enums()
     builder.use("data.batch", "BaseBatch")
-    builder.use("schema.tables", "Schema")
-    reader = builder.use(
-        f"formats.{package.language}.reader", _READERS[package.language]
-    )
     classes = package.names.classes
     schema = [
         f"root={classes[package.record]}",
@@ -69,24 +72,36 @@ def loader_context(package: Package) -> dict[str, Any]:
     if package.each:
         schema.append(f"each={literal(package.each)}")
     if grouping := package.grouping:
-        given = {"key": grouping.key, "time": grouping.time, "unit": grouping.unit}
-        arguments = [f"{name}={literal(text)}" for name, text in given.items() if text]
+        arguments = _keywords(key=grouping.key, time=grouping.time, unit=grouping.unit)
         call = ", ".join([classes[grouping.product], *arguments])
         schema.append(f"grouping={builder.use('data.groups', 'Grouping')}({call})")
-    sources = ["Path(__file__)"]
-    if file := SCHEMA_FILES.get(package.language):
-        sources = [f"Path(__file__).with_name({literal(file)})"]
-    if package.record.element:
-        sources.append(f"element={literal(package.record.element)}")
+    if package.time:
+        schema += _keywords(time=package.time[0], unit=package.time[1])
+    (reader, *sources), *joined = (builder.reader(*e) for e in package.sources.items())
+    schema_class = "schema.tables", "Schema"
+    if joined:
+        schema_class = "data.joins", "JoinedSchema"
+        source = builder.use("formats.joined", "Source")
+        own, *others = (
+            f"{source}({', '.join(e)})" for e in [[reader, *sources], *joined]
+        )
+        pairs = zip(map(literal, package.joined_sources), others, strict=True)
+        sources = [own, f"{{{', '.join(map(': '.join, pairs))}}}"]
+        reader = builder.use("formats.joined", "JoinedReader")
     return {
-        "schema": schema,
+        "schema": f"{builder.use(*schema_class)}({', '.join(schema)})",
         "example": example_of(package) if package.each or grouping else None,
         "tables": tables,
         "enums": enums,
         "reader": reader,
         "sources": sources,
+        "has_folder": any("HERE / " in each for each in sources) and bool(joined),
         "imports": {m: _sorted_imports(n) for m, n in sorted(builder.imports.items())},
     }
+
+
+def _keywords(**texts: str | None) -> list[str]:
+    return [f"{name}={literal(text)}" for name, text in texts.items() if text]
 
 
 def _sorted_imports(names: set[str]) -> list[str]:
@@ -103,6 +118,15 @@ class _Builder:
     def use(self, module: str, name: str) -> str:
         self.imports[module].add(name)
         return name
+
+    def reader(self, name: str, source: Source) -> list[str]:
+        """Its class, and the arguments that follow the batch."""
+        language, file = source.language, schema_file(name, source)
+        place = "Path(__file__)" + (f".with_name({literal(file)})" if file else "")
+        if file and self.package.joined_sources:
+            place = f"HERE / {literal(file)}"
+        reader = self.use(f"formats.{language}.reader", _READERS[language])
+        return [reader, place, *_keywords(element=source.element)]
 
     def table(self, product: Product) -> TableView:
         module = "schema.tables" if product.layout == "Table" else "schema.documents"
@@ -133,8 +157,23 @@ class _Builder:
         return views
 
     def _column(self, field: Field, owner: Product) -> ColumnView:
-        self.use("schema.tables", "field")
         attribute, choice = self.names.attributes[field], field.choice
+        if join := field.join:
+            assert field.child is not None
+            column = (
+                f"{self.use('data.joins', 'Joined')}[{self.names.classes[field.child]}]"
+            )
+            name = field.name if attribute != field.name else None
+            arguments = _keywords(
+                name=name,
+                theirs=join.theirs,
+                ours=join.ours,
+                time=join.time,
+                unit=join.unit,
+            )
+            arguments.append(f"latest={join.latest}")
+            call = f"{self.use('data.joins', 'join')}({', '.join(arguments)})"
+            return ColumnView(attribute, column, call, "")
         is_oneof = choice is not None and not choice.is_union
         is_implicit = bool(field.number) and not (
             field.optional or choice or field.repeated
@@ -151,7 +190,8 @@ class _Builder:
         }
         arguments = [self._scalar(field.leaf)] if field.leaf else []
         arguments += [f"{key}={value!r}" for key, value in keywords.items() if value]
-        return ColumnView(attribute, self._annotation(field), arguments, field.doc)
+        call = f"{self.use('schema.tables', 'field')}({', '.join(arguments)})"
+        return ColumnView(attribute, self._annotation(field), call, field.doc)
 
     def _annotation(self, field: Field) -> str:
         if field.leaf:

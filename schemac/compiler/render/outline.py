@@ -85,6 +85,8 @@ def _shape(field: Field) -> str:
         name = "map"
     elif field.repeated:
         name = f"{'sequence' if field.ordered else 'bag'} of {name}"
+    if join := field.join:
+        return f"{name}, joined on {join.theirs}" + f" by {join.time}" * bool(join.time)
     if field.choice:
         return f"{name}, choice {field.choice.name}"
     return f"optional {name}" if field.optional else name

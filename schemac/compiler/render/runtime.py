@@ -25,7 +25,7 @@ _CORE_NEEDS = {
     "formats/documents/": ("pyyaml",),
     "formats/protobuf/": ("protobuf",),
     "tools/": (
-        *("chardet", "lightgbm", "markupsafe", "matplotlib"),
+        *("chardet", "duckdb", "lightgbm", "markupsafe", "matplotlib"),
         *("scipy", "tabulate", "tqdm"),
     ),
 }
@@ -37,7 +37,8 @@ def all_files() -> set[str]:
 
 def tool_files(packages: Iterable[Package]) -> set[str]:
     """Everything but the readers of other schema languages."""
-    others = {*get_args(Language)} - {each.language for each in packages}
+    sources = [source for each in packages for source in each.sources.values()]
+    others = {*get_args(Language)} - {each.language for each in sources}
     unused = tuple(f"{part}/{e}" for part in ("formats", "kernels") for e in others)
     return {name for name in all_files() if not name.startswith(unused)}
 
@@ -73,8 +74,12 @@ def requirements(names: Iterable[str]) -> list[str]:
 
 def _imported_late(package: Package) -> Iterator[str]:
     """The modules that the core reaches through `need`, for such a package."""
-    if package.each or package.grouping:
-        yield "data/shaping.py"
+    if package.each or package.grouping or package.joined_sources:
+        yield "data/assembly.py" if package.grouping else "data/shaping.py"
+    if package.joined_sources:
+        yield from ("data/assembly.py", "nn/sharing.py")
+    if package.joined_sources or (package.grouping and package.grouping.time):
+        yield "nn/extras.py"
     fields = [field for product in package.products for field in product.fields]
     if any(f.repeated and f.scalar and f.scalar.meaning == "number" for f in fields):
         yield "leaves/vector/__init__.py"
@@ -86,8 +91,9 @@ def _imported_late(package: Package) -> Iterator[str]:
         yield "nn/nested.py"
     if any(target.task not in ("Binary", "Regression") for target in package.targets):
         yield "nn/classes.py"
-    if package.language == "protobuf" and _has_well_known(package.schema_data):
-        yield "formats/protobuf/well_known.py"
+    for source in package.sources.values():
+        if source.language == "protobuf" and _has_well_known(source.schema_data):
+            yield "formats/protobuf/well_known.py"
 
 
 def _has_well_known(descriptors: Any) -> bool:

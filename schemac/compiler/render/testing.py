@@ -13,7 +13,7 @@ _SPECIAL = [f"google.protobuf.{e}" for e in ("Any", "Struct", "Value", "ListValu
 def testing_context(package: Package) -> dict[str, Any]:
     fields = [field for product in package.products for field in product.fields]
     has_keys = any(field.keys for field in fields)
-    is_shaped = bool(package.each or package.grouping)
+    is_shaped = bool(package.each or package.grouping or package.joined_sources)
     needs_more = (
         package.language != "protobuf"
         or is_shaped

@@ -19,7 +19,8 @@ class Fields:
     """Some examples' fields and tables, by stored name. "[]" marks a list's items."""
 
     def __init__(self, masked: Masked) -> None:
-        self.masked, self.size, scopes = masked, len(masked.forest), scopes_of(masked)
+        self.masked = masked = getattr(masked, "unshared", masked)
+        self.size, scopes = len(masked.forest), scopes_of(masked)
         self.leaves: dict[str, tuple[FieldEncoder, Any, Scope]] = {}
         self.tables: dict[str, Scope] = {}
         self._measures: dict[str, dict[str, Array]] = {}

@@ -105,8 +105,9 @@ class BaseBatch:
 
     def table(self, table: type[T]) -> T:
         """The columns of one type: `data.table(loader.Order).total.values`."""
-        if not (forest := self.examples.forest).is_tidy:
-            self.examples = replace(self.examples, forest=(forest := forest.take()))
+        if not self.examples.forest.is_tidy:
+            self.examples = self.examples.take(np.arange(len(self)))
+        forest = self.examples.forest
         return table(forest.columns, int(forest.sizes[self.schema.types[table].index]))
 
     def to_records(self) -> list[Any]:

@@ -145,6 +145,9 @@ class Ragged(Column):
     def lengths(self) -> Array:
         return lengths_of(self.offsets)
 
+    # A joined bag also counts the rows that it has no room for.
+    counts = lengths
+
     def with_empty_row(self) -> Self:
         offsets = np.append(self.offsets, self.offsets[-1])
         return replace(super().with_empty_row(), offsets=offsets)

@@ -1,6 +1,5 @@
-"""The keyword arguments of `load` and `stream`."""
+"""The keyword arguments of `load` and `stream`. data/shaping.py has the others."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -54,15 +53,6 @@ class ReadOptions:
     writer_schema: Any = None
     # Accept fields that the schema lacks, in silence.
     allow_unknown_fields: bool = False
-    # Tests, such as "total>0", that an example must pass.
-    where: str | Sequence[str] | None = None
-    # The FIELD[=COLUMN] that identifies an example. The model never sees it.
-    key: str | None = None
-    # A CSV or Parquet file or a data frame, and its COLUMN[:KIND] to learn.
-    labels: Any = None
-    label: str | Sequence[str] | None = None
-    # The table's column of times after which events are dropped; or one such time.
-    cutoff: object = None
     # Set by `Dataset`: the share of each file that one of its readers keeps.
     shard: Any = None
 

@@ -7,6 +7,7 @@ from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any, BinaryIO, ClassVar, Generic, TypeVar
 
@@ -69,37 +70,35 @@ class Reader(ABC, Generic[B]):
         messages; or a data frame or Arrow table, or an iterable of those.
         """
         reading, shaper = self.options(options)
-        parts = list(self.parts(source, reading, shaper, merge=not reading.where))
-        examples = Examples.join([each for each in parts if isinstance(each, Examples)])
-        skipped = [each for each in parts if isinstance(each, Skipped)]
-        del parts
-        return self.batch(shaper.finish(examples) if shaper else examples, skipped)
+        with shaper or nullcontext():
+            parts = [*self.parts(source, reading, shaper, not options.get("where"))]
+            examples = Examples.join([e for e in parts if isinstance(e, Examples)])
+            skipped = [each for each in parts if isinstance(each, Skipped)]
+            del parts
+            return self.batch(shaper.finish(examples) if shaper else examples, skipped)
 
     def stream(self, source: Any, batch_size: int = 256, **options: Any) -> Iterator[B]:
-        """Read examples in order, a batch at a time. The arguments are `load`'s.
-
-        Groups, and a join with labels, need all the records in memory first.
-        """
+        """Read examples in order, a batch at a time. The arguments are `load`'s."""
         if batch_size < 1:
             raise UsageError("batch_size must be at least 1")
-        if self.schema.grouping or options.get("labels") is not None:
-            data = self.load(source, **options)
-            return self._batches([*data.skipped, data.examples], batch_size)
-        return self._batches(self.parts(source, *self.options(options)), batch_size)
+        reading, shaper = self.options(options)
+        if shaper and shaper.needs_all:
+            return self._batches(shaper.in_parts(source), batch_size)
+        return self._batches(self.parts(source, reading, shaper), batch_size)
 
     def options(self, given: Mapping[str, Any]) -> tuple[ReadOptions, Any]:
         """Checked; with a Shaper, unless each record is one example as it is."""
-        options, schema = ReadOptions(**given) if given else _DEFAULTS, self.schema
+        own = {n: v for n, v in given.items() if hasattr(_DEFAULTS, n)}
+        options, schema = ReadOptions(**own) if own else _DEFAULTS, self.schema
         if options.format not in (None, *self.formats):
             hint = did_you_mean(str(options.format), self.formats)
             hint = hint or f"; the formats are {', '.join(self.formats)}"
             raise UsageError(f"unknown format '{options.format}'{hint}")
-        names = "where", "key", "labels", "label", "cutoff"
-        used = [name for name in names if given.get(name) is not None]
-        if not (used or schema.item or schema.grouping):
+        rest = {n: v for n, v in given.items() if n not in own and v is not None}
+        if not (rest or schema.item or schema.grouping or schema.joins):
             return options, None
-        shaping = need("data.shaping", f"'{used[0]}'" if used else "this")
-        return options, shaping.Shaper(schema, options)
+        shaping = need("data.shaping", f"'{min(rest)}'" if rest else "this")
+        return options, shaping.Shaper(self, options, **rest)
 
     def parts(
         self, source: Any, options: ReadOptions, shaper: Any = None, merge: bool = False

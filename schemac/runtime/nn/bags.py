@@ -76,12 +76,14 @@ class Holder(FieldEncoder):
         return ListFeatures(column, items)
 
     def measures(self, column: Any, scope: Scope) -> dict[str, Array]:
-        return {"count": column.lengths}
+        return {"count": column.counts}
 
     def held(self, groups: Groups, children: Tensor) -> Tensor:
         """This field's share of a type's embeddings."""
-        is_all = isinstance(groups.items, slice) and len(children) == len(groups.owners)
-        items = children if is_all else children[groups.items]
+        if isinstance(own := groups.items, slice):
+            items = children if len(children) == len(groups.owners) else children[own]
+        else:
+            items = children.index_select(0, own)
         if not self.stats.is_bounded:
             return items
         longest = 2 * math.sqrt(self.config.dim)

@@ -56,7 +56,7 @@ def _joined(parts: list[dict[str, Tensor]]) -> Outputs:
 def identifiers(examples: Examples, key: str | None) -> dict[str, Any]:
     """What says which example is which, where its place does not: facts, and keys."""
     schema, sources = examples.forest.schema, {}
-    if schema.item or schema.grouping or examples.filtered:
+    if schema.item or schema.grouping or schema.joins or examples.filtered:
         sources = need("data.shaping").identifiers(examples)
     sources |= {each: schema.find(each) for each in [examples.key or key] if each}
     return sources | {"cutoff": "cutoff"} if "cutoff" in examples.facts else sources

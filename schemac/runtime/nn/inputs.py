@@ -53,15 +53,15 @@ class Groups(NamedTuple):
     offsets: Tensor  # (rows + 1,)
     owners: Tensor  # (items,)
     sizes: Tensor  # (rows, 3): the log of the count, whether empty, whether absent
-    # Where the items are in their type's embeddings, as a slice or, in an exported
-    # graph, as indices; or for scalars, their features.
+    # Where the items are in their type's embeddings, as a slice or as indices; or for
+    # scalars, their features.
     items: Any
 
     @classmethod
     def of(cls, links: Ragged, items: Any, device: Device) -> Self:
         offsets, lengths, present = links.offsets, links.lengths, links.present
         sizes = np.empty((len(lengths), 3), np.float32)
-        sizes[:, 0], sizes[:, 1] = np.log1p(lengths), lengths == 0
+        sizes[:, 0], sizes[:, 1] = np.log1p(links.counts), lengths == 0
         sizes[:, 2] = 0 if present is None else ~present
         owners = np.arange(len(lengths)).repeat(lengths)
         return cls(on(device, offsets), on(device, owners), on(device, sizes), items)

@@ -21,6 +21,8 @@ _SCALARS = {"floats": DOUBLE, "keys": INT64, "times": TIMESTAMP, "strings": STRI
 class Keyed(FieldEncoder):
     """Gives the values at `path` to `encoder`, and takes them out of their bag."""
 
+    has_path = True
+
     def __init__(self, path: str, encoder: FieldEncoder) -> None:
         super().__init__(encoder.config)
         self.path, self.encoder, self.length = path, encoder, encoder.length
@@ -91,7 +93,7 @@ def lift_keys(
         (type_, field, module, module.lift(forest, type_))
         for type_, own in by_type.items()
         for field, module in own.items()
-        if isinstance(module, Keyed)
+        if isinstance(module, Keyed) and module.has_path
     ]
     for type_, _, module, _ in keyed:
         forest = hide(forest, forest.schema.find(module.path, type_))

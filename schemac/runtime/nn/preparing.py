@@ -18,7 +18,7 @@ from ..data.selection import hide
 from ..imports import need
 from ..jit import compiled
 from ..kernels.arrays import CONTEXT, IS_KEYED, RECORD, inherit
-from ..leaves.base import Device, Remark, Scope
+from ..leaves.base import Device, Remark, Scope, on
 from ..schema.errors import LOG
 from ..schema.paths import is_pair, key_field
 from ..schema.tables import Field, Schema, Type
@@ -46,7 +46,7 @@ class Masked:
         # The time from which each example's recency is measured; None for its latest.
         self.anchors = None
         if state.has_cutoffs:
-            self.anchors = need("data.groups").anchors(examples)
+            self.anchors = need("data.cutoffs").anchors(examples)
         waiting = []
         if state.waiting:
             names = {f: t.stored_name(f) for t, own in by_type.items() for f in own}
@@ -71,6 +71,8 @@ class Masked:
         self.forest, self.visits = forest, list(forest.walk(follow=self.modules))
         self.columns = {field: forest.columns[field.index] for field in self.modules}
         self.columns |= {f: _absent(c) if f in waiting else c for f, c in keyed.items()}
+        if state.inputs:
+            self.columns |= need("nn.extras").columns(examples, self)
 
 
 def _absent(column: Column) -> Column:
@@ -130,7 +132,9 @@ class Prepared:
             for index, visit in enumerate(own):
                 fields = {f.attribute: each[index] for f, each in leaves.items()}
                 for field, (links, start, _) in visit.branches.items():
-                    items = slice(start, start + len(links.rows))
+                    items: Any = slice(start, start + len(links.rows))
+                    if (shared := getattr(links, "places", None)) is not None:
+                        items = on(device, start + shared)
                     fields[field.attribute] = Groups.of(links, items, device)
                 parts[type_, visit.level] = Rows(len(visit.rows), fields)
         return Inputs(masked.forest.schema, parts, nothing)

@@ -25,8 +25,9 @@ class TrainingState:
     held_out: float = 0.1
     # Whether recency is measured from a cutoff.
     has_cutoffs: bool = False
-    # The `key`, `cutoff` and `label` options that the label table was read with.
+    # The options that gave the labels, and the inputs that they brought: nn/extras.py.
     table: dict[str, Any] = field(default_factory=dict)
+    inputs: dict[str, Any] = field(default_factory=dict)
     # The fields that later schemas added, as TABLE/FIELD: with which change each came,
     # and those that have yet to be calibrated.
     generations: dict[str, int] = field(default_factory=dict)
@@ -43,4 +44,5 @@ class TrainingState:
         keys = [each for each in self.keys if each != examples.key]
         keys += filter(None, [examples.key])
         done = replace(self, is_calibrated=True, has_cutoffs="cutoff" in examples.facts)
+        done = replace(done, inputs=examples.table.inputs if examples.table else {})
         return replace(done, keys=keys, generations={}, waiting=[], pair_keys={})

@@ -111,6 +111,8 @@ class Type:
 class Schema:
     """The tables of one package, children first, with the types of a cycle adjacent."""
 
+    joins: Sequence[Any] = ()
+
     def __init__(
         self, root: type[Table], tables: Tables, each: str = "", grouping: Any = None
     ) -> None:

@@ -7,6 +7,7 @@ import numpy as np
 
 from ...blend.features import Fields
 from ...data.columns import Array, batches, owners_of
+from ...data.cutoffs import clocks_of as clocks_given
 from ...kernels.trees import AGE, CONTEXT, NO_KEY, RANK, STATISTICS
 
 FIRST_MEASURE = RANK + 1
@@ -40,10 +41,8 @@ class Aggregate(NamedTuple):
 def clocks_of(fields: Fields) -> list[str]:
     """For each table but the root's: `--time`, or the time that varies most."""
     forest, found = fields.masked.forest, dict[str, Any]()
-    grouping = forest.schema.grouping
-    routes = (
-        forest.schema.find(grouping.time).named if grouping and grouping.time else ()
-    )
+    paths = [forest.schema.find(e.field) for e in clocks_given(forest.schema).values()]
+    routes = [route for path in paths for route in path.named]
     types, timed = forest.schema.types.values(), {route.field for route in routes}
     given = {t.stored_name(f) for t in types for f in t.fields if f in timed}
     for name, (_, _, scope) in fields.leaves.items():

@@ -26,6 +26,9 @@ def build_parser(
     sample.add_argument(
         "-n", "--count", type=_count, default=100, metavar="N", help="default: 100"
     )
+    sample.add_argument(
+        "--table", default="", metavar="NAME", help="rows of this --join"
+    )
     _add_seed(sample, "another gives other records, with the same rule to learn")
     _add_output(sample, "a .jsonl name gives JSON Lines, a .gz name compresses")
 
@@ -67,13 +70,13 @@ def build_parser(
     )
     train.add_argument(
         "--epochs",
-        type=_positive,
+        type=positive,
         metavar="N",
         help="at most; default: 10, or more on small data",
     )
     train.add_argument(
         "--batch-size",
-        type=_positive,
+        type=positive,
         metavar="N",
         help="default: 128, or less on small data",
     )
@@ -146,7 +149,7 @@ def build_parser(
     )
     export.add_argument(
         "--max-depth",
-        type=_positive,
+        type=positive,
         metavar="N",
         help="for a recursive schema: the levels that the exported network takes",
     )
@@ -194,7 +197,7 @@ def _add_long_runs(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("long runs").add_argument
     add(
         "--buffer",
-        type=_positive,
+        type=positive,
         default=64,
         metavar="MEGABYTES",
         help="data that would take four times this is streamed through it; default: 64",
@@ -215,10 +218,10 @@ def _add_long_runs(parser: argparse.ArgumentParser) -> None:
 
 def _add_network(parser: argparse.ArgumentParser) -> None:
     add, config = parser.add_argument_group("the network").add_argument, Config()
-    add("--dim", type=_positive, metavar="N", help=f"its width; default: {config.dim}")
+    add("--dim", type=positive, metavar="N", help=f"its width; default: {config.dim}")
     add(
         "--depth",
-        type=_positive,
+        type=positive,
         metavar="N",
         help=f"layers in each type's encoder; default: {config.depth}",
     )
@@ -233,7 +236,7 @@ def _add_network(parser: argparse.ArgumentParser) -> None:
     )
     add(
         "--members",
-        type=_positive,
+        type=positive,
         metavar="N",
         help="networks to average; default: up to 5, on small data",
     )
@@ -327,6 +330,53 @@ def _add_examples(parser: argparse.ArgumentParser) -> None:
         help="drop events after the time in this column, or after one time for all, "
         "such as 'now'; 'none' says that there is no cutoff",
     )
+    add(
+        "--input",
+        dest="inputs",
+        action="append",
+        metavar="COLUMN[:KIND]",
+        help="a column of the table for the model to read",
+    )
+    add(
+        "--forecast",
+        action="append",
+        metavar="NAME=AGG(FIELD)[OP VALUE]",
+        help="make labels of the rows after each cutoff: 'churned=count(orders)==0'",
+    )
+    add(
+        "--horizon",
+        metavar="LENGTH",
+        help="how long after its cutoff a label is known, such as 28d; earlier labels "
+        "are then inputs",
+    )
+    add("--past-labels", metavar="FILE", help="a table of more such earlier labels")
+
+    add = parser.add_argument_group("related tables").add_argument
+    add(
+        "--with",
+        dest="joins",
+        type=_named,
+        action="append",
+        default=[],
+        metavar="NAME=DATA",
+        help="files of the table that --join calls NAME; NAME= alone gives no rows",
+    )
+    add(
+        "--with-format",
+        dest="join_formats",
+        type=_named,
+        action="append",
+        default=[],
+        metavar="NAME=FORMAT",
+        help="default: from the content",
+    )
+
+
+def _named(text: str) -> tuple[str, str]:
+    name, equals, value = text.partition("=")
+    if not (name and equals):
+        raise argparse.ArgumentTypeError(f"expected a join's NAME and =, got '{text}'")
+    return name, value
 
 
 def _count(text: str) -> int:
@@ -335,7 +385,7 @@ def _count(text: str) -> int:
     return int(text)
 
 
-def _positive(text: str) -> int:
+def positive(text: str) -> int:
     if not _count(text):
         raise argparse.ArgumentTypeError("must be at least 1")
     return int(text)
@@ -358,4 +408,4 @@ def _limit(text: str) -> tuple[str, int]:
     if name not in names:
         hint = did_you_mean(name, names) or f"; the limits are {', '.join(names)}"
         raise argparse.ArgumentTypeError(f"unknown limit '{name}'{hint}")
-    return name, _positive(value.replace(",", "").replace("_", ""))
+    return name, positive(value.replace(",", "").replace("_", ""))

@@ -12,6 +12,7 @@ from typing import Any
 import torch
 
 from ...data.batch import BaseBatch
+from ...data.cutoffs import clocks_of
 from ...formats.files import STANDARD_INPUT
 from ...formats.finding import find_files
 from ...formats.kafka import OWN
@@ -26,6 +27,10 @@ from ..connect import remote
 from ..train.distributed import own_device
 
 _BATCH = 4096
+_ABOUT_EXAMPLES = (
+    *("where", "key", "cutoff", "forecast", "horizon"),
+    *("labels", "label", "inputs", "past_labels"),
+)
 # What a target can be, and the last words of names that speak for or against one.
 _MEANINGS = ("flag", "enum", "number", "text")
 _OUTCOMES = {"category", "class", "label", "outcome", "status", "target", "type"}
@@ -55,13 +60,15 @@ class Context:
     def read_options(self, model: BaseModel) -> dict[str, Any]:
         arguments = self.arguments
         folder = arguments.writer_schemas
-        names = ("where", "labels", "key", "label", "cutoff")
-        given = {n: v for n in names if (v := getattr(arguments, n)) is not None}
-        if "labels" in given:
-            # A table is read as it was in training, unless the flags say otherwise.
-            needs_labels = arguments.command in ("train", "evaluate")
-            unlabelled: dict[str, Any] = {} if needs_labels else {"label": []}
-            given = model.training_state.table | unlabelled | given
+        given = {
+            n: v for n in _ABOUT_EXAMPLES if (v := getattr(arguments, n)) is not None
+        }
+        given = self._as_in_training(model.training_state.table, given)
+        if arguments.joins or arguments.join_formats:
+            given["joins"] = joins = dict[str, list[str]]()
+            for name, source in arguments.joins:
+                joins.setdefault(name, []).extend(filter(None, [source]))
+            given["join_formats"] = dict(arguments.join_formats)
         return given | {
             "format": arguments.format,
             "on_error": arguments.on_error,
@@ -71,6 +78,31 @@ class Context:
             ),
             "allow_unknown_fields": arguments.allow_unknown_fields,
         }
+
+    def _as_in_training(
+        self, before: dict[str, Any], given: dict[str, Any]
+    ) -> dict[str, Any]:
+        """Labels are read or made as they were then, unless flags say otherwise."""
+        needs_labels = self.arguments.command in ("train", "evaluate")
+        if not given.keys() & {"labels", "past_labels"}:
+            if "forecast" in before and needs_labels:
+                return before | given
+            return given
+        if "forecast" in before:
+            before = {}
+        if "past_labels" in given and before.get("cutoff"):
+            given["past_labels"] = given["past_labels"], before["cutoff"]
+        if "labels" not in given:
+            before = {n: v for n, v in before.items() if n not in ("cutoff", "inputs")}
+        is_unused = not (needs_labels or "horizon" in before)
+        return before | ({"label": []} if is_unused else {}) | given
+
+    @property
+    def inputs(self) -> list[str | None]:
+        """All that the command reads, besides a model."""
+        arguments = self.arguments
+        tables = [arguments.labels, arguments.past_labels]
+        return [*arguments.data, *tables, *(source for _, source in arguments.joins)]
 
     def device(self) -> torch.device:
         name = self.arguments.device
@@ -113,7 +145,7 @@ class Context:
             raise UsageError(f"{path}: cannot write in {folder}")
 
     def require_target(self, model: BaseModel) -> None:
-        if len(model.heads) or self.arguments.labels:
+        if len(model.heads) or self.arguments.labels or self.arguments.forecast:
             return
         schema = self.reader.schema
         item = schema.item.field.child if schema.item else None
@@ -126,6 +158,8 @@ class Context:
             f"the schema's own path and any -I:\n"
             f"  {self.compile_command} -o {folder} --target {target}\n"
             "Or take the labels from a table: --labels FILE --key FIELD --label COLUMN"
+            + "\nOr make them: --forecast 'NAME=count(FIELD)==0' --horizon 28d"
+            * bool(clocks_of(schema))
         )
 
 

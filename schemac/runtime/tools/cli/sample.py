@@ -2,7 +2,7 @@
 
 import sys
 
-from ...schema.errors import UsageError, counted
+from ...schema.errors import UsageError, counted, did_you_mean
 from ..sample.sampler import sample_records
 from . import output
 from .console import say
@@ -18,13 +18,21 @@ _NOT_SAMPLED = (
 
 def sample(context: Context) -> None:
     path, count = context.arguments.output, context.arguments.count
-    if output.has_suffix(path, *{*_NOT_SAMPLED} - {context.reader.suffix}):
-        suffixes = " or ".join(dict.fromkeys([context.reader.suffix, ".jsonl"]))
+    table, readers = context.arguments.table, getattr(
+        context.reader, "readers", {"": context.reader}
+    )
+    if table not in readers:
+        raise UsageError(
+            f"this package has no --join called '{table}'{did_you_mean(table, readers)}"
+        )
+    reader = readers[table]
+    if output.has_suffix(path, *{*_NOT_SAMPLED} - {reader.suffix}):
+        suffixes = " or ".join(dict.fromkeys([reader.suffix, ".jsonl"]))
         raise UsageError(f"{path}: sample writes {suffixes} files, and gzip")
-    records = sample_records(context.model(), count, context.arguments.seed)
+    records = sample_records(context.model(), count, context.arguments.seed, table)
     to_terminal = path == "-" and sys.stdout.isatty()
     as_json = to_terminal or output.has_suffix(path, ".jsonl", ".ndjson", ".json")
     with output.open_output(path) as stream:
-        context.reader.write(records, stream, as_json)
+        reader.write(records, stream, as_json)
     if path != "-":
         say(f"Wrote {counted(count, 'record')} to {path}.")

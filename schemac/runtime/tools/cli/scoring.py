@@ -28,7 +28,7 @@ def evaluate(context: Context) -> None:
     arguments, batches, drawn = context.arguments, context.stream(model), RandomSample()
     if arguments.output:
         optional("matplotlib", "--report")
-        context.check_output([*arguments.data, arguments.model, arguments.labels])
+        context.check_output([*context.inputs, arguments.model])
         batches = drawn.passing(batches)
     scores = model.evaluate(batches)
     if arguments.output != "-":
@@ -71,7 +71,7 @@ def _write_rows(context: Context, embed: bool) -> None:
     write, model = formats.writer_for(arguments.output), context.trained_model()
     for path in arguments.keep:
         model.schema.find(path)
-    context.check_output([*arguments.data, arguments.model, arguments.labels])
+    context.check_output([*context.inputs, arguments.model])
     batches = context.stream(model)
     first = list(itertools.islice(batches, 1))
     like = first[0][:0].examples if first else _no_examples(context, model)

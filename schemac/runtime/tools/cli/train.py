@@ -32,13 +32,15 @@ def train(context: Context) -> None:
     model: BaseModel = make.load(start) if start else make(config, encoders)
     context.require_target(model)
     sources = [*arguments.data, *(arguments.valid or [])]
-    if distributed.is_launched() and any(map(_is_pipe, sources)):
+    if distributed.is_launched() and any(
+        map(_is_pipe, filter(None, [*sources, *context.inputs]))
+    ):
         raise UsageError("several processes cannot share a pipe; name files")
     device = context.device()
     with distributed.joined(device) as is_first:
         if is_first:
             context.check_checkpoint(
-                [*sources, start, arguments.labels, arguments.valid_labels]
+                [*sources, *context.inputs, start, arguments.valid_labels]
             )
         else:
             LOG.setLevel(logging.ERROR)
@@ -73,8 +75,10 @@ def _validation_data(
     if arguments.valid_labels:
         if not arguments.labels:
             raise UsageError("--valid-labels needs --labels, for the training data")
-        own = Namespace(**vars(arguments) | {"labels": arguments.valid_labels})
-        context = replace(context, arguments=own)
+        own = {"labels": arguments.valid_labels}
+        if arguments.horizon and not arguments.past_labels:
+            own["past_labels"] = arguments.labels
+        context = replace(context, arguments=Namespace(**vars(arguments) | own))
     elif not arguments.valid:
         return None
     elif {*find_all(arguments.valid)} & {

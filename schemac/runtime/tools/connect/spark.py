@@ -10,7 +10,7 @@ import importlib
 import os
 import sys
 import tempfile
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -18,6 +18,7 @@ from typing import Any
 from ...model import BaseModel
 from ...schema.errors import UsageError, did_you_mean
 from ..extras import optional
+from .spark_related import in_buckets
 from .spark_worker import Job, Scorer, reader_of
 
 
@@ -28,55 +29,86 @@ def score_dataframe(
     *,
     keep: str | Sequence[str] = (),
     prefix: str = "",
+    joins: Mapping[str, Any] | None = None,
     **options: Any,
 ) -> Any:
     """A Spark DataFrame with predictions added, from its binary `column` of records.
 
     `keep` names fields of the records to add as columns, and `prefix` goes before the
-    name of every new column. The options are those of `load` that concern reading:
-    `format`, `on_error`, `limits`, `writer_schema` and `allow_unknown_fields`.
+    name of every new column. `joins` has a frame for each `--join`. The options are
+    those of `load` that concern reading: `format`, `join_formats`, `on_error`,
+    `limits`, `writer_schema` and `allow_unknown_fields`; and `cutoff`.
+
+    With `--group-by`, the result has one row for each group instead. With groups or
+    joins, a frame that lacks `column` is itself the records.
     """
     arrow = optional("pyarrow", "scoring with Spark")
     types = optional("pyspark.sql.types", "scoring with Spark", "'pyspark[sql]'")
     conversions = importlib.import_module("pyspark.sql.pandas.types")
     _require_portable(model)
-    position = _position(frame, column, types)
+    plain = _plain_options(model, options, joins)
+    frames = _frames(model.schema, frame, joins or {})
+    is_related = bool(model.schema.grouping or model.schema.joins)
+    tables = {
+        n: (e.columns, _position(e, column, types, is_related))
+        for n, e in frames.items()
+    }
     kept = [keep] if isinstance(keep, str) else list(keep)
-    plain = _plain_options(model, options)
-    added = Scorer(arrow, model, kept, plain).schema
-    names = [*frame.columns, *(prefix + name for name in added.names)]
-    _refuse_clashes(names, len(frame.columns))
+    old = [] if model.schema.grouping else frame.columns
+    added = Scorer(arrow, model, kept, plain, old).schema
+    names = [*old, *(prefix + name for name in added.names)]
+    _refuse_clashes(names, len(old))
 
     # mapInArrow looks columns up by name, which fails for dots and for repeated names.
     inputs = frame.toDF(*(f"c{index}" for index in range(len(frame.columns))))
-    schema = types.StructType(list(inputs.schema))
+    schema = types.StructType(list(inputs.schema)[: len(old)])
     for each in added:
         # Without the flag, Spark 4.0 moves a local time into the session's zone.
         type_ = conversions.from_arrow_type(each.type, prefer_timestamp_ntz=True)
         schema.add(f"c{len(schema)}", type_)
-    checkpoint = _checkpoint(model)
+    checkpoint, sources = _checkpoint(model), _sources(model)
     job = Job(
         package=_folder(model).name,
         checkpoint=checkpoint,
         digest=hashlib.sha256(checkpoint).hexdigest(),
-        column=column,
-        position=position,
+        tables=tables,
         keep=kept,
         options=plain,
+    )._asdict()
+    if not is_related:
+        return inputs.mapInArrow(_task(sources, "run", job), schema).toDF(*names)
+    light = job | {"checkpoint": b""}
+    rows, count = in_buckets(
+        frames, model.schema, lambda name: _task(sources, "add_keys", light, name)
     )
-    task = _task(_sources(model), job._asdict())
-    return inputs.mapInArrow(task, schema).toDF(*names)
+    task = _task(sources, "run_bucket", job, count)
+    return rows.groupBy("bucket").applyInArrow(task, schema).toDF(*names)
+
+
+def _frames(schema: Any, frame: Any, joins: Mapping[str, Any]) -> dict[str, Any]:
+    """By the name of its join, parents first; that of the records is ""."""
+    for name in (each.name for each in schema.joins if each.name not in joins):
+        raise UsageError(
+            f"the table '{name}' is missing: give joins={{'{name}': FRAME}}"
+        )
+    frames = {"": frame} | {each.name: joins[each.name] for each in schema.joins}
+    if (schema.grouping or schema.joins) and any(
+        e.isStreaming for e in frames.values()
+    ):
+        raise UsageError(
+            "a stream's groups and joins are never whole; use foreachBatch"
+        )
+    return frames
 
 
 def _require_portable(model: BaseModel) -> None:
     if not isinstance(model, BaseModel):
         given = type(model).__name__
         raise TypeError(f"expected a model such as Model.load(path), got {given}")
-    if grouping := model.schema.grouping:
+    if any("forecast" not in each for each in model.training_state.inputs.values()):
         raise UsageError(
-            f"this package groups records by '{grouping.key}', and a Spark task sees "
-            "only some of a group's; partition the files by key and run `predict` on "
-            "each part"
+            "the model reads a label table's columns or earlier labels, which Spark's "
+            "workers lack; join such a table with --join, or run `predict`"
         )
     package = model.batch_class.__module__.rpartition(".")[0]
     is_custom = any(not isinstance(e, str) for e in model.custom_encoders.values())
@@ -87,8 +119,11 @@ def _require_portable(model: BaseModel) -> None:
         )
 
 
-def _position(frame: Any, column: str, types: Any) -> int:
+def _position(frame: Any, column: str, types: Any, may_lack: bool) -> int | None:
     names: list[str] = frame.columns
+    kinds = [each.dataType for each in frame.schema if each.name == column]
+    if may_lack and types.BinaryType() not in kinds:
+        return None
     if names.count(column) != 1:
         hint = "" if column in names else did_you_mean(column, names)
         raise UsageError(f"the DataFrame needs one column called '{column}'{hint}")
@@ -98,12 +133,22 @@ def _position(frame: Any, column: str, types: Any) -> int:
     return position
 
 
-def _plain_options(model: BaseModel, options: Mapping[str, Any]) -> dict[str, Any]:
+def _plain_options(
+    model: BaseModel, options: Mapping[str, Any], joins: Any
+) -> dict[str, Any]:
     """Checked here, and with no object of this package, which workers cannot find."""
     names = ["format", "on_error", "limits", "writer_schema", "allow_unknown_fields"]
+    names += ["cutoff", "join_formats"]
     for name in options.keys() - names:
         raise UsageError(f"unknown option '{name}'{did_you_mean(name, names)}")
-    checked, _ = reader_of(model).options(options)
+    checked, shaper = reader_of(model).options({**options, "joins": joins})
+    if shaper and shaper.cutoff is not None:
+        # So that "now" is one moment for all the workers.
+        options = {**options, "cutoff": shaper.cutoff}
+    elif model.training_state.has_cutoffs:
+        raise UsageError(
+            "the model was trained with cutoffs; give cutoff='now', or a time"
+        )
     if hasattr(checked.writer_schema, "get_schema"):
         raise UsageError(
             "a registry client cannot be sent to Spark's workers; give writer_schema "
@@ -136,8 +181,9 @@ def _folder(model: BaseModel) -> Path:
 def _sources(model: BaseModel) -> dict[str, bytes]:
     """The package, its core and these tools, by their paths under a common parent."""
     package, sources = _folder(model), {"__init__.py": b""}
-    own = [*sorted(package.glob("*.py")), *sorted(package.glob("*.json"))]
-    for path in (*own, reader_of(model).schema_file):
+    for path in sorted(
+        p for e in ("py", "json", "avsc") for p in package.glob(f"*.{e}")
+    ):
         sources[f"{package.name}/{path.name}"] = path.read_bytes()
     # The package's own copy of a file comes first, here as in an import.
     for folder in map(Path, importlib.import_module("...", __package__).__path__):
@@ -148,13 +194,14 @@ def _sources(model: BaseModel) -> dict[str, bytes]:
 
 
 def _task(
-    sources: Mapping[str, bytes], job: Mapping[str, Any]
-) -> Callable[[Iterator[Any]], Iterator[Any]]:
+    sources: Mapping[str, bytes], function: str, *arguments: object
+) -> Callable[[Any], Any]:
+    """Calls one of the worker's functions. What Spark gives is its last argument."""
     parent = f"schemac_{hashlib.sha256(repr(sources).encode()).hexdigest()[:16]}"
     worker = f"{parent}._runtime.tools.connect.spark_worker"
 
     # Spark sends a nested function by value. It must use no name from this package.
-    def score(batches: Iterator[Any]) -> Iterator[Any]:
+    def call(given: Any) -> Any:
         if worker not in sys.modules:
             # Real files, as the runtime reads some. Spark removes this folder.
             root = importlib.import_module("pyspark").SparkFiles.getRootDirectory()
@@ -165,6 +212,7 @@ def _task(
                 path.parent.mkdir(parents=True, exist_ok=True)
                 path.write_bytes(content)
             sys.path.append(folder)
-        yield from importlib.import_module(worker).run(job, batches)
+        return getattr(importlib.import_module(worker), function)(*arguments, given)
 
-    return score
+    # Spark would take the annotations for a choice among its ways to call it.
+    return lambda given: call(given)

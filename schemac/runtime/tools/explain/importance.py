@@ -49,7 +49,8 @@ def importance(examples: Examples, subject: Subject) -> dict[str, dict[str, floa
     if len(examples) < 2:
         raise UsageError("importance compares examples, so it needs at least two")
     everyone = np.arange(len(examples))
-    examples = examples.take(everyone)
+    # Each needs its own copy of a joined row, to have that shuffled.
+    examples = Examples(**vars(examples)).take(everyone)
     places = _inputs(examples, subject)
     work = _rows_in(examples) * max(len(places), 1)
     if (copies := min(_WANTED_EXAMPLES // len(examples), _SPARE_WORK // work)) > 1:

@@ -33,6 +33,8 @@ class Subject:
         for type_, modules in modules_by_type(network, schema).items():
             for field, module in modules.items():
                 if isinstance(module, Keyed):
+                    if not module.has_path:
+                        continue
                     path = schema.find(module.path, type_)
                     self._keyed += [(route, module) for route in path.named]
                     if module.length:
@@ -50,6 +52,8 @@ class Subject:
             for route in path.named
         ]
         keys = [*state.keys, *([schema.grouping.key] if schema.grouping else [])]
+        for join in schema.joins:
+            keys += [join.our_path, f"{join.path}.{join.theirs}"]
         self._roles: list[tuple[Role, Route[Field]]] = [
             *(("target", route) for path in targets.values() for route in path.named),
             *(("key", route) for each in keys for route in schema.find(each).named),

@@ -187,6 +187,20 @@ class _Records(Feed):
         return _groups(self.own(tensors)[0].long())
 
 
+class JoinedRecords(_Records):
+    def __init__(self, name: str, axis: str) -> None:
+        super().__init__(name, axis)
+        self.ports.append(Port(f"{name}.counts", "int64", (axis,)))
+
+    def arrays(self, column: Any, rows: Array) -> Sequence[Any]:
+        return [*super().arrays(column, rows), column.counts[rows]]
+
+    def restore(self, tensors: Tensors) -> Groups:
+        groups, counts = super().restore(tensors), self.own(tensors)[1]
+        sizes = torch.cat([counts.float().log1p()[:, None], groups.sizes[:, 1:]], 1)
+        return groups._replace(sizes=sizes)
+
+
 class _Record(_Records):
     def __init__(self, name: str, axis: str) -> None:
         self.ports = [Port(f"{name}.present", "bool", (axis,))]

@@ -18,7 +18,7 @@ from ...nn.preparing import Prepared
 from ...schema.errors import UsageError
 from ...schema.tables import Field, Schema, Type
 from . import blend
-from .fields import EXAMPLES, Feed, Tensors, feed_for
+from .fields import EXAMPLES, Feed, JoinedRecords, Tensors, feed_for
 
 # A type, and a level of its cycle.
 Place = tuple[Type, int]
@@ -41,7 +41,11 @@ class Layout:
         for place, name in _places(schema, root, by_type, max_depth):
             axis = EXAMPLES if place == (root, 0) else name
             self._feeds[place] = {
-                field: feed_for(module, f"{name}.{field.attribute}", axis)
+                field: (
+                    JoinedRecords(f"{name}.{field.attribute}", axis)
+                    if field in schema.joins
+                    else feed_for(module, f"{name}.{field.attribute}", axis)
+                )
                 for field, module in by_type[place[0]].items()
             }
         self.ports = [
@@ -104,9 +108,8 @@ class Layout:
 def inputs(
     model: BaseModel, data: BaseBatch, max_depth: int | None
 ) -> dict[str, Array]:
-    layout, prepared = Layout(model, max_depth), model.featurise(
-        model.examples_of(data)
-    )
+    layout = Layout(model, max_depth)
+    prepared = Prepared(model.masked(model.examples_of(data)))
     arrays = layout.arrays(prepared)
     return arrays | blend.arrays_of(model.blend, Fields(prepared.masked))
 

@@ -96,9 +96,10 @@ def calibrate_new_fields(
     has_key = examples.key is None or examples.key in state.keys
     is_alike = has_key and ("cutoff" in examples.facts) == state.has_cutoffs
     is_alike &= not any(each in state.left_out for each in use)
+    is_alike &= state.inputs == (examples.table.inputs if examples.table else {})
     if not (state.is_calibrated and is_alike):
         if state.is_calibrated:
-            note("note: the key, cutoff or --use changed, so all is calibrated again")
+            note("note: the key, cutoff or inputs changed, so all is calibrated again")
         screening.calibrate(model, examples, use, total)
     elif state.waiting:
         model.set_state(replace(state, waiting=[]))

@@ -198,8 +198,10 @@ def _fill(
     model: BaseModel, tensors: dict[str, Tensor], found: Match, format_: int
 ) -> None:
     columns = {each: each for each in model.training_state.columns}
+    now, then = (each.group or each.root for each in (found.new, found.old))
+    inputs = {f"{now}/({e})": f"{then}/({e})" for e in model.training_state.inputs}
     sources = {
-        "field": _kept_fields(found),
+        "field": _kept_fields(found) | inputs,
         "type": {new.table: old.table for new, old in found.types.items()},
         "target": found.targets | columns,
     }

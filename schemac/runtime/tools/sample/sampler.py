@@ -14,7 +14,7 @@ from statistics import NormalDist
 from typing import Any
 
 from ...model import BaseModel
-from ...sampling import Sampler, Way, stored_value
+from ...sampling import Sampler, Way, key_value, stored_value
 from ...schema.avro_scalars import CALENDAR_DURATION
 from ...schema.literals import parse_value
 from ...schema.paths import Route
@@ -27,10 +27,12 @@ from .constraints import from_text, value_for_test
 _EVENTS_PER_KEY = 6
 
 
-def sample_records(model: BaseModel, count: int, seed: int = 0) -> Iterator[Any]:
-    """Records as `to_records` gives them."""
+def sample_records(
+    model: BaseModel, count: int, seed: int = 0, table: str = ""
+) -> Iterator[Any]:
+    """Records as `to_records` gives them; or the rows of a joined `table`."""
     sampler = _Learnable(model, seed, groups=count // _EVENTS_PER_KEY + 2)
-    return (sampler.record() for _ in range(count))
+    return (sampler.record(table=table) for _ in range(count))
 
 
 class _Learnable(Sampler):
@@ -48,11 +50,11 @@ class _Learnable(Sampler):
         self.goals[: len(self.targets)] = self.targets
         self.hidden = [0.0] * max(len(model.heads), 1)
         # Of how many groups, which the current event belongs to.
-        self.groups, self.group = groups if schema.grouping else 0, 0
+        self.groups, self.group = groups if schema.grouping or schema.joins else 0, 0
 
-    def record(self, is_blank: bool = False) -> Any:
+    def record(self, is_blank: bool = False, table: str = "") -> Any:
         self._next_example()
-        return super().record(is_blank)
+        return super().record(is_blank, table)
 
     def _next_example(self) -> None:
         rng = self.rng
@@ -97,6 +99,10 @@ class _Learnable(Sampler):
         scalar, noise = field.scalar, self.rng.gauss(0, 1)
         assert scalar is not None
         target = self.targets.get(way)
+        if way in self.keys:
+            return key_value(scalar, self.group)
+        if way in self.clocks:
+            return self._time(scalar, self.clocks[way])
         if way in self.goals and not target:
             grouping = self.schema.grouping
             is_key = field is self.schema.find(grouping.key).scalars[0].field
@@ -116,11 +122,9 @@ class _Learnable(Sampler):
         return value
 
     def _key(self, scalar: Scalar) -> Any:
-        if scalar.name == "uuid":
-            return str(uuid.UUID(int=self.group, version=4)).encode()
         is_integer = scalar.name.endswith(("32", "64", "int", "long"))
         if is_integer or scalar.meaning in ("text", "bytes"):
-            return from_text(str(self.group + 1).rjust(scalar.size or 0, "0"), scalar)
+            return key_value(scalar, self.group)
         return self._scalar(scalar, self.hidden[0], few=False)
 
     def _time(self, scalar: Scalar, unit: str | None) -> Any:

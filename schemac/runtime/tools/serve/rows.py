@@ -55,6 +55,7 @@ class RowMaker:
         skipped gives a row of nulls, with its error."""
         like, blank = self.like, dict.fromkeys([*self.leading, *self.predicted])
         is_shaped = like.forest.is_grouped or "item" in like.facts or like.filtered
+        is_shaped = is_shaped or bool(like.forest.schema.joins)
         index = 0
         for batch in batches:
             columns = self.columns(batch, as_json)

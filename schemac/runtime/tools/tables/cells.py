@@ -177,3 +177,16 @@ def day_order(cells: Sequence[str]) -> bool | None:
         same = [a == b for a, b in zip(by_month, by_day, strict=True)]
         _require(same, "could be day or month first; write dates as 2024-05-31")
     return shown
+
+
+def deciding(cells: Sequence[str]) -> list[str]:
+    """A few that settle as much of how other cells are meant as all these do."""
+    kinds = {}
+    for cell in cells:
+        readings = [
+            read(cell, e) is None
+            for read in (number, parse_time)
+            for e in (False, True)
+        ]
+        kinds[(*readings, len(cell) == 8)] = cell
+    return list(kinds.values())

@@ -3,10 +3,11 @@
 import importlib
 import math
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
-from typing import Any
+from functools import partial
+from itertools import islice
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -22,14 +23,34 @@ from ...schema.times import parse_time
 from ..connect.lakes import Table
 from ..extras import optional
 from .sheets import Sheet, tidy
-from .table import KEY, LabelTable
 
-_SAMPLE = 100
+# The name of the key's column among the others.
+KEY = ""
+_SAMPLE, _CHUNK = 100, 50_000
 Wanted = Mapping[str, Sequence[str]]
+# From a header to the places of the wanted columns.
+Locate = Callable[[Sequence[str]], dict[str, int]]
 
 
-def read_table(labels: Any, wanted: Wanted, limits: Limits) -> LabelTable:
-    """`wanted` gives the headings that each column may have, likeliest first."""
+class Chunk(NamedTuple):
+    """Some rows of the wanted columns, as text."""
+
+    source: str
+    columns: Mapping[str, Sequence[str]]
+    # Each row's line in the file.
+    lines: Sequence[int]
+    # The headings of other columns that hold times, and so may be meant as cutoffs.
+    dated: Sequence[str]
+    decimal_commas_likely: bool = False
+
+
+def read_table(
+    labels: Any, wanted: Wanted, limits: Limits, optional: Sequence[str] = ()
+) -> Generator[Chunk, None, None]:
+    """At least one chunk. An `optional` column that is not there has empty cells.
+
+    `wanted` gives the headings that each column may have, likeliest first.
+    """
     if hasattr(labels, "__arrow_c_stream__"):
         files = [labels]
     elif isinstance(labels, str | os.PathLike):
@@ -38,29 +59,35 @@ def read_table(labels: Any, wanted: Wanted, limits: Limits) -> LabelTable:
         raise UsageError(
             f"labels is a file's name or a data frame, not {shown(labels)}"
         )
-    parts = [_read_file(each, wanted, limits) for each in files]
-    if not parts[1:]:
-        return parts[0]
-    columns = {
-        name: [c for part in parts for c in part.columns[name]] for name in wanted
-    }
-    lines = range(1, len(columns[KEY]) + 1)
-    return replace(parts[0], source=str(labels), columns=columns, lines=lines)
+    locate, count = partial(_locate, wanted=wanted, optional=optional), 1
+    for file in files:
+        for chunk in _read_file(file, wanted, locate, limits):
+            blank = dict.fromkeys(wanted, [""] * len(chunk.lines))
+            chunk = chunk._replace(columns={**blank, **chunk.columns})
+            if files[1:]:
+                lines = range(count, count := count + len(chunk.lines))
+                chunk = chunk._replace(source=str(labels), lines=lines)
+            yield chunk
 
 
-def _read_file(file: Any, wanted: Wanted, limits: Limits) -> LabelTable:
+def _read_file(
+    file: Any, wanted: Wanted, locate: Locate, limits: Limits
+) -> Iterator[Chunk]:
     name = str(file) if isinstance(file, str) else "labels"
     try:
         if not isinstance(file, str) or isinstance(file, Table):
             tables = file.batches() if isinstance(file, Table) else [file]
-            return _read_arrow(
-                name, _arrow("batches").structs_in(tables), wanted, limits
-            )
+            structs = _arrow("batches").structs_in(tables)
+            yield from _read_arrow(name, structs, locate, limits)
+            return
         with open_source(file, limits) as source:
             if source.peek(len(PARQUET)) != PARQUET:
-                return _read_csv(source, wanted, limits)
-            structs = _arrow("parquet").structs_in(source, limits)
-            return _read_arrow(name, structs, wanted, None)
+                yield from _read_csv(
+                    source, Sheet(source, wanted.values(), limits), locate
+                )
+            else:
+                structs = _arrow("parquet").structs_in(source, limits)
+                yield from _read_arrow(name, structs, locate, None)
     except DataError as error:
         error.source = name
         raise
@@ -71,28 +98,32 @@ def _arrow(module: str) -> Any:
     return importlib.import_module(f"..connect.arrow.{module}", __package__)
 
 
-def _read_csv(source: Source, wanted: Wanted, limits: Limits) -> LabelTable:
-    sheet = Sheet(source, wanted.values(), limits)
-    places = _locate(sheet.header, wanted)
-    columns: dict[str, list[str]] = {each: [] for each in wanted}
-    lines = []
-    head: list[list[str]] = []
+def _read_csv(source: Source, sheet: Sheet, locate: Locate) -> Iterator[Chunk]:
+    places, rows = locate(sheet.header), _filled_rows(sheet)
+
+    def cells(lot: Sequence[tuple[int, list[str]]], place: int) -> list[str]:
+        return [tidy(row[place]) if place < len(row) else "" for _, row in lot]
+
+    lot = list(islice(rows, _CHUNK))
+    others = {
+        heading: cells(lot[:_SAMPLE], place)
+        for place, heading in enumerate(sheet.header)
+        if place not in places.values()
+    }
+    head = Chunk(source.name, {}, [], _dated(others), sheet.separator == ";")
+    yield head
+    while lot:
+        columns = {name: cells(lot, place) for name, place in places.items()}
+        yield head._replace(columns=columns, lines=[line for line, _ in lot])
+        lot = list(islice(rows, _CHUNK))
+
+
+def _filled_rows(sheet: Sheet) -> Iterator[tuple[int, list[str]]]:
     for line, row in sheet.rows(padded=True):
         if fault := sheet.fault(row, least=0):
             raise DataError(fault, line=line)
         if any(map(str.strip, row)):
-            lines.append(line)
-            head += [row] if len(head) < _SAMPLE else []
-            for each, place in places.items():
-                columns[each].append(tidy(row[place]) if place < len(row) else "")
-    others = {
-        heading: [tidy(row[place]) for row in head if place < len(row)]
-        for place, heading in enumerate(sheet.header)
-        if place not in places.values()
-    }
-    return LabelTable(
-        source.name, columns, lines, sheet.separator == ";", _dated(others)
-    )
+            yield line, row
 
 
 def _dated(columns: Mapping[str, Sequence[str]]) -> list[str]:
@@ -109,7 +140,7 @@ def _dated(columns: Mapping[str, Sequence[str]]) -> list[str]:
 
 
 def _locate(
-    header: Sequence[str], wanted: Mapping[str, Sequence[str]]
+    header: Sequence[str], wanted: Wanted, optional: Sequence[str]
 ) -> dict[str, int]:
     places = {}
     for column, names in wanted.items():
@@ -121,7 +152,7 @@ def _locate(
             if found:
                 places[column] = found[0]
                 break
-        else:
+        if column not in (*places, *optional):
             listed = f"; the columns are {', '.join(map(shown, header[:20]))}"
             hint = did_you_mean(names[-1], header) or listed
             if column == KEY:
@@ -131,25 +162,33 @@ def _locate(
 
 
 def _read_arrow(
-    name: str, structs: Iterable[Any], wanted: Wanted, limits: Limits | None
-) -> LabelTable:
+    name: str, structs: Iterable[Any], locate: Locate, limits: Limits | None
+) -> Iterator[Chunk]:
     """With no `limits`, the structs have been held to them already."""
-    columns: dict[str, list[str]] = {each: [] for each in wanted}
-    others: dict[str, list[str]] = {}
     budget = _arrow("limits").Budget(limits, name) if limits else None
+    count, dated = 1, None
     for batch in structs:
         for part in budget.within(batch) if budget else [batch]:
             for fault in getattr(part, "faults", ()):
                 raise fault.error
-            header = [each.name for each in part.type]
-            for each, place in (places := _locate(header, wanted)).items():
-                columns[each] += _as_cells(part.field(place), header[place])
-            for place in {*range(len(header))} - {*places.values()}:
-                with suppress(DataError):
-                    head = _as_cells(part.field(place)[:_SAMPLE], header[place])
-                    others.setdefault(header[place], head)
-    lines = range(1, len(columns[KEY]) + 1)
-    return LabelTable(name, columns, lines, dated=_dated(others))
+            places = locate(header := [each.name for each in part.type])
+            for start in range(0, len(part), _CHUNK):
+                lot = part[start : start + _CHUNK]
+                columns = {
+                    n: _as_cells(lot.field(p), header[p]) for n, p in places.items()
+                }
+                if dated is None:
+                    others = {}
+                    for place in {*range(len(header))} - {*places.values()}:
+                        with suppress(DataError):
+                            head = lot.field(place)[:_SAMPLE]
+                            others[header[place]] = _as_cells(head, header[place])
+                    dated = _dated(others)
+                yield Chunk(
+                    name, columns, range(count, count := count + len(lot)), dated
+                )
+    if dated is None:
+        yield Chunk(name, {}, [], [])
 
 
 def _as_cells(column: Any, heading: str) -> list[str]:

@@ -1,69 +1,233 @@
-"""Joining a table's labels and cutoffs to examples, by key."""
+"""Giving examples the labels, cutoffs and inputs that a table has for their keys."""
 
-import re
 from collections.abc import Sequence
+from contextlib import ExitStack, closing
 from dataclasses import replace
-from datetime import UTC, datetime
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
 from ...data.batch import Examples
-from ...data.columns import Array, Numbers, offsets_of, positions_in, take_ranges
-from ...data.conversions import instants, keys_of
-from ...data.groups import cut_off
+from ...data.conversions import keys_of
+from ...data.history import History
 from ...data.selection import gather
-from ...data.shaping import split_key_option, with_facts
-from ...data.tests import EARLIEST_DATE
-from ...formats.options import Limits
-from ...schema.errors import DataError, UsageError, counted, did_you_mean, shown, warn
-from ...schema.literals import parse_number
-from ...schema.scalars import DOUBLE, INT64, NANOSECONDS
-from ...schema.times import parse_time
-from . import cells
-from .files import read_table
-from .keys import match_keys
-from .table import KEY, SCALARS, LabelKind, LabelTable
+from ...data.shaping import Shaper, listed, split_key_option, with_facts
+from ...schema.errors import (
+    DataError,
+    UsageError,
+    counted,
+    did_you_mean,
+    note,
+    shown,
+    warn,
+)
+from ...schema.scalars import DOUBLE
+from . import earlier
+from .cutoffs import as_stored, check_horizon, read_cutoffs, read_horizon
+from .files import KEY, read_table
+from .store import Store
+from .table import SCALARS, LabelKind, LabelTable, Rows
 
 _KINDS: dict[str, LabelKind] = {
     **{each: each for each in SCALARS},
     "bool": "binary",
     "text": "category",
 }
-_EARLIEST_EPOCH = EARLIEST_DATE // NANOSECONDS["s"]
-# In 2255. Later times do not fit in 64 bits, and would all count as one.
-_LATEST = 9 * 10**18
 
 
-def open_table(
-    file: Any,
-    key: str | None,
-    labels: Sequence[str],
-    cutoff: str | None,
-    limits: Limits,
-) -> LabelTable:
-    if key is None:
-        raise UsageError("--labels needs --key FIELD, which identifies an example")
-    if not labels and cutoff is None:
-        raise UsageError("--labels needs --label COLUMN, the column to learn")
-    kinds = dict(map(_parse_label, labels))
-    if "" in (*kinds, cutoff):
-        raise UsageError("--label and --cutoff need a column's name, and one is empty")
-    cutoff = str(datetime.now(UTC)) if cutoff == "now" else cutoff
-    wanted = {KEY: split_key_option(key)[1]}
-    wanted |= {name: [name] for name in kinds}
-    if cutoff is not None and parse_time(cutoff) is None:
-        wanted[cutoff] = [cutoff]
-    table = read_table(file, wanted, limits)
-    if cutoff is not None and cutoff not in wanted:
-        columns = {**table.columns, cutoff: [cutoff] * len(table.lines)}
-        table = replace(table, columns=columns)
-    if not table.lines:
-        raise DataError("the table has no rows", table.source)
-    return replace(table, labels=kinds, key=key, cutoff=cutoff)
+class Labeller:
+    def __init__(self, shaper: Shaper) -> None:
+        self._shaper, options, cutoff = shaper, shaper.options, shaper.cutoff
+        if shaper.key_option is None:
+            raise UsageError("--labels needs --key FIELD, which identifies an example")
+        self._labels = dict(map(_parse_column, listed(options.label)))
+        self._inputs = dict(map(_parse_column, listed(options.inputs)))
+        if not (self._labels or self._inputs) and cutoff is None:
+            raise UsageError("--labels needs --label COLUMN, the column to learn")
+        if "" in (*self._labels, *self._inputs, cutoff):
+            raise UsageError(
+                "--label and --cutoff need a column's name, and one is empty"
+            )
+        for name in self._labels.keys() & self._inputs:
+            raise UsageError(f"'{name}' is a label, so it cannot be an input")
+        self._cutoff, self._horizon = shaper.cutoff_column, self._read_horizon()
+
+        # The table of the examples, and then any of earlier labels.
+        self._stores: dict[str, tuple[Store, str | None]] = {}
+        with ExitStack() as stack:
+            if options.labels is not None:
+                self._open(stack, "own", options.labels, self._cutoff, [*self._inputs])
+            if (past := options.past_labels) is not None:
+                file, column = past if isinstance(past, tuple) else (past, None)
+                self._open(
+                    stack, "past", file, column or self._cutoff or self._dated(file), []
+                )
+            self.close = stack.pop_all().close
+
+    def _read_horizon(self) -> int | None:
+        shaper, options = self._shaper, self._shaper.options
+        if options.labels is None and self._inputs:
+            raise UsageError("--input needs a table: --labels FILE")
+        if options.horizon is None and options.past_labels is None:
+            return None
+        if options.horizon is None or shaper.cutoff is None or not self._labels:
+            raise UsageError(
+                "earlier labels need --label, --cutoff, and --horizon: how long after "
+                "its cutoff a label is known"
+            )
+        return read_horizon(options.horizon, shaper.times)
+
+    def _open(
+        self,
+        stack: ExitStack,
+        role: str,
+        file: Any,
+        cutoff: str | None,
+        others: list[str],
+    ) -> None:
+        shaper, field = self._shaper, str(self._shaper.key)
+        names = [*self._labels, *others, *filter(None, [cutoff])]
+        scalars = [each.scalar for each in shaper.schema.find(field).scalars]
+        # Rows to predict for need have no labels, where another table has earlier ones.
+        has_past = role == "own" and shaper.options.past_labels is not None
+        wanted, optional = self._wanted(names), [*self._labels] * has_past
+        try:
+            store = Store(file, wanted, field, scalars, shaper.reading.limits, optional)
+        except DataError as error:
+            lacking = (f"no column '{each}'" for each in self._labels)
+            if self._horizon and role == "own" and error.reason.startswith((*lacking,)):
+                error.reason += ". For rows with no labels, give --past-labels FILE too"
+            raise
+        self._stores[role] = stack.enter_context(closing(store)), cutoff
+
+    def _wanted(self, names: Sequence[str]) -> dict[str, Sequence[str]]:
+        headings = split_key_option(str(self._shaper.key_option))[1]
+        return {KEY: headings} | {name: [name] for name in names}
+
+    def _dated(self, file: Any) -> str:
+        wanted, limits = self._wanted([*self._labels]), self._shaper.reading.limits
+        with closing(read_table(file, wanted, limits)) as chunks:
+            head = next(chunks)
+        if len(head.dated) != 1:
+            raise UsageError(
+                f"{head.source} needs one column of times, the cutoffs of its labels, "
+                f"and has {len(head.dated)}"
+            )
+        return head.dated[0]
+
+    def expect(self, records: Examples, part: int) -> None:
+        found = gather(records.forest, records.forest.schema.find(self._shaper.key))
+        for store, _ in self._stores.values():
+            store.expect(found, part)
+
+    @cached_property
+    def _tables(self) -> dict[str, LabelTable]:
+        shaper, options, tables = self._shaper, self._shaper.options, {}
+        given = {
+            "key": shaper.key_option,
+            "cutoff": shaper.cutoff,
+            "label": [*self._labels],
+        }
+        given |= {"inputs": [*self._inputs]} if self._inputs else {}
+        if self._horizon:
+            check_horizon(options.horizon, shaper.times)
+            given["horizon"] = as_stored(options.horizon)
+        is_timeless = options.cutoff is not None or not shaper.times.clocks
+        for role, (store, _) in self._stores.items():
+            head, samples = store.head, store.match(is_whole=role == "own")
+            tables[role] = LabelTable(
+                head.source,
+                samples,
+                head.decimal_commas_likely,
+                [] if is_timeless else head.dated,
+                self._labels,
+                self._inputs,
+                self._horizon,
+                given,
+            )
+        return tables
+
+    def attach(self, examples: Examples, part: int, joined: object) -> Examples:
+        """Give each example its row; with cutoffs, make an example of each row."""
+        if not len(examples):
+            return examples
+        rows = {role: self._rows(role, part) for role in self._stores}
+        if "own" in rows:
+            examples = self._with_rows(examples, rows["own"])
+        if self._horizon:
+            dated = [e for role, e in rows.items() if self._stores[role][1]]
+            facts = earlier.summaries(examples, dated, self._labels, self._horizon)
+            examples = with_facts(examples, **facts)
+            known = np.any([facts[f"earlier:{e}:count"] for e in self._labels], 0).sum()
+            self._shaper.tally.add(
+                "earlier", self._report_earlier, len(examples), known
+            )
+        table = self._tables.get("own") or replace(self._tables["past"], labels={})
+        return replace(examples, table=table)
+
+    def _report_earlier(self, total: int, known: int) -> None:
+        more = "" if "past" in self._stores else "; --past-labels FILE adds more"
+        note(f"{known:,} of {counted(total, 'example')} have earlier labels{more}.")
+
+    def _rows(self, role: str, part: int) -> Rows:
+        table, (store, column) = self._tables[role], self._stores[role]
+        keys, lines, cells = store.rows(part)
+        cutoffs = np.zeros(len(keys), np.int64)
+        if column and len(keys):
+            read = partial(read_cutoffs, times=self._shaper.times)
+            cutoffs[:] = table.parse(column, "cutoff", cells[column], lines, read)
+        return self._without_duplicates(Rows(table, keys, cutoffs, lines, cells))
+
+    def _with_rows(self, examples: Examples, rows: Rows) -> Examples:
+        history, facts = History(rows.keys, rows.cutoffs), examples.facts
+        starts, ends = history.span(facts["key"])
+        offsets, picks = history.rows(starts, np.where(facts["keyed"], ends, starts))
+        counts, source = np.diff(offsets), rows.table.source
+
+        def report(lacking: int, total: int) -> None:
+            warn(f"{source}: no row for {lacking:,} of {counted(total, 'example')}")
+
+        self._shaper.tally.add("no row", report, (counts == 0).sum(), len(counts))
+        if self._shaper.cutoff is not None:
+            examples = examples.view(np.arange(len(counts)).repeat(counts))
+            if self._cutoff:
+                examples = with_facts(examples, cutoff=rows.cutoffs[picks])
+        else:
+            picks = np.append(picks, -1)[np.where(counts, offsets[:-1], -1)]
+        names = [*self._labels, *self._inputs]
+        own = {f"cell:{name}": np.append(rows.cells[name], "")[picks] for name in names}
+        return with_facts(examples, line=np.append(rows.lines, -1)[picks], **own)
+
+    def _without_duplicates(self, rows: Rows) -> Rows:
+        """One row for each key and cutoff; none where rows disagree."""
+        order, table = np.lexsort((rows.cutoffs, rows.keys)), rows.table
+        repeats = (np.diff(rows.keys[order]) == 0) & (np.diff(rows.cutoffs[order]) == 0)
+        if not repeats.any():
+            return rows
+        runs = np.cumsum(np.append(True, ~repeats)) - 1
+        disputed = np.zeros(len(order), bool)
+        for name in rows.cells.keys() & {*self._labels, *self._inputs}:
+            scalar = SCALARS[table.kind_of(name)]
+            column, owners = table.values(name, scalar, rows.cells[name], rows.lines)
+            codes = np.full(len(order), -1)
+            codes[owners] = np.unique(keys_of(column, DOUBLE), return_inverse=True)[1]
+            disputed[runs[1:][repeats & (np.diff(codes[order]) != 0)]] = True
+        row = order[1:][repeats].min()
+        first = f"{shown(rows.cells[KEY][row])} on line {rows.lines[row]}"
+
+        def report(count: int, lost: int) -> None:
+            message = (
+                f"{table.source}: {counted(count, 'duplicate row')}, such as {first}"
+            )
+            ending = f"; no label for {counted(lost, 'key')} whose rows disagree"
+            warn(message + ending * bool(lost))
+
+        self._shaper.tally.add(id(table), report, repeats.sum(), disputed.sum())
+        return rows.take(order[np.append(True, ~repeats) & ~disputed[runs]])
 
 
-def _parse_label(text: str) -> tuple[str, LabelKind | None]:
+def _parse_column(text: str) -> tuple[str, LabelKind | None]:
     name, colon, kind = text.rpartition(":")
     if not colon:
         return text, None
@@ -71,98 +235,3 @@ def _parse_label(text: str) -> tuple[str, LabelKind | None]:
         hint = did_you_mean(kind, _KINDS) or f"; the kinds are {', '.join(SCALARS)}"
         raise UsageError(f"'{text}': unknown kind '{kind}'{hint}")
     return name, _KINDS[kind]
-
-
-def join(examples: Examples, table: LabelTable) -> Examples:
-    """Give each example its row; with cutoffs, make an example of each row."""
-    forest, field = examples.forest, examples.key
-    assert field is not None
-    keys, keyed = examples.facts["key"], examples.facts["keyed"]
-    known = np.unique(keys[keyed])
-    found = [f for f in gather(forest, forest.schema.find(field)) if len(f.owners)]
-    places = match_keys(table, known, found, field)
-    table, places = table.take(np.flatnonzero(places >= 0)), places[places >= 0]
-    cutoffs = np.zeros(len(places), np.int64)
-    if table.cutoff is not None:
-        cutoffs[:] = table.parse(
-            table.cutoff, range(len(places)), lambda text: read_cutoffs(text, examples)
-        )
-    kept = _without_duplicates(table, places, cutoffs)
-
-    offsets = offsets_of(np.bincount(places[kept], minlength=len(known) + 1))
-    own = np.where(keyed, positions_in(known, keys), len(known))
-    taken, picks = take_ranges(offsets, own)
-    counts, rows = np.diff(taken), kept[picks]
-    if lacking := int((counts == 0).sum()):
-        total = counted(len(counts), "example")
-        warn(f"{table.source}: no row for {lacking:,} of {total}")
-    examples = replace(examples, table=table)
-    if table.cutoff is not None:
-        examples = examples.view(np.arange(len(counts)).repeat(counts))
-        return cut_off(with_facts(examples, row=rows), cutoffs[rows])
-    row = np.full(len(counts), -1)
-    row[counts > 0] = rows
-    return with_facts(examples, row=row)
-
-
-def read_cutoff(text: str, groups: Examples) -> int:
-    try:
-        return read_cutoffs([text], groups)[0]
-    except cells.CellError as error:
-        reason = f"without --labels it is a time, and '{text}' {error}"
-        raise UsageError(f"--cutoff: {reason}") from None
-
-
-def read_cutoffs(texts: list[str], groups: Examples) -> list[int]:
-    """Dates, or numbers: an epoch time in any unit, or else in the events' own unit."""
-    numbers = [n for n in map(parse_number, texts) if n is not None]
-    is_dated = groups.facts["newest"][0] >= EARLIEST_DATE
-    is_compact = is_dated and all(re.fullmatch(r"[12]\d{7}", each) for each in texts)
-    if len(numbers) < len(texts) or is_compact:
-        return [max(1 - 2**63, min(t, 2**63 - 1)) for t in cells.read_times(texts)]
-
-    if is_dated and any(rounded := list(map(cells.is_rounded, texts))):
-        reason = "may have been rounded by a spreadsheet; save it with all its digits"
-        raise cells.CellError(rounded.index(True), reason)
-    is_whole = all(isinstance(each, int) and abs(each) < 2**63 for each in numbers)
-    values = np.array(numbers, np.int64 if is_whole else np.float64)
-    schema = groups.forest.schema
-    assert schema.grouping is not None and schema.grouping.time is not None
-    unit = schema.grouping.unit
-    if is_dated and values.min() >= _EARLIEST_EPOCH:
-        unit = None
-    elif is_dated and unit != "days":
-        reason = "looks like a spreadsheet's day number; format the column as a date"
-        raise cells.CellError(int(values.argmin()), reason)
-    scalar = INT64 if is_whole else DOUBLE
-    times: list[int] = instants(Numbers(values), scalar, unit).tolist()
-    if max(times) > _LATEST:
-        reason = "is too large for a time since 1970; write dates as 2024-05-31"
-        raise cells.CellError(times.index(max(times)), reason)
-    return times
-
-
-def _without_duplicates(table: LabelTable, places: Array, cutoffs: Array) -> Array:
-    """One row for each key and cutoff, sorted by those; none where rows disagree."""
-    order = np.lexsort((cutoffs, places))
-    repeats = (np.diff(places[order]) == 0) & (np.diff(cutoffs[order]) == 0)
-    if not repeats.any():
-        return order
-    runs = np.cumsum(np.append(True, ~repeats)) - 1
-    disputed = np.zeros(len(order), bool)
-    for name in table.labels:
-        column, place_of = table.values(name, SCALARS[table.kind_of(name)])
-        codes = np.unique(keys_of(column, DOUBLE), return_inverse=True)[1]
-        labels = np.append(codes, -1)[place_of[order]]
-        disputed[runs[1:][repeats & (np.diff(labels) != 0)]] = True
-    row = order[1:][repeats].min()
-    message = (
-        f"{table.source}: {counted(int(repeats.sum()), 'duplicate row')}, such as "
-        f"{shown(table.columns[KEY][row])} on line {table.lines[row]}"
-    )
-    if disputed.any():
-        message += f"; no label for {counted(int(disputed.sum()), 'key')}"
-        message += " whose rows disagree"
-    warn(message)
-    kept: Array = order[np.append(True, ~repeats) & ~disputed[runs]]
-    return kept

@@ -1,106 +1,102 @@
-"""Matching a table's keys, which are text, with a field's."""
+"""The values of a field that a table's key, which is text, may stand for."""
 
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from decimal import Decimal
-from fractions import Fraction
+from decimal import Context, Decimal
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...data.columns import Array, Column, Numbers, Strings, positions_in
+from ...data.columns import Array, Column, Numbers, Strings
 from ...data.conversions import keys_of
-from ...data.records import json_value, python_values
-from ...data.selection import Found
 from ...data.tests import spellings
-from ...schema.errors import DataError, counted, shown, warn
 from ...schema.literals import Moment, parse_number, parse_value
 from ...schema.scalars import NANOSECONDS, Scalar
-from .cells import is_rounded
-from .table import KEY, LabelTable
 
 _THOUSANDS = re.compile(r"\d{1,3}([ ,.'\u00a0\u202f]\d{3})+")
+_EXACT = Context(prec=1000)
 
 
-def match_keys(
-    table: LabelTable, known: Array, found: Sequence[Found], field: str
-) -> Array:
-    """Each row's place in `known`, the sorted keys of the examples, or -1."""
-    texts = table.columns[KEY]
-    places = np.full(len(texts), -1)
-    for each in found:
-        for column, rows in _readings(texts, each):
-            matches = positions_in(known, keys_of(column, each.scalar))
-            places[rows] = np.where(places[rows] < 0, matches, places[rows])
-    for each in found:
-        if isinstance(each.column, Strings) and not each.scalar.precision:
-            _match_without_zeros(table, places, known, each.column)
+class Aliases(NamedTuple):
+    """Keys that are numbers held as bytes: a spreadsheet turns 007 into 7."""
 
-    unmatched = np.flatnonzero(places < 0).tolist()
-    for row in unmatched:
-        if is_rounded(texts[row]):
-            reason = f"a spreadsheet rounded the key to {texts[row]}; save keys as text"
-            raise DataError(reason, table.source, line=table.lines[row])
-    if not unmatched:
-        return places
-    first = shown(texts[unmatched[0]])
-    if len(unmatched) == len(texts):
-        seen = [python_values(f.column.take(np.arange(1)), f.scalar)[0] for f in found]
-        seen = json_value(seen)
-        data = f"has values such as {shown(seen[0])}" if seen else "is never present"
-        reason = f"none of its keys, such as {first}, is in the data"
-        raise DataError(f"{reason}, where '{field}' {data}", table.source)
-    warn(
-        f"{table.source}: {len(unmatched):,} of {counted(len(texts), 'row')} unmatched "
-        f"by any example, such as {first} on line {table.lines[unmatched[0]]}"
-    )
-    return places
+    rows: Array
+    # Stand-ins for each one's value, and for how it is written.
+    values: Array
+    keys: Array
+    is_padded: Array
 
 
-def _readings(texts: Sequence[str], found: Found) -> Iterator[tuple[Column, Array]]:
-    """The table's keys as the field would hold them, with their rows."""
-    scalar = found.scalar
-    for read in _readers(found):
+def readings(texts: Sequence[str], scalar: Scalar) -> Iterator[tuple[Array, Array]]:
+    """For each way to spell a key, likeliest first: the rows, and their stand-ins."""
+    for read in _readers(scalar):
         values = {}
         for row, text in enumerate(texts):
-            with suppress(ValueError, KeyError, ArithmeticError):
+            try:
                 values[row] = read(text)
-        held = list(values.values())
-        if held and scalar.dtype:
+            except (ValueError, ArithmeticError):
+                continue
+        if not (held := list(values.values())):
+            continue
+        column: Column
+        if scalar.dtype:
             dtype = scalar.dtype if scalar.dtype.startswith("float") else "int64"
             with np.errstate(over="ignore"):
                 column = Numbers(np.array(held, dtype))
-            yield column, np.array(list(values))
-        elif held:
-            yield Strings.of(held), np.array(list(values))
+        else:
+            column = Strings.of(held)
+        yield np.array(list(values)), keys_of(column, scalar)
 
 
-def _readers(found: Found) -> list[Callable[[str], Any]]:
-    """The ways to spell a key, likeliest first. Each raises for one that is not so."""
-    scalar = found.scalar
+def aliases_of_cells(texts: Sequence[str], scalar: Scalar) -> Aliases:
+    if not scalar.precision:
+        found = (re.fullmatch(r"([0-9]+)([.,]0+)?", each) for each in texts)
+        return _digits({row: e[1].encode() for row, e in enumerate(found) if e})
+    numbers = {}
+    for row, text in enumerate(texts):
+        text = text if scalar.scale else _plain_number(text)
+        with suppress(ArithmeticError):
+            if parse_number(text) is not None:
+                numbers[row] = Decimal(text).scaleb(scalar.scale, _EXACT)
+    whole = {
+        r: int(n) for r, n in numbers.items() if n.adjusted() < 999 and n == int(n)
+    }
+    return _digits({row: b"%d" % each for row, each in whole.items()})
+
+
+def aliases_of_keys(column: Strings, scalar: Scalar) -> Aliases:
+    distinct = column.distinct()[0]
+    texts = dict(enumerate(distinct.tolist()))
+    if scalar.precision:
+        own = {r: b"%d" % int.from_bytes(e, signed=True) for r, e in texts.items()}
+    else:
+        own = {row: text for row, text in texts.items() if text.isdigit()}
+    aliases = _digits(own)
+    return aliases._replace(keys=distinct.hashes()[aliases.rows])
+
+
+def _digits(texts: dict[int, bytes]) -> Aliases:
+    own = list(texts.values())
+    values = Strings.of([each.lstrip(b"0") for each in own]).hashes()
+    is_padded = np.array([each[:1] == b"0" != each for each in own], bool)
+    return Aliases(
+        np.array([*texts], np.int64), values, Strings.of(own).hashes(), is_padded
+    )
+
+
+def _readers(scalar: Scalar) -> list[Callable[[str], Any]]:
+    """Each raises for a key that is not spelled its way. A decimal has only aliases."""
     if scalar.dtype in ("float32", "float64"):
         return [float, partial(_number, scalar=scalar)]
     if scalar.dtype:
         return [partial(_number, scalar=scalar)]
-    if scalar.precision:
-        assert isinstance(found.column, Strings)
-        stored: dict[object, bytes] = {
-            Fraction(int.from_bytes(each, signed=True), 10**scalar.scale): each
-            for each in found.column.distinct()[0].tolist()
-        }
-        return [lambda text: stored[_decimal(text, scalar)]]
-    return spellings(scalar)
+    return [] if scalar.precision else spellings(scalar)
 
 
 def _plain_number(text: str) -> str:
     return re.sub(r"\D", "", text) if _THOUSANDS.fullmatch(text) else text
-
-
-def _decimal(text: str, scalar: Scalar) -> Decimal | None:
-    text = text if scalar.scale else _plain_number(text)
-    return None if parse_number(text) is None else Decimal(text)
 
 
 def _number(text: str, scalar: Scalar) -> int | tuple[int, int]:
@@ -117,37 +113,3 @@ def _number(text: str, scalar: Scalar) -> int | tuple[int, int]:
         if not nanos:
             return whole
     raise ValueError(text)
-
-
-def _match_without_zeros(
-    table: LabelTable, places: Array, known: Array, column: Strings
-) -> None:
-    """A spreadsheet turns 007 into 7. Match those, where only one key can be meant."""
-    texts = table.columns[KEY]
-    digits = {
-        row: number[1].encode()
-        for row in np.flatnonzero(places < 0).tolist()
-        if (number := re.fullmatch(r"([0-9]+)([.,]0+)?", texts[row]))
-    }
-    if not digits:
-        return
-    distinct = column.distinct()[0]
-    own = positions_in(known, distinct.hashes()).tolist()
-    by_number: dict[bytes, list[tuple[bytes, int]]] = {}
-    for text, place in zip(distinct.tolist(), own, strict=True):
-        if text.isdigit():
-            by_number.setdefault(text.lstrip(b"0"), []).append((text, place))
-    # Where the table also has a key as it is, the other row is about another one.
-    exact, matched = set(places.tolist()), 0
-    for row, wanted in digits.items():
-        options = by_number.get(wanted.lstrip(b"0"), [])
-        if len(options) != 1:
-            continue
-        ((text, place),) = options
-        # Between 07 and 007, neither side has lost its zeros.
-        are_padded = all(re.match(rb"0\d", each) for each in (text, wanted))
-        if place not in exact and (text == wanted or not are_padded):
-            places[row], matched = place, matched + 1
-    if matched:
-        keys = counted(matched, "key")
-        warn(f"{table.source}: matched {keys} as numbers, ignoring leading zeros")

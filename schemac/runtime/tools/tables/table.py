@@ -4,16 +4,18 @@ from __future__ import annotations
 
 import re
 import shlex
-from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal, TypeVar
+from functools import cached_property, partial
+from typing import Any, Literal, NamedTuple, TypeVar
 
 import numpy as np
 
 from ...data.batch import Examples
 from ...data.columns import Array, Column, Numbers, Strings
+from ...data.conversions import as_floats
 from ...data.selection import Found
+from ...nn.extras import missing
 from ...nn.inferred import are_two_classes
 from ...schema.errors import DataError, UsageError, shown, warn
 from ...schema.literals import parse_value
@@ -29,12 +31,14 @@ class _Cell(Scalar):
         return lambda cell: _as_class(cell.decode())
 
 
-def _spelled_as(column: Strings, classes: Sequence[object]) -> Strings:
+def _spelled_as(
+    column: Strings, classes: Sequence[object], others: Iterable[str]
+) -> Strings:
     """Each value as the model's class of that value spells it, or else one way."""
     distinct, codes = column.distinct()
     texts, known = [each.decode() for each in distinct.tolist()], [*map(str, classes)]
     spellings = {cells.value_of(each): each for each in reversed(known)}
-    for text in sorted(texts, key=len):
+    for text in sorted([*others, *texts], key=len):
         if cells.looks_like_number(text):
             spellings.setdefault(cells.value_of(text), text)
     own = [e if e in known else spellings.get(cells.value_of(e), e) for e in texts]
@@ -48,74 +52,135 @@ def _as_class(text: str) -> int | str:
 CELL = _Cell("cell", None, "text")
 _TASKS = {"binary": "Binary", "number": "Regression", "category": "MultiClass"}
 SCALARS: dict[LabelKind, Scalar] = {"binary": BOOL, "number": DOUBLE, "category": CELL}
-# The name of the key's column among the others.
-KEY = ""
 # A column of text is taken for damaged numbers when this share of it is numbers.
 _MOSTLY = 0.8
 _FEW_CLASSES = 20
+# Beyond twice the most that were asked for at once, so many cells stay parsed.
+_REMEMBERED = 50_000
+# Distinct cells of a column, in the table's order, each with its count and first line.
+Sample = Mapping[str, tuple[int, int]]
+_OF_CLASSES = "count", "age", "class"
+_OF_NUMBERS = "count", "age", "latest", "recent", "mean"
+
+
+@dataclass
+class _Parsed:
+    values: dict[str, Any]
+    sample: Sequence[str]
+    # The most cells that were asked for at once.
+    most: int = 0
+
+    @cached_property
+    def deciding(self) -> list[str]:
+        return cells.deciding(self.sample)
 
 
 @dataclass(frozen=True)
 class LabelTable:
-    """The wanted columns. Only rows that match an example are ever parsed."""
+    """How to read the cells that examples have among their facts, as "cell:COLUMN".
+
+    Only rows that match an example are ever parsed. A sample of them all settles what
+    holds for a whole column, so that every part of the table is read alike.
+    """
 
     source: str
-    columns: Mapping[str, Sequence[str]]
-    # Each row's line in the file.
-    lines: Sequence[int]
-    decimal_commas_likely: bool = False
+    samples: Mapping[str, Sample]
+    decimal_commas_likely: bool
     # The headings of other columns that hold times, and so may be meant as cutoffs.
-    dated: list[str] = field(default_factory=list)
-    # The label columns, and how each is read; None if the user did not say.
-    labels: Mapping[str, LabelKind | None] = field(default_factory=dict)
-    # The options that it was opened with.
-    key: str | None = None
-    cutoff: str | None = None
-    _parsed: dict[tuple[str, Scalar], tuple[Column, Array]] = field(
-        default_factory=dict, init=False
-    )
-
-    def take(self, rows: Array) -> LabelTable:
-        picks = rows.tolist()
-        columns = {name: [c[row] for row in picks] for name, c in self.columns.items()}
-        return replace(self, columns=columns, lines=[self.lines[row] for row in picks])
+    dated: Sequence[str]
+    # The columns to learn and to read, each with its kind if the user gave one.
+    labels: Mapping[str, LabelKind | None]
+    columns: Mapping[str, LabelKind | None]
+    # How long after its cutoff a label is known, if earlier ones are inputs.
+    horizon: int | None
+    # What it was opened with, which a checkpoint remembers.
+    options: dict[str, Any]
+    _parsed: dict[tuple[str, object], _Parsed] = field(default_factory=dict, init=False)
 
     def parse(
-        self, name: str, rows: Sequence[int], read: Callable[[list[str]], list[T]]
+        self,
+        name: str,
+        reading: object,
+        texts: Array,
+        lines: Array,
+        read: Callable[[list[str]], list[T]],
+        blank: Container[str] = (),
     ) -> list[T]:
-        """Read some cells of a column, each distinct one once."""
-        texts = [self.columns[name][row] for row in rows]
-        distinct = list(dict.fromkeys(texts))
-        try:
-            values = dict(zip(distinct, read(distinct), strict=True))
-        except cells.CellError as error:
-            text = distinct[error.index]
-            line = self.lines[rows[texts.index(text)]]
-            reason = f"{shown(text)} in column '{name}' {error}"
-            raise DataError(reason, self.source, line=line) from None
-        return [values[text] for text in texts]
+        """Read cells of a column, each distinct one once for each way of `reading`."""
+        sample = self.samples[name]
+
+        def values_of(distinct: list[str]) -> dict[str, T]:
+            try:
+                return dict(zip(distinct, read(distinct), strict=True))
+            except cells.CellError as error:
+                text = distinct[error.index]
+                line = sample[text][1] if text in sample else lines[texts == text].min()
+                reason = f"{shown(text)} in column '{name}' {error}"
+                raise DataError(reason, self.source, line=int(line)) from None
+
+        if (name, reading) not in self._parsed:
+            known = [each for each in sample if each not in blank]
+            self._parsed[name, reading] = _Parsed(values_of(known), known)
+        parsed = self._parsed[name, reading]
+        parsed.most = max(parsed.most, len(texts))
+        if len(parsed.values) > 2 * parsed.most + _REMEMBERED:
+            parsed.values = {}
+        values = parsed.values
+        if new := [each for each in dict.fromkeys(texts) if each not in values]:
+            values |= values_of([*dict.fromkeys([*parsed.deciding, *new])])
+        return [values[each] for each in texts]
 
     def kind_of(self, name: str) -> LabelKind:
-        if given := self.labels[name]:
+        if given := self.labels.get(name) or self.columns.get(name):
             return given
-        texts = [each for each in self.columns[name] if not cells.is_missing(each)]
-        if all(map(cells.is_flag, set(texts))):
+        counts = {
+            e: n for e, (n, _) in self.samples[name].items() if not cells.is_missing(e)
+        }
+        if all(map(cells.is_flag, counts)):
             return "binary"
-        numbers = set(filter(cells.looks_like_number, set(texts)))
-        count = sum(each in numbers for each in texts)
-        values = {cells.value_of(each) for each in set(texts)}
-        is_whole = all(re.fullmatch(r"[+-]?\d+(\.0*)?", e) for e in set(texts))
-        if is_whole and are_two_classes(len(values), len(texts)):
+        total = sum(counts.values())
+        numbers = sum(n for e, n in counts.items() if cells.looks_like_number(e))
+        is_whole = all(re.fullmatch(r"[+-]?\d+(\.0*)?", each) for each in counts)
+        if is_whole and are_two_classes(len({*map(cells.value_of, counts)}), total):
             return "category"
-        return "number" if count >= _MOSTLY * len(texts) else "category"
+        return "number" if numbers >= _MOSTLY * total else "category"
 
     def task_of(self, name: str) -> str:
         return _TASKS[self.kind_of(name)]
 
     @property
-    def options(self) -> dict[str, Any]:
-        """What it was opened with, which a checkpoint remembers."""
-        return {"key": self.key, "cutoff": self.cutoff, "label": [*self.labels]}
+    def inputs(self) -> dict[str, Any]:
+        """What a model that is trained on it reads of it: see nn/extras.py."""
+        found: dict[str, Any] = {
+            name: {"column": name, "kind": self.kind_of(name)} for name in self.columns
+        }
+        for name in self.labels if self.horizon else ():
+            for each in (
+                _OF_CLASSES if self.kind_of(name) == "category" else _OF_NUMBERS
+            ):
+                kind = "category" if each == "class" else "number"
+                source = {"label": name, "statistic": each, "horizon": self.horizon}
+                found[f"earlier {name}, {each}"] = source | {"kind": kind}
+        return found
+
+    def input(self, source: Mapping[str, Any], examples: Examples) -> Column:
+        name, kind, facts = source.get("column"), source["kind"], examples.facts
+        fact = (
+            f"cell:{name}"
+            if name
+            else f"earlier:{source['label']}:{source['statistic']}"
+        )
+        if fact not in facts or source.get("horizon", self.horizon) != self.horizon:
+            raise UsageError(missing(source))
+        own = facts[fact]
+        if kind == "category":
+            texts = Strings.of([each.encode() for each in own])
+            return replace(texts, present=texts.lengths > 0)
+        if name:
+            column, owners = self.values(name, SCALARS[kind], own, facts["line"])
+            own = np.full(len(own), np.nan)
+            own[owners] = as_floats(column, SCALARS[kind])
+        return Numbers(np.nan_to_num(own), present=~np.isnan(own))
 
     def found(
         self,
@@ -131,43 +196,41 @@ class LabelTable:
         scalar = SCALARS[kind]
         if kind == "category" and own and own.dtype and not own.paired:
             scalar = own
-        column, places = self.values(name, scalar)
+        facts = examples.facts
+        column, owners = self.values(name, scalar, facts[f"cell:{name}"], facts["line"])
         if isinstance(column, Strings):
-            column = _spelled_as(column, classes)
-        places = places[examples.facts["row"]]
-        owners = np.flatnonzero(places >= 0)
-        return Found(column.take(places[owners]), scalar, owners, owners)
+            column = _spelled_as(column, classes, self.samples[name])
+        return Found(column, scalar, owners, owners)
 
-    def values(self, name: str, scalar: Scalar) -> tuple[Column, Array]:
-        """A column's labels, and each row's place among them or -1; also row -1's."""
-        if (name, scalar) not in self._parsed:
-            # "none" or "NA" may well be a class.
-            is_class = scalar.meaning in ("text", "enum")
-            blank = {
-                cell
-                for cell in set(self.columns[name])
-                if not cell or (cells.is_missing(cell) and not is_class)
-            }
-            rows = [i for i, cell in enumerate(self.columns[name]) if cell not in blank]
-            places = np.full(len(self.lines) + 1, -1)
-            places[rows] = np.arange(len(rows))
-            values = self.parse(name, rows, lambda texts: self._read(texts, scalar))
-            if is_class and not scalar.dtype:
-                self._doubt_classes(name, rows)
-            column = (
-                Numbers(np.array(values, scalar.dtype))
-                if scalar.dtype
-                else Strings.of(values)
-            )
-            self._parsed[name, scalar] = column, places
-        return self._parsed[name, scalar]
+    def values(
+        self, name: str, scalar: Scalar, texts: Array, lines: Array
+    ) -> tuple[Column, Array]:
+        """The values of those cells that have one, and which those are."""
+        # "none" or "NA" may well be a class.
+        is_class = scalar.meaning in ("text", "enum")
+        distinct = {*texts, *self.samples[name]}
+        blank = {""} if is_class else set(filter(cells.is_missing, distinct))
+        rows = np.flatnonzero([each not in blank for each in texts])
+        is_first, read = (name, scalar) not in self._parsed, partial(
+            self._read, scalar=scalar
+        )
+        values = self.parse(name, scalar, texts[rows], lines[rows], read, blank)
+        if (
+            is_first
+            and is_class
+            and not scalar.dtype
+            and self.labels.get(name, "") is None
+        ):
+            self._doubt_classes(name)
+        if scalar.dtype:
+            return Numbers(np.array(values, scalar.dtype)), rows
+        return Strings.of(values), rows
 
-    def _doubt_classes(self, name: str, rows: Sequence[int]) -> None:
+    def _doubt_classes(self, name: str) -> None:
         """Any text is a class, so a slip in one would otherwise pass in silence."""
-        column = self.columns[name]
-        counts = Counter(column[row] for row in rows)
-        if self.labels[name]:
-            return
+        sample = self.samples[name]
+        counts = {text: count for text, (count, _) in sample.items() if text}
+        total = sum(counts.values())
         spellings: dict[str, str] = {}
         for text in counts:
             if (other := spellings.setdefault(cells.loosely(text), text)) != text:
@@ -178,16 +241,16 @@ class LabelTable:
                     self.source,
                 )
         others = [text for text in counts if not cells.is_flag(text)]
-        if others and sum(map(counts.__getitem__, others)) <= (1 - _MOSTLY) * len(rows):
+        if others and sum(map(counts.__getitem__, others)) <= (1 - _MOSTLY) * total:
             doubt = "is not true or false"
-        elif len(counts) > max(_MOSTLY * len(rows), _FEW_CLASSES):
+        elif len(counts) > max(_MOSTLY * total, _FEW_CLASSES):
             others = [text for text in counts if not cells.looks_like_number(text)]
             doubt = "is not a number, and few values repeat"
         else:
             return
         for text in others[:1]:
             warn(
-                f"{self.source}: line {self.lines[column.index(text)]}: {shown(text)} "
+                f"{self.source}: line {sample[text][1]}: {shown(text)} "
                 f"{doubt}; column '{name}' is read as classes (--label "
                 f"{shlex.quote(name + ':category')} says that it is meant so)"
             )
@@ -206,3 +269,19 @@ class LabelTable:
             except UsageError as error:
                 raise cells.CellError(index, f"does not fit: {error}") from None
         return values
+
+
+class Rows(NamedTuple):
+    """Some of a table's rows, with the keys that they matched."""
+
+    table: LabelTable
+    keys: Array
+    cutoffs: Array
+    lines: Array
+    cells: Mapping[str, Array]
+
+    def take(self, rows: Array) -> Rows:
+        own = {name: each[rows] for name, each in self.cells.items()}
+        return Rows(
+            self.table, self.keys[rows], self.cutoffs[rows], self.lines[rows], own
+        )

@@ -3,12 +3,14 @@
 import json
 import shlex
 from collections.abc import Callable, Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
 from ...data.batch import Examples
 from ...data.columns import join
 from ...data.conversions import NO_TIME, instants
+from ...data.cutoffs import clocks_of
 from ...data.selection import gather
 from ...data.tests import EARLIEST_DATE
 from ...nn.classes import classes_of
@@ -84,21 +86,35 @@ def require_sound_cutoffs(examples: Examples) -> None:
             "so the model could learn from later events; give --cutoff "
             f"{shlex.quote(column)}, or --cutoff none if the labels hold for all events"
         )
-    if "cutoff" not in examples.facts:
+    schema: Any = examples.forest.schema
+    if np.any(examples.facts.get("late", False)):
+        raise UsageError(
+            f"joined rows are later than their record's '{schema.time}', and no cutoff "
+            "is set, so the model could learn from them; give --cutoff "
+            f"{shlex.quote(schema.time)}, or --cutoff none if they are known "
+            "when predicting"
+        )
+    if "cutoff" not in examples.facts or not len(examples):
         return
-    schema = examples.forest.schema
-    found = gather(examples.forest, schema.find(schema.grouping.time))
-    times = join([instants(e.column, e.scalar, schema.grouping.unit) for e in found])
+    clocks, some = clocks_of(schema).values(), examples.forest.view(
+        np.arange(0, len(examples), len(examples) // MOST_EXAMPLES + 1)
+    )
+    found = [
+        (e, unit) for field, unit in clocks for e in gather(some, schema.find(field))
+    ]
+    times = join([instants(e.column, e.scalar, unit) for e, unit in found])
     newest, cutoff = float(examples.facts["newest"][0]), float(
         examples.facts["cutoff"].min()
     )
-    span = newest - float(times[times != NO_TIME].min())
+    span = newest - float(
+        times[times != NO_TIME].min(initial=examples.facts["newest"][0])
+    )
     # A single cutoff may well be the day on which the model is trained.
     is_now = cutoff == examples.facts["cutoff"].max() and newest >= EARLIEST_DATE
     if cutoff - newest > 3 * span > 0 and not is_now:
         raise UsageError(
-            f"all the cutoffs are long after the last '{schema.grouping.time}', so no "
-            "event would be dropped; give both in the same unit"
+            f"all the cutoffs are long after the last '{next(iter(clocks)).field}', "
+            "so no event would be dropped; give both in the same unit"
         )
 
 

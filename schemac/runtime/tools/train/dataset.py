@@ -23,7 +23,8 @@ from ...formats.files import STANDARD_INPUT
 from ...formats.finding import find_all, size_of
 from ...formats.reader import Reader
 from ...schema.errors import UsageError
-from .samples import size_in_memory
+from ..partition.sizes import size_in_memory, split
+from ..partition.spool import Spool
 from .shards import WHOLE, Shard
 
 B = TypeVar("B", bound=BaseBatch)
@@ -61,10 +62,10 @@ class BaseDataset(IterableDataset[B]):
     ) -> None:
         if batch_size < 1 or not buffer_megabytes > 0:
             raise UsageError("batch_size and buffer_megabytes must be above zero")
-        self.reader.options(options)
-        # Groups, and a join with labels, cannot be streamed.
-        has_table = options.get("labels") is not None
-        self.needs_all = bool(self.reader.schema.grouping) or has_table
+        shaper = self.reader.options(options)[1]
+        # Groups, joins and labels are put together once, by each process that reads.
+        self.needs_all = bool(shaper and shaper.needs_all)
+        self._assembled: dict[int, tuple[Spool, int]] = {}
         self.options = options
         self._files = _files_of(source)
         self.sizes = list(map(size_of, self._files))
@@ -83,7 +84,7 @@ class BaseDataset(IterableDataset[B]):
 
     def __getstate__(self) -> dict[str, Any]:
         # A worker that is spawned has no process group to ask.
-        return vars(self) | {"_rank": _rank() or self._rank}
+        return vars(self) | {"_rank": _rank() or self._rank, "_assembled": {}}
 
     def __iter__(self) -> Iterator[B]:
         shard, worker = _rank() or self._rank, get_worker_info()
@@ -108,11 +109,18 @@ class BaseDataset(IterableDataset[B]):
     def load(self) -> B:
         return self.reader.load(self._files, **self.options)
 
+    def nothing(self) -> Examples:
+        """No examples, of the kind that it gives."""
+        if self.needs_all:
+            return self._assemble()[0].nothing
+        return self.reader.load([], **self.options).examples
+
     def load_if_small(self) -> B | None:
         """What `load` gives, unless that takes more than a few buffers."""
         room = _BUFFERS_IN_MEMORY * self.buffer_bytes
         if self.needs_all:
-            return self.load()
+            spool, size = self._assemble()
+            return self.reader.batch(Examples.join([*spool])) if size <= room else None
         # Text takes more room than its columns, but seldom four times as much.
         if sum(self.sizes) > 4 * room:
             return None
@@ -150,12 +158,10 @@ class BaseDataset(IterableDataset[B]):
     def parts(
         self, shard: Shard, rng: np.random.Generator | None, report: bool = False
     ) -> Iterator[Part]:
-        options, shaper = self.reader.options(self.options)
         if self.needs_all:
-            everything = self.load().examples
-            own = np.arange(shard.number, len(everything), shard.of)
-            yield Part(select(everything, own), 0)
+            yield from self._assembled_parts(shard, rng)
             return
+        options, shaper = self.reader.options(self.options)
 
         def read(file: int, share: Shard) -> Iterator[Part]:
             own = replace(options, shard=share)
@@ -169,6 +175,27 @@ class BaseDataset(IterableDataset[B]):
         yield from _in_turns(files, _OPEN_FILES if rng else 1)
         if report and shaper:
             shaper.report()
+
+    def _assembled_parts(
+        self, shard: Shard, rng: np.random.Generator | None
+    ) -> Iterator[Part]:
+        spool = self._assemble()[0]
+        for number in rng.permutation(len(spool)) if rng else range(len(spool)):
+            examples, own = spool[number], shard.turned(int(number))
+            if len(rows := np.arange(own.number, len(examples), own.of)):
+                yield Part(examples if own.of == 1 else select(examples, rows), 0)
+
+    def _assemble(self) -> tuple[Spool, int]:
+        """All the examples, in small pieces; and the memory that they would take."""
+        if os.getpid() not in self._assembled:
+            spool, size = Spool(self.buffer_bytes / _OPEN_FILES), 0
+            for part in self.reader.options(self.options)[1].in_parts(self._files):
+                if isinstance(part, Examples):
+                    for piece in split(part, self.buffer_bytes / _OPEN_FILES):
+                        spool.write(piece)
+                        size += size_in_memory(piece)
+            self._assembled = {os.getpid(): (spool, size)}
+        return self._assembled[os.getpid()]
 
 
 @functools.cache

@@ -167,7 +167,8 @@ def _members_for(model: BaseModel, objective: Objective | None) -> int:
     ):
         return 1
     plain = twin(model.network, model.schema, model.config, model.custom_encoders)
-    if plain.state_dict().keys() != model.network.state_dict().keys():
+    own = {key for key in model.network.state_dict() if "._input" not in key}
+    if plain.state_dict().keys() != own:
         return 1
     prepared = objective.prepared
     return schedule.members_for(objective.labelled(), lambda r: _work(prepared, r))

@@ -1,21 +1,10 @@
 """A random sample of any number of examples, in bounded memory."""
 
-from typing import Any
-
 import numpy as np
 
 from ...data.batch import Examples
-from ...data.columns import Array, Column
-
-
-def size_in_memory(examples: Examples) -> int:
-    forest = examples.forest
-    return forest.roots.nbytes + sum(map(_bytes_in, forest.columns))
-
-
-def _bytes_in(column: Any) -> int:
-    parts = [each for each in vars(column).values() if each is not None]
-    return sum(_bytes_in(p) if isinstance(p, Column) else p.nbytes for p in parts)
+from ...data.columns import Array
+from ..partition.sizes import size_in_memory
 
 
 class Sample:
@@ -45,7 +34,9 @@ class Sample:
         parts = [*self.parts, *others]
         examples = Examples.join([each for each, _ in parts])
         places = np.concatenate([each for _, each in parts])
-        ties = examples.facts.get("item", places), examples.facts["record"]
+        ties = [
+            examples.facts.get(each, places) for each in ("cutoff", "item", "record")
+        ]
         order = np.lexsort((*ties, places))
         return examples.take(order), places[order]
 

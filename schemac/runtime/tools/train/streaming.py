@@ -5,12 +5,9 @@ temporary file in small pieces, and each buffer takes pieces from all over the d
 """
 
 import itertools
-import pickle
-import tempfile
-import weakref
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -19,7 +16,10 @@ from ...data.columns import Array
 from ...data.shaping import select
 from ...nn.heads import Head
 from ...schema.errors import UsageError, counted, note
+from ..partition.sizes import size_in_memory
+from ..partition.spool import Spool
 from .dataset import Part
+from .early_stopping import Validator
 from .minibatches import Buffer
 from .objective import Objective
 from .places import places_of
@@ -27,6 +27,7 @@ from .plans import Plan, Planning
 from .samples import Sample
 from .shards import Shard
 from .survey import Survey, merged
+from .validation import MOST, first_held
 
 # A buffer is cut into this many pieces, unless they would have fewer examples.
 _PIECES, _FEWEST = 64, 16
@@ -36,41 +37,25 @@ class Pieces:
     """This rank's examples, on disk."""
 
     def __init__(self) -> None:
-        self._file = tempfile.TemporaryFile()  # noqa: SIM115
-        weakref.finalize(self, self._file.close)
-        # For each buffer that was written, where its pieces start.
-        self._starts: list[list[int]] = []
+        self._spool = Spool()
+        # For each buffer that was written, the numbers of its pieces.
+        self._buffers: list[list[int]] = []
         self.count = 0
 
     def write(self, examples: Examples, rng: np.random.Generator) -> None:
         count = max(min(_PIECES, len(examples) // _FEWEST), 1)
-        self._starts.append(starts := [])
+        runs = np.array_split(rng.permutation(len(examples)), count)
+        self._buffers.append([self._spool.write(examples.take(each)) for each in runs])
         self.count += len(examples)
-        for rows in np.array_split(rng.permutation(len(examples)), count):
-            starts.append(self._file.tell())
-            try:
-                pickle.dump(examples.take(rows), self._file)
-                self._file.flush()
-            except OSError as error:
-                raise UsageError(
-                    f"{tempfile.gettempdir()}: {error.strerror}; streaming needs room "
-                    "there for the data's columns, so set TMPDIR to a larger disk"
-                ) from None
 
     def read(self, rng: np.random.Generator) -> Iterator[Examples]:
         """As many buffers as were written, each with its share of every one."""
-        starts = [start for own in self._starts for start in own]
         turns = [
-            (rng.permutation(len(e)) + rng.random()) / len(e) for e in self._starts
+            (rng.permutation(len(e)) + rng.random()) / len(e) for e in self._buffers
         ]
         order = np.argsort(np.concatenate([[], *turns]), kind="stable")
-        for picks in np.array_split(order, len(self._starts)) if starts else ():
-            yield Examples.join([self._piece(starts[each]) for each in np.sort(picks)])
-
-    def _piece(self, start: int) -> Examples:
-        self._file.seek(start)
-        piece: Examples = pickle.load(self._file)
-        return piece
+        for picks in np.array_split(order, len(self._buffers)) if turns else ():
+            yield Examples.join([self._spool[each] for each in np.sort(picks)])
 
 
 @dataclass(frozen=True)
@@ -108,38 +93,74 @@ def plan(
     heads: Sequence[Head],
     objective_of: Callable[[Examples], Objective],
 ) -> Plan:
-    if planning.split_by_time is not None:
+    if planning.split_by_time not in (None, "cutoff"):
         raise UsageError(
             "splitting by time needs the data in memory; when streaming, give the "
             "latest files as validation data"
         )
     note(f"Streaming {counted(survey.examples, 'example')}.")
-    dataset, ranks, pieces = survey.dataset, planning.ranks, Pieces()
+    dataset, ranks = survey.dataset, planning.ranks
     share = 0.0 if planning.valid else planning.share
-    held = Sample(4 * dataset.buffer_bytes / ranks.count, 1000, share)
+    start = None if planning.valid else first_held(survey.cutoffs, survey.labelled)
+    latest = 0 if start is None else survey.cutoffs[1, survey.cutoffs[0] >= start].sum()
+    held = Sample(
+        4 * dataset.buffer_bytes / ranks.count,
+        1000,
+        MOST / max(latest, MOST) if latest else share,
+    )
+    pieces, ending = Pieces(), Pieces()
+    rng = np.random.default_rng(ranks.number)
+
+    def places_in(examples: Examples) -> tuple[Array, Array]:
+        """Each one's place, and whether it is held out."""
+        if start is None:
+            places = places_of(planning.placing.bits(examples))
+            return places, places < share
+        return places_of(examples.facts["record"]), examples.facts["cutoff"] >= start
 
     def is_for_training(part: Part) -> Array:
-        has_label = np.zeros(len(part.examples), bool)
+        has_label = np.zeros(len(examples := part.examples), bool)
         for head in heads:
-            has_label[head.labels(part.examples).records] = True
-        places = places_of(planning.placing.bits(part.examples))
-        held.add(part.examples, np.where(has_label, places, np.inf))
-        return has_label & (places >= share)
+            has_label[head.labels(examples).records] = True
+        places, is_held = places_in(examples)
+        held.add(examples, np.where(has_label & is_held, places, np.inf))
+        if latest:
+            # Earlier ones go with them, lest the model forget all but the latest.
+            is_drawn = rng.random(len(examples)) < 2 * latest / (
+                survey.labelled - latest
+            )
+            if len(rows := np.flatnonzero(has_label & (is_held | is_drawn))):
+                waiting.append(examples.take(rows))
+            if sum(map(size_in_memory, waiting)) > dataset.buffer_bytes:
+                flush()
+        return has_label & ~is_held
 
-    rng = np.random.default_rng(ranks.number)
+    waiting: list[Examples] = []
+
+    def flush() -> None:
+        if waiting:
+            ending.write(Examples.join(waiting), rng)
+            waiting.clear()
+
     for examples in dataset.buffers(
         Shard(ranks.number, ranks.count), None, is_for_training
     ):
         pieces.write(examples, rng)
         del examples
-    size = round(ranks.sums([pieces.count])[0])
-    if 2 * size < survey.labelled and share:
+    flush()
+    size, last_size = map(round, ranks.sums([pieces.count, ending.count]))
+    if 2 * size < survey.labelled and share and not latest:
         note("Nothing is held out for validation, as that would split a key.")
         return plan(planning._replace(share=0.0), survey, sample, heads, objective_of)
     valid = planning.valid or objective_of(merged(held, dataset, ranks).joined()[0])
     minibatches = Streamed(pieces, objective_of, planning, size, sum(dataset.sizes))
-    rest = np.flatnonzero(places_of(planning.placing.bits(sample)) >= share)
-    return Plan(minibatches, planning.validator_for(valid), select(sample, rest))
+    rest = select(sample, np.flatnonzero(~places_in(sample)[1]))
+    if not latest:
+        return Plan(minibatches, planning.validator_for(valid), rest)
+    note(f"Validating on the {counted(int(latest), 'latest example')}.")
+    unjudged = Validator(valid, [np.arange(0)] * planning.members)
+    last = Plan(replace(minibatches, pieces=ending, size=last_size), unjudged, rest)
+    return Plan(minibatches, planning.validator_for(valid), rest, last)
 
 
 def _ahead(items: Iterator[Buffer]) -> Iterator[Buffer]:

@@ -15,7 +15,7 @@ from ...data.columns import Array, join
 from ...data.conversions import keys_of
 from ...model import BaseModel
 from ...nn.classes import MOST_CLASSES
-from ...nn.heads import Head, MultiClass
+from ...nn.heads import TASKS, Head, MultiClass
 from ...nn.inferred import Inferred
 from ...nn.multilabel import MultiLabel
 from .dataset import BaseDataset, Part
@@ -23,6 +23,7 @@ from .places import places_of
 from .processes import Ranks
 from .samples import Sample
 from .shards import Shard
+from .validation import latest_of
 
 # However large the examples are, a sample is not thinned below about this many.
 _FEWEST = 200
@@ -33,10 +34,13 @@ class Survey(NamedTuple):
     # How many examples there are, and how many of them have a label.
     examples: int
     labelled: int
+    # Of the cutoffs of those: the latest ones, in order, with their counts.
+    cutoffs: Array
 
 
 def _sampling_places(part: Part) -> Array:
-    return places_of(~(part.examples.facts["record"] + (part.file << 40)))
+    facts = part.examples.facts
+    return places_of(~(facts["record"] + (part.file << 40)) + facts.get("cutoff", 0))
 
 
 def in_memory(
@@ -47,10 +51,18 @@ def in_memory(
         return data, None
     if data.reader.batch is not model.batch_class:
         raise TypeError("expected a dataset from this package")
-    if data.needs_all:
-        return data.load(), None
-    sample, survey = _survey(data, model.heads, ranks or Ranks())
+    sample, survey = _survey(data, _heads_for(model, data), ranks or Ranks())
     return data.reader.batch(sample), survey
+
+
+def _heads_for(model: BaseModel, dataset: BaseDataset[Any]) -> list[Head]:
+    """With stand-ins for those that a label table will add."""
+    heads, table = [*model.heads], dataset.needs_all and dataset.nothing().table
+    for name in table.labels if table else ():
+        if all(each.name != name for each in heads):
+            heads.append(head := TASKS[table.task_of(name)](model.config, name))
+            head.field = None
+    return heads
 
 
 def _survey(
@@ -62,6 +74,7 @@ def _survey(
     shard = Shard(ranks.number, ranks.count)
     counts, firsts = np.zeros(2), list[tuple[BaseBatch, Array]]()
     seen: list[set[int]] = [set() for _ in heads]
+    cutoffs = np.zeros((2, 0), np.int64)
     for part in dataset.parts(shard, None, report=ranks.count == 1):
         examples, places = part.examples, _sampling_places(part)
         has_label = np.zeros(len(examples), bool)
@@ -71,6 +84,11 @@ def _survey(
             if len(new):
                 firsts.append((dataset.reader.batch(examples.take(new)), places[new]))
         counts += len(examples), has_label.sum()
+        if "cutoff" in examples.facts:
+            own_cutoffs = examples.facts["cutoff"][has_label]
+            cutoffs = latest_of(
+                [cutoffs, np.stack([own_cutoffs, np.ones_like(own_cutoffs)])]
+            )
         labelled.add(examples, np.where(has_label, places, np.inf))
         unlabelled.add(examples, np.where(has_label, np.inf, places))
 
@@ -86,7 +104,8 @@ def _survey(
         for each, places in own
         if len(rows := np.flatnonzero(places >= labelled.limit))
     ]
-    return labelled.joined(*missed)[0], Survey(dataset, total, with_label)
+    cutoffs = latest_of(ranks.gather(cutoffs))
+    return labelled.joined(*missed)[0], Survey(dataset, total, with_label, cutoffs)
 
 
 def merged(own: Sample, dataset: BaseDataset[Any], ranks: Ranks) -> Sample:
@@ -98,8 +117,7 @@ def merged(own: Sample, dataset: BaseDataset[Any], ranks: Ranks) -> Sample:
     for each, places in (pair for parts in samples for pair in parts):
         whole.add(each.examples, places)
     if not whole.parts:
-        nothing = dataset.reader.load([], **dataset.options).examples
-        whole.parts.append((nothing, np.zeros(0)))
+        whole.parts.append((dataset.nothing(), np.zeros(0)))
     return whole
 
 

@@ -1,5 +1,6 @@
 """Holding examples out as later data will be new: by time, by entity, or at random."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from ...data.batch import Examples
 from ...data.columns import Array, Numbers, Strings
 from ...data.conversions import NO_TIME
+from ...data.cutoffs import clocks_of
 from ...data.tests import gather_times
 from ...leaves.identifiers import FEWEST, ID_WORDS, words_of
 from ...leaves.text import opaque_kind
@@ -63,14 +65,28 @@ def by_time(examples: Examples, labelled: Array, field: str) -> Split | None:
         np.maximum.at(latest := np.full(len(units), NO_TIME), units, times)
         times = latest[units]
     times = times[labelled]
-    if len(times) < _FEWEST_TO_SPLIT or times.min() == times.max():
+    start = first_held(latest_of([np.stack([times, np.ones_like(times)])]), len(times))
+    if start is None:
         return None
-    start = np.sort(times)[-min(round(len(times) * SHARE), MOST)]
-    is_held = times >= start
+    return Split(labelled[times < start], labelled[times >= start])
+
+
+def latest_of(parts: Sequence[Array]) -> Array:
+    """Times and their counts, (2, times), merged. Those too early to matter go."""
+    times, counts = np.hstack(parts)
+    distinct, codes = np.unique(times, return_inverse=True)
+    sums = np.bincount(codes, counts).astype(np.int64)
+    return np.stack([distinct, sums])[:, -MOST - 1 :]
+
+
+def first_held(latest: Array, total: int) -> int | None:
+    """The earliest time that is held out, among `total` examples."""
+    if total < _FEWEST_TO_SPLIT or latest.shape[1] < 2:
+        return None
+    times, later = latest[0, ::-1], latest[1, ::-1].cumsum()
+    place = later.searchsorted(min(round(total * SHARE), MOST))
     # Equal times stay together, and training keeps the larger part if it can.
-    if is_held.mean() > 0.5 and times.max() > start:
-        is_held = times > start
-    return Split(labelled[~is_held], labelled[is_held])
+    return int(times[place - (later[place] > total / 2 and place > 0)])
 
 
 def units_of(examples: Examples, keys: Numbers | None = None) -> Array:
@@ -137,7 +153,8 @@ def _is_identifier(place: Place) -> bool:
 
 def refuse_overlap(training: Examples, valid: Examples) -> None:
     """Examples on both sides would make the validation loss one of training."""
-    if training.table and valid.table and training.table.source == valid.table.source:
+    have_rows = "line" in training.facts and "line" in valid.facts
+    if have_rows and training.table.source == valid.table.source:
         own, other = (_rows(each) for each in (training, valid))
         if shared := int(np.isin(other, own).sum()):
             raise UsageError(
@@ -159,7 +176,7 @@ def refuse_overlap(training: Examples, valid: Examples) -> None:
 def _rows(examples: Examples) -> Array:
     facts = examples.facts
     rows = mixed(facts["key"].astype(np.uint64)) + _cutoffs(examples)
-    return np.asarray(rows[facts["row"] >= 0])
+    return np.asarray(rows[facts["line"] >= 0])
 
 
 def _identities(examples: Examples) -> Array:
@@ -174,8 +191,7 @@ def _times(examples: Examples, field: str) -> Array:
     schema = examples.forest.schema
     if field == "cutoff" and "cutoff" in examples.facts:
         return examples.facts["cutoff"]
-    grouping = schema.grouping
-    unit = grouping.unit if grouping and field == grouping.time else None
+    unit = dict(clocks_of(schema).values()).get(field)
     times = gather_times(examples.forest, schema.find(field), unit)
     if (times == NO_TIME).all():
         raise UsageError(f"cannot split by '{field}': no example has a time there")

@@ -1,0 +1,119 @@
+"""Examples from records that belong together: grouped, labelled, cut off, joined."""
+
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+
+from ..imports import need
+from ..schema.errors import UsageError, counted, note, warn
+from .batch import Examples
+from .columns import batches
+from .conversions import NO_TIME
+from .groups import Groups
+from .history import shown_time, without_unset
+from .shaping import Shaper, with_facts
+from .tests import EARLIEST_DATE, gather_times
+
+
+def assemble(
+    shaper: Shaper,
+    records: Examples,
+    joined: Mapping[str, Examples],
+    part: int = 0,
+    most_rows: float = np.inf,
+) -> Iterator[Examples]:
+    """One partition's examples, in at least one lot of about `most_rows` at most."""
+    schema, tally, newest = shaper.schema, shaper.tally, shaper.times.newest
+    rows = len(records) + sum(map(len, joined.values()))
+    groups = tables = None
+    if schema.joins:
+        joined = {name: _without_unset(each, newest) for name, each in joined.items()}
+        tables = need("data.linking").Tables(schema, joined)
+        tables.count_matches(records, shaper.samples, tally)
+    examples = records = _without_unset(records, newest)
+    if schema.grouping:
+        examples = shaper.with_keys((groups := Groups(records)).examples())
+        tally.add("groups", _report_groups, len(records), len(examples))
+    if shaper.times.clocks:
+        examples = with_facts(examples, newest=np.full(len(examples), newest))
+    size = max(most_rows * len(examples) / max(rows, 1), 1) if len(examples) else 1
+
+    if shaper.cutoff is not None and not shaper.cutoff_column:
+        examples = _with_cutoffs(shaper, examples)
+    if shaper.labeller:
+        examples = shaper.labeller.attach(examples, part, tables)
+    for places in batches(np.arange(len(examples)), int(min(size, 2**62))):
+        lot = examples if len(places) == len(examples) else examples.view(places)
+        if "cutoff" in lot.facts:
+            lot = _cut_off(shaper, lot, groups)
+        if tables:
+            lot = tables.link(lot)
+            lot = shaper.filtered(
+                _with_lateness(shaper, lot), shaper.later_tests, tally
+            )
+        yield lot
+
+
+def _without_unset(rows: Examples, newest: int) -> Examples:
+    times = rows.facts.get("time")
+    return (
+        rows if times is None else with_facts(rows, time=without_unset(times, newest))
+    )
+
+
+def _report_groups(events: int, groups: int) -> None:
+    note(f"Grouped {counted(events, 'event')} into {counted(groups, 'example')}.")
+
+
+def _with_cutoffs(shaper: Shaper, examples: Examples) -> Examples:
+    """One for all, or each record's own time."""
+    text, schema = str(shaper.cutoff), shaper.schema
+    if schema.joins and text == schema.time:
+        # A record with no time is left out, whatever its cutoff.
+        return with_facts(examples, cutoff=examples.facts["time"])
+    time = shaper.times.read(text) if len(examples) else 0
+    return with_facts(examples, cutoff=np.full(len(examples), time))
+
+
+def _cut_off(shaper: Shaper, examples: Examples, groups: Groups | None) -> Examples:
+    """Drop each example's events after its cutoff, and those that had not begun."""
+    cutoffs, tally = examples.facts["cutoff"], shaper.tally
+    if len(known := cutoffs[cutoffs != NO_TIME]):
+        shaper.earliest = min(shaper.earliest, int(known.min()))
+    tally.add("times", lambda _: shaper.times.check(shaper.earliest), len(examples))
+    if groups:
+        is_one = len(known) and known.min() == known.max() >= EARLIEST_DATE
+        cutoff = (
+            shown_time(known[0]) if is_one and not shaper.labeller else "the cutoff"
+        )
+
+        def report(_: int, late: int) -> None:
+            note(f"Dropped {counted(late, 'event')} after {cutoff}.")
+
+        if not shaper.options.forecast:
+            tally.add("late", report, len(examples), groups.count_after(examples))
+        examples = groups.filled(examples, cutoffs)
+    if (times := examples.facts.get("time")) is None:
+        return examples
+    # Such an example would be here only because of what happened after its cutoff.
+    has_begun = (times != NO_TIME) & (times <= cutoffs)
+    tally.add("unborn", _report_unborn, (~has_begun).sum(), len(examples))
+    return examples.view(np.flatnonzero(has_begun))
+
+
+def _report_unborn(count: int, total: int) -> None:
+    if count == total:
+        raise UsageError("no event is at or before its cutoff; check their units")
+    warn(f"left out {counted(count, 'example')} with no event before the cutoff")
+
+
+def _with_lateness(shaper: Shaper, examples: Examples) -> Examples:
+    schema, facts = shaper.schema, examples.facts
+    if not schema.time or "cutoff" in facts or shaper.options.cutoff == "none":
+        return examples
+    own = [e for e in schema.joins if e.time and not e.parent]
+    clocks = [shaper.times.clocks[each.name] for each in own]
+    latest = [gather_times(examples.forest, schema.find(f), unit) for f, unit in clocks]
+    return with_facts(
+        examples, late=np.max([facts["time"], *latest], 0) > facts["time"]
+    )

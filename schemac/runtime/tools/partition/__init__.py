@@ -1,0 +1,1 @@
+"""Groups, joins and label tables for data that is larger than memory."""

@@ -1,0 +1,195 @@
+"""Dividing all the tables by key, so that each partition's examples are whole.
+
+The records wait in spools, and only their keys go to the engine. It weighs each
+example, with its joined rows at every hop, and says which partitions need each row.
+A partition is then made into examples as `load` would make them.
+"""
+
+from collections.abc import Iterator
+from contextlib import closing
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ...data.assembly import assemble
+from ...data.batch import Examples, Skipped
+from ...data.columns import Array
+from ...data.selection import gather
+from ...data.shaping import Shaper
+from .sizes import in_lots, sizes_of
+from .spool import Spool
+
+if TYPE_CHECKING:
+    from .engine import Engine
+
+# The bytes in a partition, unless one example has more. Tables within it stay whole.
+PARTITION_BYTES = 16 * 2**20
+# A partition's examples come in lots that hold about this many rows in all.
+_LOT_ROWS = 2**19
+# For each partition, its pieces in a spool.
+Pieces = dict[int, list[int]]
+
+
+def in_parts(shaper: Shaper, source: Any) -> Iterator[Any]:
+    """Skipped records; then the examples that `load` would give, in that order."""
+    with shaper, closing(_Tables(shaper)) as tables:
+        yield from tables.read(source)
+        last: list[Examples] = []
+        for part, own in tables.partitions():
+            for lot in assemble(shaper, own.pop(""), own, part, _LOT_ROWS):
+                yield from last
+                last = [lot]
+        # So input that is one lot is refused before it has given anything.
+        shaper.tally.report()
+        yield from last
+
+
+class _Tables:
+    """By the name of its join; that of the package's own records is ""."""
+
+    def __init__(self, shaper: Shaper) -> None:
+        self._shaper, self._joins = shaper, shaper.schema.joins
+        names = ["", *(each.name for each in self._joins)]
+        self._spools = {name: Spool(PARTITION_BYTES) for name in names}
+        # Users' names are kept out of the queries.
+        self._numbers = {name: number for number, name in enumerate(names)}
+
+    def close(self) -> None:
+        for each in self._spools.values():
+            each.close()
+
+    def read(self, source: Any) -> list[Skipped]:
+        shaper, skipped = self._shaper, []
+
+        def records() -> Iterator[Examples]:
+            for part in shaper.reader.parts(source, shaper.reading, shaper):
+                if isinstance(part, Examples):
+                    yield part
+                else:
+                    skipped.append(part)
+
+        parts = {"": records()} | {e.name: shaper.rows_of(e) for e in self._joins}
+        for name, own in parts.items():
+            for lot in in_lots(own, PARTITION_BYTES):
+                self._spools[name].write(lot)
+        return skipped
+
+    def partitions(self) -> Iterator[tuple[int, dict[str, Examples]]]:
+        """At least one, each with its number."""
+        large, spools = self._large(), self._spools
+        whole = {n: Examples.join([*spools[n]]) for n in spools if n not in large}
+        if not large:
+            self._expect(whole[""], 0)
+            yield 0, whole
+            return
+        pieces = self._divide(large)
+
+        def rows(name: str, part: int) -> Examples:
+            held = [spools[name][each] for each in pieces[name].get(part, ())]
+            return Examples.join(held or [spools[name].nothing])
+
+        for part in sorted(pieces[""]) or [0]:
+            yield part, whole | {name: rows(name, part) for name in large}
+
+    def _large(self) -> list[str]:
+        """The tables to divide, parents first: the large ones, and those above them."""
+        large = {n for n, each in self._spools.items() if each.size > PARTITION_BYTES}
+        for join in reversed(self._joins):
+            large |= {join.parent} if join.name in large else set()
+        return [name for name in self._spools if name in large]
+
+    def _expect(self, records: Examples, part: int) -> None:
+        if self._shaper.labeller:
+            self._shaper.labeller.expect(records, part)
+
+    def _divide(self, large: list[str]) -> dict[str, Pieces]:
+        # It takes a while to import, and small data does without.
+        from .engine import Engine
+
+        joins = [each for each in self._joins if each.name in large]
+        links = [(self._numbers[e.parent], self._numbers[e.name]) for e in joins]
+        numbers = [self._numbers[name] for name in large]
+        tables = {f"rows{n}": "id bigint, key bigint, bytes bigint" for n in numbers}
+        tables |= {f"links{n}": "id bigint, key bigint" for _, n in links}
+        with Engine(**tables) as engine:
+            for name in large:
+                self._enter(engine, name, [e for e in joins if e.parent == name])
+            _place(engine, links)
+            return {name: self._deal(engine, name) for name in large}
+
+    def _enter(self, engine: "Engine", name: str, joins: list[Any]) -> None:
+        """Each row's key and size, and the keys by which it holds other tables."""
+        for ids, lot in self._numbered(name):
+            keys = lot.facts["key"] if name else lot.facts.get("group", ids)
+            sizes = sizes_of(lot).astype(np.int64) + 8 * len(lot.facts)
+            engine.append(f"rows{self._numbers[name]}", ids, keys, sizes)
+            for join in joins:
+                path = lot.forest.schema.find(join.reference)
+                owners, keys = join.keys(gather(lot.forest, path))
+                engine.append(f"links{self._numbers[join.name]}", ids[owners], keys)
+
+    def _deal(self, engine: "Engine", name: str) -> Pieces:
+        """Replace a table's spool by one whose pieces each belong to one partition."""
+        dealt, pieces = Spool(), Pieces()
+        query = f"from places{self._numbers[name]} where id between ? and ?"
+        try:
+            for ids, lot in self._numbered(name):
+                dealt.write(lot.take(ids[:0]))
+                if not len(ids):
+                    continue
+                found = engine.run(
+                    f"{query} order by part, id", int(ids[0]), int(ids[-1])
+                )
+                parts, starts = np.unique(found["part"], return_index=True)
+                runs = np.split(found["id"] - ids[0], starts)[1:]
+                for part, rows in zip(parts.tolist(), runs, strict=True):
+                    pieces.setdefault(part, []).append(
+                        dealt.write(piece := lot.take(rows))
+                    )
+                    if not name:
+                        self._expect(piece, part)
+        finally:
+            self._spools[name].close()
+            self._spools[name] = dealt
+        return pieces
+
+    def _numbered(self, name: str) -> Iterator[tuple[Array, Examples]]:
+        count = 0
+        for lot in self._spools[name]:
+            yield np.arange(count, count := count + len(lot)), lot
+
+
+def _place(engine: "Engine", links: list[tuple[int, int]]) -> None:
+    """For each table, make `places`: its rows, with each partition that needs them.
+
+    `links` pairs the number of a table with that of one which it holds, parents first.
+    """
+    for number in [*(child for _, child in reversed(links)), 0]:
+        held = [
+            f"select id, r.key, w.bytes from links{child} l join rows{number} r "
+            f"using (id) join weights{child} w on w.key = l.key"
+            for parent, child in links
+            if parent == number
+        ]
+        engine.run(
+            f"create table weights{number} as "
+            "select key, min(id) as first, sum(bytes::double) as bytes "
+            f"from ({' union all '.join([f'from rows{number}', *held])}) group by key"
+        )
+    # In order of first appearance, which is that of the examples.
+    engine.run("create table ordered as from weights0 order by first")
+    engine.run(
+        "create table parts0 as select key, floor((sum(bytes) over "
+        "(rows unbounded preceding) - bytes) / ?)::bigint as part from ordered",
+        PARTITION_BYTES,
+    )
+    for parent, number in [(None, 0), *links]:
+        if parent is not None:
+            engine.run(
+                f"create table parts{number} as select distinct key, part "
+                f"from links{number} join places{parent} using (id)"
+            )
+        engine.run(
+            f"create table places{number} as select id, part "
+            f"from rows{number} join parts{number} using (key) order by id"
+        )
