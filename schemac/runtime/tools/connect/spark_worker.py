@@ -89,7 +89,7 @@ def add_keys(
         )
 
 
-def run_bucket(given: Mapping[str, Any], count: int, rows: Any) -> Any:
+def run_bucket(given: Mapping[str, Any], count: int, schema: Any, rows: Any) -> Any:
     """The predictions for one of `count` buckets, which has all its examples' rows."""
     job, arrow = Job(**given), optional("pyarrow", "scoring with Spark")
     scorer, rows = _scorer(job, arrow), rows.sort_by("place")
@@ -115,7 +115,8 @@ def run_bucket(given: Mapping[str, Any], count: int, rows: Any) -> Any:
         if reader.schema.grouping
         else arrow.RecordBatch.from_struct_array(structs[""])
     )
-    return arrow.Table.from_batches([scorer.beside(own, data)])
+    # Spark names a time zone one way when it gives, and another when it takes.
+    return arrow.Table.from_batches([scorer.beside(own, data)]).cast(schema)
 
 
 def _rows(shaper: Any, name: str, records: Any = None) -> Examples:
