@@ -81,7 +81,7 @@ def score_dataframe(
     rows, count = in_buckets(
         frames, model.schema, lambda name: _task(sources, "add_keys", light, name)
     )
-    task = _task(sources, "run_bucket", job, count, conversions.to_arrow_schema(schema))
+    task = _task(sources, "run_bucket", job, count)
     return rows.groupBy("bucket").applyInArrow(task, schema).toDF(*names)
 
 

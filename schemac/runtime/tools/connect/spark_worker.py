@@ -89,7 +89,7 @@ def add_keys(
         )
 
 
-def run_bucket(given: Mapping[str, Any], count: int, schema: Any, rows: Any) -> Any:
+def run_bucket(given: Mapping[str, Any], count: int, rows: Any) -> Any:
     """The predictions for one of `count` buckets, which has all its examples' rows."""
     job, arrow = Job(**given), optional("pyarrow", "scoring with Spark")
     scorer, rows = _scorer(job, arrow), rows.sort_by("place")
@@ -115,8 +115,10 @@ def run_bucket(given: Mapping[str, Any], count: int, schema: Any, rows: Any) -> 
         if reader.schema.grouping
         else arrow.RecordBatch.from_struct_array(structs[""])
     )
-    # Spark names a time zone one way when it gives, and another when it takes.
-    return arrow.Table.from_batches([scorer.beside(own, data)]).cast(schema)
+    table = arrow.Table.from_batches([scorer.beside(own, data)])
+    # Spark gives times in the session's zone, and takes them only in UTC.
+    types = [each.with_type(_for_spark(arrow, each.type)) for each in table.schema]
+    return table.cast(arrow.schema(types))
 
 
 def _rows(shaper: Any, name: str, records: Any = None) -> Examples:
@@ -247,11 +249,11 @@ def _for_spark(arrow: Any, type_: Any) -> Any:
     if kinds.is_map(type_):
         return arrow.map_(nearest(type_.key_type), nearest(type_.item_type))
     if kinds.is_list(type_):
-        return arrow.list_(nearest(type_.value_type))
+        return arrow.list_(type_.value_field.with_type(nearest(type_.value_type)))
     if kinds.is_struct(type_):
-        return arrow.struct([(each.name, nearest(each.type)) for each in type_])
+        return arrow.struct([each.with_type(nearest(each.type)) for each in type_])
     if kinds.is_timestamp(type_):
-        return arrow.timestamp("us", type_.tz)
+        return arrow.timestamp("us", type_.tz and "UTC")
     if kinds.is_time(type_) or kinds.is_decimal256(type_):
         return arrow.string()
     if kinds.is_uint64(type_):

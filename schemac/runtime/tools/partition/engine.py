@@ -10,7 +10,7 @@ from ...data.columns import Array
 from .spool import no_room
 
 _SETTINGS = {
-    "memory_limit": "200MB",
+    "memory_limit": "128MB",
     # Each thread needs memory of its own.
     "threads": 1,
     # Nothing is ever fetched.

@@ -78,18 +78,19 @@ class _Tables:
         """At least one, each with its number."""
         large, spools = self._large(), self._spools
         whole = {n: Examples.join([*spools[n]]) for n in spools if n not in large}
-        if not large:
-            self._expect(whole[""], 0)
-            yield 0, whole
-            return
-        pieces = self._divide(large)
+        pieces = self._divide(large) if large else {}
 
         def rows(name: str, part: int) -> Examples:
+            if name in whole:
+                return whole[name]
             held = [spools[name][each] for each in pieces[name].get(part, ())]
             return Examples.join(held or [spools[name].nothing])
 
-        for part in sorted(pieces[""]) or [0]:
-            yield part, whole | {name: rows(name, part) for name in large}
+        parts = sorted(pieces.get("", ())) or [0]
+        for part in parts if self._shaper.labeller else ():
+            self._shaper.labeller.expect(rows("", part), part)
+        for part in parts:
+            yield part, {name: rows(name, part) for name in spools}
 
     def _large(self) -> list[str]:
         """The tables to divide, parents first: the large ones, and those above them."""
@@ -97,10 +98,6 @@ class _Tables:
         for join in reversed(self._joins):
             large |= {join.parent} if join.name in large else set()
         return [name for name in self._spools if name in large]
-
-    def _expect(self, records: Examples, part: int) -> None:
-        if self._shaper.labeller:
-            self._shaper.labeller.expect(records, part)
 
     def _divide(self, large: list[str]) -> dict[str, Pieces]:
         # It takes a while to import, and small data does without.
@@ -143,11 +140,7 @@ class _Tables:
                 parts, starts = np.unique(found["part"], return_index=True)
                 runs = np.split(found["id"] - ids[0], starts)[1:]
                 for part, rows in zip(parts.tolist(), runs, strict=True):
-                    pieces.setdefault(part, []).append(
-                        dealt.write(piece := lot.take(rows))
-                    )
-                    if not name:
-                        self._expect(piece, part)
+                    pieces.setdefault(part, []).append(dealt.write(lot.take(rows)))
         finally:
             self._spools[name].close()
             self._spools[name] = dealt

@@ -21,31 +21,28 @@ from .table import Sample
 # A column is judged by at most so many of its distinct cells.
 _SAMPLE = 10_000
 _ALIASES = "row bigint, value bigint, key bigint, is_padded bool"
-_EXACT = """
-create table exact as
-select row, arg_min(key, rank) as key from spellings semi join keys using (key)
-group by row
-"""
-# Where only one key can be meant, and the table does not also have that as it is.
-# Between 07 and 007, neither side has lost its zeros.
-_BY_VALUE = """
-create table by_value as
-select c.row, k.key from cell_aliases c anti join exact using (row) join (
-    select value, any_value(key) as key, any_value(is_padded) as is_padded
-    from (select distinct value, key, is_padded from key_aliases)
-    group by value having count(*) = 1
-) k using (value)
-where (c.key = k.key or not (c.is_padded and k.is_padded))
-    and k.key not in (select key from exact)
-"""
-_MATCHED = """
-create table matched as
-from (from exact union all select distinct * from by_value) join cells using (row)
-"""
-_PLACED = """
-create table placed as
-from (select distinct key, part from keys) join matched using (key) order by part
-"""
+# One step at a time, as the engine divides its memory among those that run together.
+_MATCHING = {
+    "places": "select distinct key, part from keys",
+    "found": "from spellings semi join places using (key)",
+    "exact": "select row, arg_min(key, rank) as key from found group by row",
+    # The rest may match by value, where only one key can be meant,
+    "others": "from cell_aliases anti join exact using (row)",
+    "alike": "from key_aliases semi join others using (value)",
+    "single": """
+        select value, min(key) as key, bool_or(is_padded) as is_padded from alike
+        group by value having min(key) = max(key)""",
+    # and the table does not also have that as it is.
+    "free": "from single anti join exact using (key)",
+    # Between 07 and 007, neither side has lost its zeros.
+    "by_value": """
+        select distinct row, free.key from others join free using (value)
+        where others.key = free.key or not (others.is_padded and free.is_padded)""",
+    "matched": "from (from exact union all from by_value) join cells using (row)",
+    "unmatched": "from cells anti join matched using (row)",
+    "joined": "from places join matched using (key)",
+    "placed": "from joined order by part",
+}
 
 
 class Store:
@@ -115,18 +112,19 @@ class Store:
     def match(self, is_whole: bool = True) -> dict[str, Sample]:
         """Once all keys are there. Unless `is_whole`, rows need match no example."""
         rows, source = self._engine.rows, self.head.source
-        for query in (_EXACT, _BY_VALUE, _MATCHED, _PLACED):
-            self._engine.run(query)
+        for name, query in _MATCHING.items():
+            self._engine.run(f"create table {name} as {query}")
         ((padded,),) = rows("select count(*) from by_value")
         if padded and not any(each.precision for each in self._scalars):
             warn(
                 f"{source}: matched {counted(padded, 'key')} as numbers, "
                 "ignoring leading zeros"
             )
-        unmatched = "from cells anti join matched using (row)"
-        first = f"select line, c0, is_rounded {unmatched} order by is_rounded desc, row"
+        first = (
+            "select line, c0, is_rounded from unmatched order by is_rounded desc, row"
+        )
         for line, key, rounded in rows(f"{first} limit 1"):
-            ((count,),) = rows(f"select count(*) {unmatched}")
+            ((count,),) = rows("select count(*) from unmatched")
             if rounded:
                 reason = f"a spreadsheet rounded the key to {key}; save keys as text"
                 raise DataError(reason, source, line=line)
