@@ -7,9 +7,10 @@ import re
 import shlex
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
-from benchmarks import churn
+from benchmarks import churn, retail
 from generated import event
 
 from .conftest import REPOSITORY, rows_of
@@ -36,6 +37,8 @@ def recipe(build, command):
                 if "--name" in words:
                     del words[words.index("--name") : words.index("--name") + 2]
                 package = build.files(*words)
+            elif words[2] == "benchmarks.retail":
+                retail.write(Path(words[3]), 300, 0)
             elif words[2] == "benchmarks.churn":
                 churn.write(Path(words[3]), 600, int(words[-1]))
             else:
@@ -112,6 +115,22 @@ def test_trips_and_spans(recipe):
     assert (span["item_path"], span["name"]) == ([0, 0, 0], "I'm a server span")
 
 
+def test_churn_from_three_tables(recipe):
+    printed = recipe("Churn from three raw tables", {})
+
+    assert "'churned' is true in" in printed and "warning" not in printed
+    orders = pd.read_parquet("shop/orders.parquet").merge(
+        pd.read_parquet("shop/products.parquet")
+    )
+    last = orders.sort_values("at").groupby("customer_id").last()
+    rows = pd.read_csv("churn.csv").join(last, on="customer_id")
+    # Of those who ordered lately, only the product tells who has left.
+    lately = rows[rows["at"] > "2025-12-10"]
+    chances = lately["churned_probabilities.true"].groupby(lately.rating < 2.2).mean()
+    assert len(rows) == 300 and chances[True] > chances[False] + 0.2
+
+
+@pytest.mark.slow
 def test_churn(recipe):
     printed = recipe(
         "Churn from events and a label table", {"schemas": REPOSITORY / "schemas"}

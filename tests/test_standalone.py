@@ -1,6 +1,7 @@
 """What a package does with no schemac, with another one, and with `--vendor all`."""
 
 import ast
+import json
 import shutil
 import subprocess
 import sys
@@ -18,7 +19,7 @@ from .conftest import REPOSITORY, python, rows_of
 
 SCHEMAS, RUNTIME = REPOSITORY / "schemas", REPOSITORY / "schemac" / "runtime"
 USER = [SCHEMAS / "user.proto", "--target", "churned", "--exclude", "id"]
-TOOLS_NEED = ["chardet", "matplotlib", "tabulate", "tqdm", "pyarrow"]
+TOOLS_NEED = ["chardet", "duckdb", "matplotlib", "tabulate", "tqdm", "pyarrow"]
 AVRO_NEEDS = ["fastavro", "cramjam"]
 # Each has a folder of its own, and so only what it needs itself.
 VARIANTS = {
@@ -27,6 +28,13 @@ VARIANTS = {
     "derived": [SCHEMAS / "user.proto", "--target", "old=age>60"],
     "items": [SCHEMAS / "user.proto", "--each", "orders.items", "--target", "price"],
     "groups": [SCHEMAS / "event.proto", "--group-by", "customer_id", "--time", "at"],
+    "joins": [
+        *USER,
+        "--join",
+        f"events={SCHEMAS}/event.proto:customer_id=id",
+        "--time",
+        "events.at",
+    ],
     "keys": [
         *(SCHEMAS / "user.proto", "--target", "minutes[help]"),
         *("--as", "minutes[shop]=number", "--as", "orders=sequence"),
@@ -84,6 +92,33 @@ def test_packages_pass_their_own_tests_without_schemac(schemac):
         assert pytest.main(["-q", "-p", "no:cacheprovider", "app"]) == 0
     """
     assert f"{9 * len(VARIANTS)} passed" in without(["schemac", *TOOLS_NEED], script)
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_the_core_alone_joins_tables_and_predicts_a_forecast(schemac, build, command):
+    package = build.files(*VARIANTS["joins"])
+    command(package, "sample", "-n", 300, "-o", "users.pb")
+    command(package, "sample", "-n", 300, "--table", "events", "-o", "events.pb")
+    tables = {"source": "users.pb", "joins": {"events": "events.pb"}}
+    model = package.Model(package.Config(members=2))
+    model.fit(
+        package.load(**tables, forecast="y=count(events)>0", horizon="60d"), epochs=1
+    )
+    model.save("m")
+    assert schemac("compile", *VARIANTS["joins"], "-o", "app")[0] == 0
+
+    script = f"""
+        from app.user import *
+        (batch,) = stream(**{tables!r}, batch_size=300, cutoff="2025-12-01")
+        print([row["y_probabilities"]["true"] for row in Model.load("m").predict(batch)])
+    """
+    actual = json.loads(without(["schemac", *TOOLS_NEED], script))
+
+    expected = model.predict(package.load(**tables, cutoff="2025-12-01"))
+    assert actual == pytest.approx(
+        [e["y_probabilities"]["true"] for e in expected], abs=1e-4
+    )
 
 
 @pytest.mark.slow
