@@ -1,10 +1,10 @@
 """Peak memory and time of groups, joins and label tables, for ten times the events.
 
-    python -m benchmarks.grouping [--events SMALL LARGE] [--jobs NAME...]
+    python -m benchmarks.grouping [--events SMALL LARGE] [--jobs ...] [--packages ...]
 
 The events are in no order, and come 8.5 to a customer. Each customer has a row in the
-label table. Each job runs in a new process, with default settings but for one epoch.
-Linux only.
+label table. Each job runs in a new process, on one thread, with default settings but
+for one epoch. Linux only.
 """
 
 import argparse
@@ -75,7 +75,7 @@ def run(folder: Path, imports: Path, *arguments: str) -> tuple[float, float]:
     paths = os.pathsep.join(map(str, (_ROOT, imports)))
     start, command = time.perf_counter(), [sys.executable, *arguments]
     with tempfile.TemporaryFile("w+") as said:
-        environment = os.environ | {"PYTHONPATH": paths}
+        environment = os.environ | {"PYTHONPATH": paths, "OMP_NUM_THREADS": "1"}
         child = subprocess.Popen(
             command, cwd=folder, env=environment, stdout=said, stderr=said
         )

@@ -159,9 +159,7 @@ def test_mistakes_are_named(options, message):
 
 
 def test_a_field_with_no_time_cannot_be_forecast(build):
-    with pytest.raises(
-        shop(build).UsageError, match="no group or joined table that has"
-    ):
+    with pytest.raises(shop(build).UsageError, match="no group or joined table with"):
         shop(build).load([], forecast="y=count(plan)", horizon="1d")
 
 

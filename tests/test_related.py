@@ -480,3 +480,17 @@ def test_any_format_serves_as_a_table(package, tmp_path):
 
     for own in (frames, {"product": products, "reviews": reviews}):
         assert package.load(customers, joins=others | own).to_records() == expected
+
+
+def test_tables_may_have_types_of_one_name(build):
+    def schema(*symbols):
+        return record(k="long", e={"type": "enum", "name": "E", "symbols": symbols})
+
+    table = build.write("t.avsc", json.dumps(schema("B", "C")))
+    package = build.avro(schema("A", "B"), f"--join=t={table}:k")
+    data = package.load([{"k": 1, "e": "A"}], joins={"t": [{"k": 1, "e": "C"}]})
+
+    described = runtime(package, "checkpoint").describe(package.Model())
+
+    assert data.to_records() == [{"k": 1, "e": "A", "t": [{"k": 1, "e": "C"}]}]
+    assert sorted(e["symbols"][0][0] for e in described["enums"].values()) == ["A", "B"]

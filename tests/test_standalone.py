@@ -96,7 +96,7 @@ def test_packages_pass_their_own_tests_without_schemac(schemac):
 
 @pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::UserWarning")
-def test_the_core_alone_joins_tables_and_predicts_a_forecast(schemac, build, command):
+def test_the_core_alone_joins_tables_and_predicts_a_forecast(build, command):
     package = build.files(*VARIANTS["joins"])
     command(package, "sample", "-n", 300, "-o", "users.pb")
     command(package, "sample", "-n", 300, "--table", "events", "-o", "events.pb")
@@ -106,7 +106,7 @@ def test_the_core_alone_joins_tables_and_predicts_a_forecast(schemac, build, com
         package.load(**tables, forecast="y=count(events)>0", horizon="60d"), epochs=1
     )
     model.save("m")
-    assert schemac("compile", *VARIANTS["joins"], "-o", "app")[0] == 0
+    assert main(["compile", *map(str, VARIANTS["joins"]), "-o", "app"]) == 0
 
     script = f"""
         from app.user import *

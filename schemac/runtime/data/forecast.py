@@ -7,7 +7,7 @@ import numpy as np
 
 from ..schema.errors import UsageError, did_you_mean
 from ..schema.literals import parse_number
-from ..schema.paths import Path, Step
+from ..schema.paths import Path, Route, Step
 from ..schema.tables import Field, Schema
 from ..schema.tests import OPERATORS, check, parse_test
 from .columns import Array, join
@@ -26,72 +26,60 @@ _AGGREGATES = "count", *_REDUCTIONS
 
 
 class Forecast:
+    """NAME=AGG(FIELD)[OP VALUE], in a schema."""
+
     def __init__(self, text: str, schema: Schema) -> None:
-        self.text, self._schema, self._clocks = text, schema, clocks_of(schema)
+        self.text, self._schema = text, schema
         try:
             self._parse(text)
+            self._way, self._path = self._locate()
+            self._check()
         except UsageError as error:
             raise UsageError(f"--forecast '{text}': {error}") from None
 
     def _parse(self, text: str) -> None:
         if not (found := _FORECAST.fullmatch(text)):
-            raise UsageError(
-                "write NAME=AGG(FIELD)[OP VALUE], as in 'churned=count(orders)==0'"
-            )
+            example = "as in 'churned=count(orders)==0'"
+            raise UsageError(f"write NAME=AGG(FIELD)[OP VALUE], {example}")
         self.name, self._aggregate, inner, self.operator, value = found.groups()
         if self._aggregate not in _AGGREGATES:
-            hint = (
-                did_you_mean(found[2], _AGGREGATES) or f"; use {', '.join(_AGGREGATES)}"
-            )
+            hint = did_you_mean(found[2], _AGGREGATES)
+            hint = hint or f"; use {', '.join(_AGGREGATES)}"
             raise UsageError(f"unknown aggregate '{found[2]}'{hint}")
-        self._value = parse_number(value or "0")
+        self._test, self._value = parse_test(inner), parse_number(value or "0")
         if self._value is None:
             raise UsageError(f"'{value}' is not a number")
 
-        schema, self._test = self._schema, parse_test(inner.strip() or "events")
-        # A group's events have no FIELD.
-        self._way: list[Step[Field]] = []
+    def _locate(self) -> tuple[list[Step[Field]], Path[Field] | None]:
+        """The steps to the last table on FIELD's path, and the rest of that path."""
+        schema, way = self._schema, list[Step[Field]]()
         if schema.grouping:
-            self._way += map(Step, schema.types[schema.grouping.table].fields)
-        self._path: Path[Field] | None = None
-        names = {each.label for each in schema.root.fields}
-        if (
-            not schema.grouping
-            or self._test.field in names
-            or self._test != ("events", None, "")
-        ):
-            path = schema.find(self._test.field)
-            check(path, self._test)
-            if (route := path.named[0]).start:
-                raise UsageError("name the field by its path from the record")
-            joins = [i for i, s in enumerate(route.steps, 1) if s.field in schema.joins]
-            count = joins[-1] if joins else 0
-            self._way += route.steps[:count]
-            if route.steps[count:]:
-                owner = self._way[-1].field.child if self._way else schema.root
-                self._path = Path(
-                    path.text, (type(r)(r.steps[count:], owner) for r in path.named)
-                )
-        self._check()
+            way += map(Step, schema.types[schema.grouping.table].fields)
+            # A group's events have no FIELD, but go by the name of their list.
+            names = [each.label for each in schema.root.fields]
+            if str(self._test) == way[0].field.name not in names:
+                return way, None
+        check(path := schema.find(self._test.field), self._test)
+        if path.named[0].start:
+            raise UsageError("name the field by its path from the record")
+        steps = path.named[0].steps
+        ends = [end for end, each in enumerate(steps, 1) if each.field in schema.joins]
+        count = max(ends, default=0)
+        rest = (Route(each.steps[count:]) for each in path.named)
+        return [*way, *steps[:count]], Path(path.text, rest) if steps[count:] else None
 
     def _check(self) -> None:
-        self.joins = [s.field for s in self._way if s.field in self._schema.joins]
-        names = [s.field.name if s.field in self.joins else "" for s in self._way]
-        timed = [
-            name
-            for name in names
-            if name in self._clocks and (name or self._schema.grouping)
-        ]
-        if not timed:
-            raise UsageError(
-                f"'{self._test.field}' is in no group or joined table that has a --time"
-            )
+        schema, field = self._schema, self._test.field
+        self.joins = [each.field for each in self._way if each.field in schema.joins]
+        tables = [*[""] * bool(schema.grouping), *(each.name for each in self.joins)]
+        if not (timed := [each for each in tables if each in clocks_of(schema)]):
+            raise UsageError(f"'{field}' is in no group or joined table with a --time")
         # The table whose times show what the data covers.
         self.table = timed[0]
-        scalars = [each.scalar for each in self._path.scalars] if self._path else []
-        is_number = any(
-            e.meaning in ("number", "flag", "text", "duration") for e in scalars
+        meanings = (
+            {e.scalar.meaning for e in self._path.scalars} if self._path else set()
         )
+        is_number = meanings & {"number", "flag", "text", "duration"}
         if self._aggregate != "count" and (self._test.operator or not is_number):
             raise UsageError(f"{self._aggregate} takes a field of numbers")
 

@@ -98,8 +98,11 @@ class Description:
         def field_json(described: DescribedField) -> dict[str, Any]:
             data, scalar = _given(described), described.scalar
             if isinstance(scalar, Enumeration):
-                enums[scalar.name] = _given(scalar)
-                data["enum"] = data.pop("scalar").name
+                # Joined tables may each have their own of one name.
+                name, own = scalar.name, _given(data.pop("scalar"))
+                while enums.setdefault(name, own) != own:
+                    name += "'"
+                data["enum"] = name
             elif scalar:
                 data["scalar"] = _given(scalar)
             return data | ({"child": described.child.table} if described.child else {})

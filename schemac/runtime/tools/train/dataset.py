@@ -6,7 +6,7 @@ import functools
 import importlib
 import os
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any, NamedTuple, TypeVar
@@ -17,7 +17,6 @@ from torch import distributed
 from torch.utils.data import IterableDataset, get_worker_info
 
 from ...data.batch import BaseBatch, Examples
-from ...data.columns import Array
 from ...data.shaping import select
 from ...formats.files import STANDARD_INPUT
 from ...formats.finding import find_all, size_of
@@ -94,7 +93,7 @@ class BaseDataset(IterableDataset[B]):
             shard = Shard(number, shard.of * worker.num_workers)
         rng = np.random.default_rng([self._seed, int(self._epoch), shard.number])
         size, rest = self._batch_size, list[Examples]()
-        for buffer in self.buffers(shard, rng if self._shuffle else None, before=rest):
+        for buffer in self._buffers(shard, rng if self._shuffle else None, before=rest):
             order = (
                 rng.permutation(len(buffer))
                 if self._shuffle
@@ -132,20 +131,17 @@ class BaseDataset(IterableDataset[B]):
                     return None
         return self.reader.batch(Examples.join(parts))
 
-    def buffers(
+    def _buffers(
         self,
         shard: Shard,
         rng: np.random.Generator | None,
-        keep: Callable[[Part], Array] | None = None,
-        before: Sequence[Examples] = (),
+        before: Sequence[Examples],
     ) -> Iterator[Examples]:
         """The buffer, each time it is full. It starts with whatever `before` holds."""
         held: list[Examples] = []
         size = 0
         for part in self.parts(shard, rng):
             examples = part.examples
-            if keep and not (kept := keep(part)).all():
-                examples = select(examples, np.flatnonzero(kept))
             held.append(examples)
             size += size_in_memory(examples)
             del part, examples

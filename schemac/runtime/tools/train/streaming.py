@@ -18,7 +18,6 @@ from ...nn.heads import Head
 from ...schema.errors import UsageError, counted, note
 from ..partition.sizes import size_in_memory
 from ..partition.spool import Spool
-from .dataset import Part
 from .early_stopping import Validator
 from .minibatches import Buffer
 from .objective import Objective
@@ -36,17 +35,30 @@ _PIECES, _FEWEST = 64, 16
 class Pieces:
     """This rank's examples, on disk."""
 
-    def __init__(self) -> None:
-        self._spool = Spool()
+    def __init__(self, room: float, rng: np.random.Generator) -> None:
+        self._spool, self._room, self._rng = Spool(), room, rng
         # For each buffer that was written, the numbers of its pieces.
         self._buffers: list[list[int]] = []
-        self.count = 0
+        self._held: list[Examples] = []
+        self._size = self.count = 0
 
-    def write(self, examples: Examples, rng: np.random.Generator) -> None:
+    def add(self, examples: Examples, kept: Array) -> None:
+        if kept.any():
+            own = examples if kept.all() else select(examples, np.flatnonzero(kept))
+            self._held.append(own)
+            self._size, self.count = self._size + size_in_memory(own), self.count + len(
+                own
+            )
+        if self._size >= self._room:
+            self.flush()
+
+    def flush(self) -> None:
+        if not self._held:
+            return
+        examples, self._held, self._size = Examples.join(self._held), [], 0
         count = max(min(_PIECES, len(examples) // _FEWEST), 1)
-        runs = np.array_split(rng.permutation(len(examples)), count)
+        runs = np.array_split(self._rng.permutation(len(examples)), count)
         self._buffers.append([self._spool.write(examples.take(each)) for each in runs])
-        self.count += len(examples)
 
     def read(self, rng: np.random.Generator) -> Iterator[Examples]:
         """As many buffers as were written, each with its share of every one."""
@@ -101,15 +113,13 @@ def plan(
     note(f"Streaming {counted(survey.examples, 'example')}.")
     dataset, ranks = survey.dataset, planning.ranks
     share = 0.0 if planning.valid else planning.share
+    # With several cutoffs, so many `latest` examples are held out, from `start` on.
     start = None if planning.valid else first_held(survey.cutoffs, survey.labelled)
     latest = 0 if start is None else survey.cutoffs[1, survey.cutoffs[0] >= start].sum()
-    held = Sample(
-        4 * dataset.buffer_bytes / ranks.count,
-        1000,
-        MOST / max(latest, MOST) if latest else share,
-    )
-    pieces, ending = Pieces(), Pieces()
+    limit = min(MOST / latest, 1) if latest else share
+    held = Sample(4 * dataset.buffer_bytes / ranks.count, 1000, limit)
     rng = np.random.default_rng(ranks.number)
+    pieces, ending = (Pieces(dataset.buffer_bytes, rng) for _ in range(2))
 
     def places_in(examples: Examples) -> tuple[Array, Array]:
         """Each one's place, and whether it is held out."""
@@ -118,36 +128,19 @@ def plan(
             return places, places < share
         return places_of(examples.facts["record"]), examples.facts["cutoff"] >= start
 
-    def is_for_training(part: Part) -> Array:
-        has_label = np.zeros(len(examples := part.examples), bool)
+    for examples, _ in dataset.parts(Shard(ranks.number, ranks.count), None):
+        has_label = np.zeros(len(examples), bool)
         for head in heads:
             has_label[head.labels(examples).records] = True
         places, is_held = places_in(examples)
         held.add(examples, np.where(has_label & is_held, places, np.inf))
+        pieces.add(examples, has_label & ~is_held)
         if latest:
             # Earlier ones go with them, lest the model forget all but the latest.
-            is_drawn = rng.random(len(examples)) < 2 * latest / (
-                survey.labelled - latest
-            )
-            if len(rows := np.flatnonzero(has_label & (is_held | is_drawn))):
-                waiting.append(examples.take(rows))
-            if sum(map(size_in_memory, waiting)) > dataset.buffer_bytes:
-                flush()
-        return has_label & ~is_held
-
-    waiting: list[Examples] = []
-
-    def flush() -> None:
-        if waiting:
-            ending.write(Examples.join(waiting), rng)
-            waiting.clear()
-
-    for examples in dataset.buffers(
-        Shard(ranks.number, ranks.count), None, is_for_training
-    ):
-        pieces.write(examples, rng)
-        del examples
-    flush()
+            draws = rng.random(len(examples)) * (survey.labelled - latest)
+            ending.add(examples, has_label & (is_held | (draws < 2 * latest)))
+    pieces.flush()
+    ending.flush()
     size, last_size = map(round, ranks.sums([pieces.count, ending.count]))
     if 2 * size < survey.labelled and share and not latest:
         note("Nothing is held out for validation, as that would split a key.")

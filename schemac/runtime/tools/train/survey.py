@@ -57,7 +57,8 @@ def in_memory(
 
 def _heads_for(model: BaseModel, dataset: BaseDataset[Any]) -> list[Head]:
     """With stand-ins for those that a label table will add."""
-    heads, table = [*model.heads], dataset.needs_all and dataset.nothing().table
+    heads = [*model.heads]
+    table: Any = dataset.needs_all and dataset.nothing().table
     for name in table.labels if table else ():
         if all(each.name != name for each in heads):
             heads.append(head := TASKS[table.task_of(name)](model.config, name))
