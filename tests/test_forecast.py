@@ -1,5 +1,6 @@
 """`--forecast`, earlier labels and a table's other columns, against pandas."""
 
+import json
 import logging
 import random
 
@@ -9,8 +10,8 @@ import pytest
 
 from generated import event
 
-from .conftest import rows_of, slow_but
-from .related import day, shop, tables
+from .conftest import REPOSITORY, record, rows_of, slow_but
+from .related import TIME, day, shop, tables
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 WEEK = pd.Timedelta(days=7)
@@ -143,6 +144,7 @@ def test_a_long_span_gets_a_bounded_number_of_cutoffs():
         ({"forecast": "y=sum(amont)"}, "did you mean 'amount'"),
         ({"forecast": "y=sum(action)"}, "sum takes a field of numbers"),
         ({"forecast": "y=sum(amount)>lots"}, "'lots' is not a number"),
+        ({"forecast": "y=mean(customer_id)"}, "no window has a number"),
         ({"horizon": None}, "needs --horizon"),
         ({"horizon": "3m"}, "such as 28d"),
         ({"horizon": "28"}, "such as 28d"),
@@ -167,7 +169,8 @@ def test_train_shows_the_balance_and_predict_needs_no_table(command, tmp_path):
     with open("events.pb", "wb") as file:
         event.loader.reader.write(rows := events(customers=80), file, False)
     flags = "--forecast", CHURN["forecast"], "--horizon=7d", "--epochs=1", "--members=1"
-    data = event.load(rows, **CHURN)
+    flags += ("--where=action==VISIT",)
+    data = event.load(rows, where="action==VISIT", **CHURN)
 
     code, _, err = command(event, "train", "events.pb", *flags, "-o", "m")
 
@@ -177,11 +180,15 @@ def test_train_shows_the_balance_and_predict_needs_no_table(command, tmp_path):
     )
     assert code == 0 and f"'y' is true in {share:.1%} of {len(data)} examples" in err
     assert err.index("is true in") < err.index(f"Validating on the {latest} latest")
-    assert "auc" in command(event, "evaluate", "events.pb", "-m", "m")[1]
+    assert (
+        f"true in {share:.1%}" in command(event, "evaluate", "events.pb", "-m", "m")[2]
+    )
     predicted = rows_of(
         command(event, "predict", "events.pb", "-m", "m", "--cutoff=now")[1]
     )
-    assert len(predicted) == 80 and {*predicted[0]} == {
+    assert len(predicted) == len(event.load(rows, where="action==VISIT")) and {
+        *predicted[0]
+    } == {
         "customer_id",
         "cutoff",
         "y",
@@ -323,4 +330,51 @@ def test_other_columns_of_a_table_can_be_inputs(build, command, caplog):
     assert (
         "cannot be an input"
         in command(package, "train", "data.pb", *flags, "--input=y", "-o", "m")[2]
+    )
+
+
+@pytest.fixture(scope="module")
+def with_tickets(build):
+    ticket = build.write(
+        "t.avsc", json.dumps(record("T", customer_id="string", at=TIME))
+    )
+    options = "--group-by=customer_id", "--time=at", "--time=tickets.at"
+    return build.files(
+        REPOSITORY / "schemas/event.proto",
+        f"--join=tickets={ticket}:customer_id",
+        *options,
+    )
+
+
+def test_rows_that_every_event_holds_count_once_and_as_far_as_they_go(with_tickets):
+    tickets = pd.DataFrame(events(1, count=200))[["customer_id", "at"]]
+    tickets = tickets[tickets["at"] <= day(40)]
+
+    data = with_tickets.load(
+        events(), joins={"tickets": tickets}, forecast="n=count(tickets)", horizon="7d"
+    )
+
+    keys = [each["events"][0]["customer_id"] for each in data.to_records()]
+    expected = [
+        (
+            (tickets.customer_id == key)
+            & (tickets["at"] > at)
+            & (tickets["at"] <= at + WEEK)
+        ).sum()
+        for key, at in zip(keys, cutoffs_of(data), strict=True)
+    ]
+    assert data.examples.facts["forecast:n"].tolist() == expected
+    assert cutoffs_of(data).max() + WEEK == tickets["at"].max()
+
+
+def test_the_balance_is_that_of_the_examples_that_are_left(build, caplog):
+    customers, others = tables(0, customers=40, orders=300)
+    options = {"forecast": "y=count(orders)==0", "horizon": "7d", "cutoff": day(10)}
+
+    with caplog.at_level(logging.INFO):
+        data = shop(build, "--time=since").load(customers, joins=others, **options)
+
+    share = data.examples.facts["forecast:y"].mean()
+    assert (
+        len(data) < 40 and f"true in {share:.1%} of {len(data)} examples" in caplog.text
     )

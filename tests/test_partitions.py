@@ -1,5 +1,6 @@
 """Groups, joins and label tables that do not fit in memory, against those that do."""
 
+import json
 import logging
 import tempfile
 import warnings
@@ -11,8 +12,8 @@ import pytest
 
 from generated import event
 
-from .conftest import runtime, slow_but
-from .related import cutoffs, day, shop, tables
+from .conftest import record, runtime, slow_but
+from .related import TIME, cutoffs, day, shop, tables
 from .test_forecast import CHURN, events
 
 
@@ -159,3 +160,22 @@ def test_the_readers_of_a_dataset_share_out_its_examples(spilling, tmp_path):
         ]
 
     assert sorted(pairs(parts)) == sorted(pairs([dataset.load().examples.facts]))
+
+
+@pytest.mark.parametrize("cutoff", [None, "at"])
+def test_records_that_share_a_long_history_do_not_each_copy_it(
+    build, spilling, caplog, cutoff
+):
+    path = build.write(
+        "r.avsc", json.dumps(record(shop=["null", "long"], at=TIME, x="long"))
+    )
+    options = "--time=at", "--time=before.at", "--history=3"
+    package = build.files(path, f"--join=before={path}:shop", *options)
+    rows = [
+        {"shop": n * n % 31 or None, "at": day(n * 7 % 600), "x": n} for n in range(600)
+    ]
+    seen = spilling(package)
+
+    assert_same(caplog, package, seen, rows, joins={"before": rows}, cutoff=cutoff)
+
+    assert len(seen) < 30

@@ -2,6 +2,7 @@
 
 import json
 import random
+from datetime import timedelta
 from pathlib import Path
 
 import pandas as pd
@@ -187,6 +188,7 @@ def test_keys_never_reach_the_model(package, trained):
     ("ours", "theirs", "own", "other"),
     [
         ("long", "string", [7, 8, 0], ["007", "8.0", "0"]),
+        ("double", "string", [-7.5, 1e16, 1e-5], ["-07.50", "10000000000000000", "0.00001"]),
         ("double", "int", [7.0, 8.0, 0.0], [7, 8, 0]),
         ("string", "bytes", ["a", "b", "c"], [b"a", b"b", b"c"]),
         ({"type": "enum", "name": "K", "symbols": [*"cba"]}, "string", [*"abc"], [*"abc"]),
@@ -227,7 +229,7 @@ def test_mistakes_in_loading_are_named(package):
         "no --join called 'order'; did you mean 'orders'": {"joins": others | {"order": []}},
         "joins is a dict": {"joins": ["orders.pb"]},
         "it is in a joined table": {"joins": others, "key": "orders.total"},
-        "no row of 'orders' has a value for 'customer'": {"joins": others | {"orders": [{"total": 1}]}},
+        "no row of 'orders' has a value for 'customer'": {"joins": others | {"orders": [{"total": 1}] * 3}},
         "unknown format 'yaml'": {"joins": others, "join_formats": {"orders": "yaml"}},
     }  # fmt: skip
     for message, options in mistakes.items():
@@ -257,7 +259,7 @@ def test_a_record_exists_from_its_own_time(build):
         joined(e, others, day(10)) for e in customers if e["since"] <= day(10)
     ]
     assert own.to_records() == [
-        joined(each, others, each["since"]) for each in customers
+        joined(each, others, each["since"] - timedelta(seconds=1)) for each in customers
     ]
 
 
@@ -273,21 +275,48 @@ def test_training_on_rows_after_a_records_own_time_must_be_asked_for(build):
     assert model.fit(package.load(customers, joins=others, cutoff="none"), epochs=1)
 
 
-def test_a_table_joined_to_itself_does_not_show_the_target(build):
-    schema = record(card="long", at=related.TIME, x="double", fraud="boolean")
-    path = build.write("r.avsc", json.dumps(schema))
-    options = "--time=at", "--time=before.at", "--target=fraud"
-    package, rng = build.files(
-        path, f"--join=before={path}:card", *options
+def test_a_table_joined_to_itself_does_not_show_the_target(build, command):
+    fields = {"card": "long", "at": related.TIME, "x": "double", "fraud": "boolean"}
+    other, rng = build.write(
+        "t.avsc", json.dumps(record("T", **fields))
     ), random.Random(0)
+    options = "--time=at", "--time=before.at", "--target=fraud"
+    package = build.avro(record(**fields), f"--join=before={other}:card", *options)
     rows = [
         {"card": n % 9, "at": day(n), "x": rng.random(), "fraud": rng.random() < 0.5}
         for n in range(60)
     ]
+    data = package.load(rows, joins={"before": rows}, cutoff="at")
 
-    model = calibrated(package, package.load(rows, joins={"before": rows}, cutoff="at"))
+    model = calibrated(package, data)
 
     assert [*model.training_state.left_out] == ["before.fraud"]
+    assert [len(each["before"]) for each in data.to_records()] == [
+        n // 9 for n in range(60)
+    ]
+    # Any other cutoff would show a record itself, and what came after it.
+    with pytest.raises(package.UsageError, match="give --cutoff at"):
+        model.predict(package.load(rows, joins={"before": rows}, cutoff="now"))
+    model.save("m")
+    out = command(
+        package, "predict", *write(package, rows, {"before": rows}), "-m", "m"
+    )[1]
+    assert rows_of(out) == model.predict(data)
+
+
+@pytest.mark.parametrize(
+    "change", [("--time=t.at", "--history=2"), ("--as=t.at=timestamp",)]
+)
+def test_a_checkpoint_notices_another_time_or_history(build, tmp_path, change):
+    table = build.write("t.avsc", json.dumps(record("T", k="long", at=related.TIME)))
+    before, after = (
+        build.avro(record(k="long"), f"--join=t={table}:k", *e)
+        for e in (["--time=t.at"], change)
+    )
+    before.Model().save(tmp_path / "m")
+
+    with pytest.raises(after.CheckpointError, match="latest 1000 timed rows"):
+        after.Model.load(tmp_path / "m")
 
 
 @pytest.mark.parametrize(

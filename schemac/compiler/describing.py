@@ -98,6 +98,9 @@ def _keys(product: Product) -> list[DescribedField]:
 
 def _reading(field: Field | Keyed, repeated: bool) -> str:
     bag = "sequence" if field.ordered else "bag"
+    if isinstance(field, Field) and field.join:
+        rows = "timed rows" if field.join.time else "rows"
+        return f"{bag} of the latest {field.join.latest} {rows}"
     if isinstance(field, Field) and field.child:
         return f"{bag} of records" if repeated and not field.holds_example else "record"
     kind = kind_of(field)

@@ -1,6 +1,9 @@
 """Examples from records that belong together: grouped, labelled, cut off, joined."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,6 +16,15 @@ from .groups import Groups
 from .history import shown_time, without_unset
 from .shaping import Shaper, with_facts
 from .tests import EARLIEST_DATE, gather_times
+
+
+class _NoTable(NamedTuple):
+    """Has a checkpoint remember its `options`, as it does a label table's."""
+
+    options: dict[str, Any]
+    labels: Mapping[str, Any] = {}
+    inputs: Mapping[str, Any] = {}
+    dated: Sequence[str] = ()
 
 
 def assemble(
@@ -28,7 +40,7 @@ def assemble(
     groups = tables = None
     if schema.joins:
         joined = {name: _without_unset(each, newest) for name, each in joined.items()}
-        tables = need("data.linking").Tables(schema, joined)
+        tables = need("data.linking").Tables(schema, joined, shaper.is_own_time)
         tables.count_matches(records, shaper.samples, tally)
     examples = records = _without_unset(records, newest)
     if schema.grouping:
@@ -51,6 +63,8 @@ def assemble(
             lot = shaper.filtered(
                 _with_lateness(shaper, lot), shaper.later_tests, tally
             )
+        if shaper.options.forecast:
+            shaper.labeller.count(lot)
         yield lot
 
 
@@ -67,11 +81,11 @@ def _report_groups(events: int, groups: int) -> None:
 
 def _with_cutoffs(shaper: Shaper, examples: Examples) -> Examples:
     """One for all, or each record's own time."""
-    text, schema = str(shaper.cutoff), shaper.schema
-    if schema.joins and text == schema.time:
+    if shaper.is_own_time:
         # A record with no time is left out, whatever its cutoff.
+        examples = replace(examples, table=_NoTable({"cutoff": shaper.cutoff}))
         return with_facts(examples, cutoff=examples.facts["time"])
-    time = shaper.times.read(text) if len(examples) else 0
+    time = shaper.times.read(str(shaper.cutoff)) if len(examples) else 0
     return with_facts(examples, cutoff=np.full(len(examples), time))
 
 
@@ -97,22 +111,23 @@ def _cut_off(shaper: Shaper, examples: Examples, groups: Groups | None) -> Examp
         return examples
     # Such an example would be here only because of what happened after its cutoff.
     has_begun = (times != NO_TIME) & (times <= cutoffs)
-    tally.add("unborn", _report_unborn, (~has_begun).sum(), len(examples))
+    own = None if groups else shaper.schema.time
+    tally.add("unborn", partial(_report_unborn, own), (~has_begun).sum(), len(examples))
     return examples.view(np.flatnonzero(has_begun))
 
 
-def _report_unborn(count: int, total: int) -> None:
+def _report_unborn(time: str | None, count: int, total: int) -> None:
+    what = f"'{time}'" if time else "event"
     if count == total:
-        raise UsageError("no event is at or before its cutoff; check their units")
-    warn(f"left out {counted(count, 'example')} with no event before the cutoff")
+        raise UsageError(f"no {what} is at or before its cutoff; check their units")
+    warn(f"left out {counted(count, 'example')} with no {what} before the cutoff")
 
 
 def _with_lateness(shaper: Shaper, examples: Examples) -> Examples:
     schema, facts = shaper.schema, examples.facts
     if not schema.time or "cutoff" in facts or shaper.options.cutoff == "none":
         return examples
-    own = [e for e in schema.joins if e.time and not e.parent]
-    clocks = [shaper.times.clocks[each.name] for each in own]
+    clocks = [clock for name, clock in shaper.times.clocks.items() if name]
     latest = [gather_times(examples.forest, schema.find(f), unit) for f, unit in clocks]
     return with_facts(
         examples, late=np.max([facts["time"], *latest], 0) > facts["time"]

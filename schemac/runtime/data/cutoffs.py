@@ -1,5 +1,6 @@
 """The times of a package's tables, and the cutoffs that they are compared with."""
 
+from collections.abc import Mapping
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
@@ -13,7 +14,7 @@ from ..schema.times import parse_time
 from .batch import Examples
 from .columns import Array
 from .conversions import NO_TIME
-from .history import shown_time, without_unset
+from .history import FEWEST_TO_REFUSE, shown_time, without_unset
 from .tests import EARLIEST_DATE
 
 _DECADE = 3652 * NANOSECONDS["days"]
@@ -34,10 +35,19 @@ def clocks_of(schema: Any) -> dict[str, Clock]:
     return clocks | {e.name: Clock(f"{e.path}.{e.time}", e.unit) for e in timed}
 
 
-def anchors(examples: Examples) -> Any:
+def anchors(examples: Examples, trained_with: Mapping[str, Any]) -> Any:
     """For a model that had cutoffs: the time from which each recency is measured."""
-    if "cutoff" in examples.facts or not len(examples):
-        return examples.facts.get("cutoff")
+    cutoffs, own = examples.facts.get("cutoff"), getattr(
+        examples.forest.schema, "time", None
+    )
+    is_own = own and trained_with.get("cutoff") == own
+    if is_own and len(examples) and np.any(cutoffs != examples.facts["time"]):
+        raise UsageError(
+            f"the model was trained on the rows before each record's '{own}'; give "
+            f"--cutoff {own} (cutoff='{own}')"
+        )
+    if cutoffs is not None or not len(examples):
+        return cutoffs
     raise UsageError(
         "the model was trained with cutoffs, and measures recency from one; give "
         "--cutoff now, another time, or a table of them (cutoff=...)"
@@ -81,11 +91,11 @@ class Times:
         """Say what is left out for want of a time, given the earliest cutoff."""
         for table, (newest, untimed, zeros) in self._seen.items():
             field, is_dated = self.clocks[table].field, earliest >= EARLIEST_DATE
-            if without_unset(np.array(newest), earliest) == NO_TIME:
-                if not is_whole:
-                    continue
+            is_blank = without_unset(np.array(newest), earliest) == NO_TIME
+            is_few = table and untimed + zeros < FEWEST_TO_REFUSE
+            if is_blank and is_whole and not is_few:
                 raise UsageError(f"no event has a time in '{field}' to cut off by")
-            if is_dated and earliest - newest >= _DECADE:
+            if is_dated and not is_blank and earliest - newest >= _DECADE:
                 self._doubt_unit(field, newest, earliest)
             if lost := untimed + zeros * is_dated:
                 warn(f"left out {counted(lost, 'event')} with no time in '{field}'")

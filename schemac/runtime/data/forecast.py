@@ -70,12 +70,14 @@ class Forecast:
 
     def _check(self) -> None:
         schema, field = self._schema, self._test.field
-        self.joins = [each.field for each in self._way if each.field in schema.joins]
+        self.joins: list[Any] = [
+            each.field for each in self._way if each.field in schema.joins
+        ]
         tables = [*[""] * bool(schema.grouping), *(each.name for each in self.joins)]
         if not (timed := [each for each in tables if each in clocks_of(schema)]):
             raise UsageError(f"'{field}' is in no group or joined table with a --time")
-        # The table whose times show what the data covers.
-        self.table = timed[0]
+        # The tables whose times show what the data covers.
+        self.tables = timed
         meanings = (
             {e.scalar.meaning for e in self._path.scalars} if self._path else set()
         )
@@ -95,10 +97,25 @@ class Forecast:
                 kept = own != NO_TIME
                 rows, owners = rows[kept], owners[kept]
                 times = np.maximum(times, own)[kept]
+            if self._repeats_key(step.field):
+                order = np.lexsort((times, rows, owners))
+                pairs = np.stack([owners, rows])[:, order]
+                kept = order[np.diff(pairs, prepend=-1).any(0)]
+                rows, owners, times = rows[kept], owners[kept], times[kept]
         begins = np.full(len(forest), 2**63 - 1)
         np.minimum.at(begins, owners, times)
         places, values = self._values(forest, rows)
         return Windows(self, History(owners[places], times[places]), values, begins)
+
+    def _repeats_key(self, field: Any) -> bool:
+        """Whether all of an entity's rows hold the same rows here, which count once."""
+        if field not in self.joins:
+            return False
+        parents = [each.theirs for each in self.joins if each.name == field.parent]
+        grouping = self._schema.grouping
+        return bool(
+            field.reference == (parents[0] if parents else grouping and grouping.key)
+        )
 
     def _times(self, forest: Forest, field: Any, rows: Array) -> Array | None:
         is_events = forest.is_grouped and field in forest.root.fields

@@ -14,6 +14,8 @@ from .tests import EARLIEST_DATE
 
 # Go and .NET write the year 1 for no time. Any year up to 1684 is taken for that.
 _UNSET_BEFORE = -9 * 10**18
+# One or two rows with no key, time or match show nothing about their table.
+FEWEST_TO_REFUSE = 3
 
 
 class History:

@@ -1,12 +1,14 @@
 """`--join`: what a loader declares of related tables, and how their keys compare."""
 
-import re
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from decimal import Context, Decimal
 from typing import Any, Self
 
 import numpy as np
 
+from ..schema.literals import parse_number
 from ..schema.scalars import Scalar
 from ..schema.tables import Field, Schema, Table, Tables, Type
 from .columns import Array, Child, Many, Strings
@@ -14,6 +16,8 @@ from .columns import join as concatenate
 from .conversions import NO_TIME, instants, keys_of
 from .records import python_values
 from .selection import Found
+
+_EXACT = Context(prec=1000)
 
 
 @dataclass(eq=False)
@@ -62,6 +66,7 @@ class Join(Field):
         self.our_path = ".".join([*labels, self.ours])
         paths = schema.find(self.ours, holder), schema.find(self.theirs, self.child)
         self._families = {_family(r.scalar) for path in paths for r in path.scalars}
+        self._has_numbers = bool(self._families & {"number", "decimal"})
 
     def keys(self, found: Sequence[Found]) -> tuple[Array, Array]:
         """The owners that have a key, on either side, and a stand-in for each."""
@@ -85,9 +90,11 @@ class Join(Field):
 
     def _spelled(self, value: object) -> str:
         """Between types, a key is its text; beside numbers, "007" and 7.0 are 7."""
+        value = int(value) if isinstance(value, bool) and self._has_numbers else value
         text = value.decode(errors="replace") if type(value) is bytes else str(value)
-        if self._families & {"number", "decimal"}:
-            text = re.sub(r"^\s*0*(\d+)(?:\.0*|(\.\d*?)0*)?\s*$", r"\1\2", text)
+        if self._has_numbers and parse_number(text.strip()) is not None:
+            with suppress(ArithmeticError):
+                text = str(Decimal(text).normalize(_EXACT))
         return text.lower() if "uuid" in self._families else text
 
 

@@ -12,20 +12,21 @@ from ..schema.tables import Field
 from .batch import Examples
 from .columns import Array
 from .forest import Forest
-from .history import History, Tally
+from .history import FEWEST_TO_REFUSE, History, Tally
 from .joins import Join, Joined
 from .records import json_value, python_values
 from .selection import Found, gather
 from .sharing import JoinedExamples, separate, types_to
 
-# One or two records may well be new, and have no rows yet.
-FEWEST_TO_REFUSE = 3
-
 
 class Tables:
     """Joined tables, by name: their rows, with the facts "key" and "time"."""
 
-    def __init__(self, schema: Any, tables: Mapping[str, Examples]) -> None:
+    def __init__(
+        self, schema: Any, tables: Mapping[str, Examples], is_own_time: bool
+    ) -> None:
+        # A row of the record's own time may be that very record, with its label.
+        self._margin = int(is_own_time)
         self._joins: list[Join] = schema.joins
         self._tables = {each: tables[each.name] for each in self._joins}
         self._histories = {
@@ -46,7 +47,7 @@ class Tables:
             owners, keys = field.keys(_ours(forest, field, rows))
             history, spans = self._histories[field], np.zeros((2, len(rows)), np.int64)
             if field in whole or not whole:
-                own = limits[owners] if field in timed else None
+                own = limits[owners] - self._margin if field in timed else None
                 spans[:, owners] = history.span(keys, own)
             starts, ends = spans
             kept = starts if whole else np.maximum(starts, ends - field.latest)

@@ -26,7 +26,7 @@ from .batch import Examples
 from .columns import Array
 from .conversions import NO_TIME
 from .cutoffs import Times, spelled
-from .history import Tally, refuse_unreadable
+from .history import FEWEST_TO_REFUSE, Tally, refuse_unreadable
 from .selection import gather
 from .tests import gather_keys, gather_times, passes
 
@@ -85,7 +85,8 @@ class Shaper:
                 "with --time FIELD, and --group-by or --join"
             )
         # Where it is neither a time nor the record's own, it names a table's column.
-        is_own = schema.joins and self.cutoff == schema.time
+        is_own = bool(schema.joins and schema.time and self.cutoff == schema.time)
+        self.is_own_time = is_own
         is_name = self.cutoff is not None and not (
             is_own or parse_time(self.cutoff) is not None
         )
@@ -236,7 +237,7 @@ class Shaper:
                     self._see(join.name, times)
                 rows = with_facts(part, time=times).view(owners[order])
                 yield with_facts(rows, key=keys[order])
-        if count and self.samples[join.name] is None:
+        if count >= FEWEST_TO_REFUSE and self.samples[join.name] is None:
             raise UsageError(f"no row of '{join.name}' has a value for '{join.theirs}'")
 
     def _see(self, table: str, times: Array) -> None:

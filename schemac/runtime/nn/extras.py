@@ -104,7 +104,7 @@ def columns(examples: Examples, masked: Masked) -> dict[Field, Column]:
         if not len(examples):
             return Strings.of([]) if extra.reads == "strings" else Numbers(np.zeros(0))
         if "forecast" not in source:
-            if examples.table is None:
+            if not hasattr(examples.table, "input"):
                 raise UsageError(missing(source))
             own: Column = examples.table.input(source, examples)
             return own

@@ -46,7 +46,7 @@ class Masked:
         # The time from which each example's recency is measured; None for its latest.
         self.anchors = None
         if state.has_cutoffs:
-            self.anchors = need("data.cutoffs").anchors(examples)
+            self.anchors = need("data.cutoffs").anchors(examples, state.table)
         waiting = []
         if state.waiting:
             names = {f: t.stored_name(f) for t, own in by_type.items() for f in own}

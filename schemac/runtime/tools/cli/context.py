@@ -84,10 +84,14 @@ class Context:
     ) -> dict[str, Any]:
         """Labels are read or made as they were then, unless flags say otherwise."""
         needs_labels = self.arguments.command in ("train", "evaluate")
+        # These two decide what the model reads, with labels or without.
+        own_time = getattr(self.reader.schema, "time", None)
+        if own_time and before.get("cutoff") == own_time:
+            given = {"cutoff": own_time} | given
+        if "where" in before:
+            given = {"where": before["where"]} | given
         if not given.keys() & {"labels", "past_labels"}:
-            if "forecast" in before and needs_labels:
-                return before | given
-            return given
+            return before | given if "forecast" in before and needs_labels else given
         if "forecast" in before:
             before = {}
         if "past_labels" in given and before.get("cutoff"):

@@ -9,7 +9,7 @@ import importlib
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from ...data.linking import FEWEST_TO_REFUSE
+from ...data.history import FEWEST_TO_REFUSE
 from ...schema.errors import DataError
 
 # The rows in a bucket, on average.

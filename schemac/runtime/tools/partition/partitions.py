@@ -5,8 +5,9 @@ example, with its joined rows at every hop, and says which partitions need each 
 A partition is then made into examples as `load` would make them.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import closing
+from itertools import chain, pairwise
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -16,7 +17,7 @@ from ...data.batch import Examples, Skipped
 from ...data.columns import Array
 from ...data.selection import gather
 from ...data.shaping import Shaper
-from .sizes import in_lots, sizes_of
+from .sizes import in_lots, sizes_of, split
 from .spool import Spool
 
 if TYPE_CHECKING:
@@ -35,13 +36,39 @@ def in_parts(shaper: Shaper, source: Any) -> Iterator[Any]:
     with shaper, closing(_Tables(shaper)) as tables:
         yield from tables.read(source)
         last: list[Examples] = []
-        for part, own in tables.partitions():
-            for lot in assemble(shaper, own.pop(""), own, part, _LOT_ROWS):
-                yield from last
-                last = [lot]
+        parts = tables.partitions()
+        runs = (assemble(shaper, e.pop(""), e, part, _LOT_ROWS) for part, e in parts)
+        merge = chain.from_iterable if tables.is_in_order else _in_order
+        for lot in merge(runs):
+            yield from last
+            last = [lot]
         # So input that is one lot is refused before it has given anything.
         shaper.tally.report()
         yield from last
+
+
+def _in_order(runs: Iterable[Iterable[Examples]]) -> Iterator[Examples]:
+    """Merge runs that are each in the order of their records."""
+    with closing(Spool()) as spool:
+        spans = []
+        for lot in chain.from_iterable(runs):
+            for piece in split(lot, PARTITION_BYTES / 64):
+                spool.write(piece)
+                records = piece.facts["record"]
+                spans.append((records.min(initial=2**62), records.max(initial=-1)))
+        firsts, lasts = np.array(spans).T
+        count = spool.size // PARTITION_BYTES + 1
+        bounds = np.linspace(0, lasts.max() + 1, count + 1).astype(np.int64)
+        for start, end in pairwise(bounds):
+            held = [spool.nothing]
+            for number in np.flatnonzero((firsts < end) & (lasts >= start)).tolist():
+                records = (piece := spool[number]).facts["record"]
+                held.append(
+                    piece.take(np.flatnonzero((start <= records) & (records < end)))
+                )
+            lot = Examples.join(held)
+            records = lot.facts["record"]
+            yield lot.view(np.lexsort((lot.facts.get("item", records), records)))
 
 
 class _Tables:
@@ -53,6 +80,8 @@ class _Tables:
         self._spools = {name: Spool(PARTITION_BYTES) for name in names}
         # Users' names are kept out of the queries.
         self._numbers = {name: number for number, name in enumerate(names)}
+        # Whether the partitions follow the order of the examples.
+        self.is_in_order = True
 
     def close(self) -> None:
         for each in self._spools.values():
@@ -89,8 +118,7 @@ class _Tables:
         parts = sorted(pieces.get("", ())) or [0]
         for part in parts if self._shaper.labeller else ():
             self._shaper.labeller.expect(rows("", part), part)
-        for part in parts:
-            yield part, {name: rows(name, part) for name in spools}
+        return ((part, {name: rows(name, part) for name in spools}) for part in parts)
 
     def _large(self) -> list[str]:
         """The tables to divide, parents first: the large ones, and those above them."""
@@ -101,6 +129,7 @@ class _Tables:
 
     def _divide(self, large: list[str]) -> dict[str, Pieces]:
         # It takes a while to import, and small data does without.
+        from . import placing
         from .engine import Engine
 
         joins = [each for each in self._joins if each.name in large]
@@ -111,7 +140,11 @@ class _Tables:
         with Engine(**tables) as engine:
             for name in large:
                 self._enter(engine, name, [e for e in joins if e.parent == name])
-            _place(engine, links)
+            for number in reversed(numbers):
+                placing.weigh(engine, links, number)
+            if not self._shaper.schema.grouping:
+                self.is_in_order = not placing.gather_sharers(engine, links)
+            placing.place(engine, links, PARTITION_BYTES)
             return {name: self._deal(engine, name) for name in large}
 
     def _enter(self, engine: "Engine", name: str, joins: list[Any]) -> None:
@@ -150,39 +183,3 @@ class _Tables:
         count = 0
         for lot in self._spools[name]:
             yield np.arange(count, count := count + len(lot)), lot
-
-
-def _place(engine: "Engine", links: list[tuple[int, int]]) -> None:
-    """For each table, make `places`: its rows, with each partition that needs them.
-
-    `links` pairs the number of a table with that of one which it holds, parents first.
-    """
-    for number in [*(child for _, child in reversed(links)), 0]:
-        held = [
-            f"select id, r.key, w.bytes from links{child} l join rows{number} r "
-            f"using (id) join weights{child} w on w.key = l.key"
-            for parent, child in links
-            if parent == number
-        ]
-        engine.run(
-            f"create table weights{number} as "
-            "select key, min(id) as first, sum(bytes::double) as bytes "
-            f"from ({' union all '.join([f'from rows{number}', *held])}) group by key"
-        )
-    # In order of first appearance, which is that of the examples.
-    engine.run("create table ordered as from weights0 order by first")
-    engine.run(
-        "create table parts0 as select key, floor((sum(bytes) over "
-        "(rows unbounded preceding) - bytes) / ?)::bigint as part from ordered",
-        PARTITION_BYTES,
-    )
-    for parent, number in [(None, 0), *links]:
-        if parent is not None:
-            engine.run(
-                f"create table parts{number} as select distinct key, part "
-                f"from links{number} join places{parent} using (id)"
-            )
-        engine.run(
-            f"create table places{number} as select id, part "
-            f"from rows{number} join parts{number} using (key) order by id"
-        )

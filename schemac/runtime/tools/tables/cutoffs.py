@@ -67,11 +67,10 @@ def read_cutoffs(texts: list[str], times: Times) -> list[int]:
 
 
 def as_stored(horizon: object) -> str:
-    return (
-        f"{horizon.total_seconds():f}s"
-        if isinstance(horizon, timedelta)
-        else str(horizon)
-    )
+    if not isinstance(horizon, timedelta):
+        return str(horizon)
+    is_days = horizon == timedelta(horizon.days)
+    return f"{horizon.days}d" if is_days else f"{horizon.total_seconds():.15g}s"
 
 
 def read_horizon(horizon: object, times: Times) -> int:

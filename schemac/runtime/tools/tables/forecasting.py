@@ -88,15 +88,10 @@ class Coverage:
             lasts[breaks[breaks >= high].min(initial=len(gaps))]
         )
 
-    def covers(self, cutoffs: Array) -> Array:
-        """Which windows lie within the span, and have some row in them."""
-        (start, end), (firsts, lasts, _) = self.span() or (0, NO_TIME), self._bins
-        is_within = (start <= cutoffs) & (cutoffs <= max(end - self._horizon, NO_TIME))
-        ends = np.where(is_within, cutoffs, 0) + self._horizon
-        has_rows = firsts.searchsorted(ends, "right") > lasts.searchsorted(
-            cutoffs, "right"
-        )
-        return np.asarray(is_within & has_rows)
+    def has_rows(self, cutoffs: Array) -> Array:
+        firsts, lasts, _ = self._bins
+        begun = firsts.searchsorted(cutoffs + self._horizon, "right")
+        return np.asarray(begun > lasts.searchsorted(cutoffs, "right"))
 
 
 class Forecaster:
@@ -117,7 +112,8 @@ class Forecaster:
         if options.cutoff == "none":
             raise UsageError("--forecast looks ahead from cutoffs; leave --cutoff out")
         self._horizon = horizon = read_horizon(options.horizon, shaper.times)
-        self._coverage = {each.table: Coverage(horizon) for each in self._forecasts}
+        tables = (table for each in self._forecasts for table in each.tables)
+        self._coverage = {table: Coverage(horizon) for table in tables}
 
         labels, inputs = {}, {}
         for each in self._forecasts:
@@ -133,8 +129,11 @@ class Forecaster:
             "forecast": texts,
             "horizon": as_stored(options.horizon),
         }
-        if shaper.schema.joins and shaper.cutoff == shaper.schema.time:
+        if shaper.is_own_time:
             given["cutoff"] = shaper.cutoff
+        if shaper.schema.grouping and options.where:
+            # It picks the events that the labels are made of.
+            given["where"] = listed(options.where)
         self._table = ForecastLabels(labels, inputs, given)
 
     def see(self, table: str, times: Array) -> None:
@@ -171,15 +170,19 @@ class Forecaster:
         return np.asarray(cutoffs[self._covers(cutoffs)])
 
     def _covers(self, cutoffs: Array) -> Array:
-        return np.asarray(
-            np.all([e.covers(cutoffs) for e in self._coverage.values()], 0)
-        )
+        start, end = self._span
+        covered = (start <= cutoffs) & (cutoffs <= end - self._horizon)
+        for each in self._forecasts:
+            covered[covered] = self._coverage[each.tables[0]].has_rows(cutoffs[covered])
+        return covered
 
     def attach(self, examples: Examples, part: int, tables: Any) -> Examples:
         """An example for each cutoff by which it had begun, with its labels."""
-        facts, trees, cutoffs = examples.facts, np.arange(0), np.arange(0)
+        facts, trees, cutoffs = examples.facts, np.arange(len(examples)), np.arange(0)
         if "cutoff" in facts:
-            trees = np.flatnonzero(self._covers(facts["cutoff"]))
+            trees = (
+                np.flatnonzero(self._covers(facts["cutoff"])) if len(trees) else trees
+            )
             cutoffs = facts["cutoff"][trees]
         elif len(examples):
             begins = facts.get("time", np.full(len(examples), NO_TIME + 1))[:, None]
@@ -194,15 +197,18 @@ class Forecaster:
             )
             for e in self._forecasts
         }
-        tally = self._shaper.tally
-        tally.add("forecast", self._report, len(examples), len(trees))
-        for each, values in zip(self._forecasts, labels.values(), strict=True):
-            known = values[~np.isnan(values)]
-            # A tally counts in whole numbers.
-            sums = len(known), np.clip(known.sum(), -1e300, 1e300) * 1e6
-            tally.add(each, partial(_report_balance, each), *sums)
+        self._shaper.tally.add("forecast", self._report, len(examples), len(trees))
         examples = with_facts(examples.view(trees), cutoff=cutoffs, **labels)
         return replace(examples, table=self._table)
+
+    def count(self, examples: Examples) -> None:
+        """Those that are left in the end."""
+        for each in self._forecasts:
+            values = examples.facts[f"forecast:{each.name}"]
+            known = values[~np.isnan(values)]
+            # A tally counts in whole numbers.
+            sums = len(values), len(known), np.clip(known.sum(), -1e300, 1e300) * 1e6
+            self._shaper.tally.add(each, partial(_report_balance, each), *sums)
 
     def _report(self, _: int, count: int) -> None:
         shaper, (start, end) = self._shaper, self._span
@@ -210,7 +216,9 @@ class Forecaster:
         horizon = as_stored(shaper.options.horizon)
         if not count:
             advice = "an earlier --cutoff" if shaper.cutoff else "a shorter --horizon"
+            fields = [f"'{shaper.times.clocks[each].field}'" for each in self._coverage]
             raise UsageError(
+                f"by {' and '.join(fields)}, "
                 f"the data runs from {shown(start)} to {shown(end)}, and covers no "
                 f"example's window of {horizon}; give {advice}"
             )
@@ -226,7 +234,9 @@ class Forecaster:
         return f"{time / NANOSECONDS[self._shaper.times.unit or 's']:g}"
 
 
-def _report_balance(forecast: Forecast, count: int, millionths: int) -> None:
+def _report_balance(forecast: Forecast, _: int, count: int, millionths: int) -> None:
+    if not count:
+        raise UsageError(f"--forecast '{forecast.text}': no window has a number there")
     mean, examples = millionths / 1e6 / count, counted(count, "example")
     if forecast.operator:
         note(f"'{forecast.name}' is true in {mean:.1%} of {examples}.")

@@ -170,8 +170,12 @@ class LabelTable:
             if name
             else f"earlier:{source['label']}:{source['statistic']}"
         )
-        if fact not in facts or source.get("horizon", self.horizon) != self.horizon:
+        if fact not in facts:
             raise UsageError(missing(source))
+        if source.get("horizon", self.horizon) != self.horizon:
+            raise UsageError(
+                "--horizon must be the one that the model was trained with"
+            )
         own = facts[fact]
         if kind == "category":
             texts = Strings.of([each.encode() for each in own])

@@ -65,7 +65,9 @@ class BaseDataset(IterableDataset[B]):
         # Groups, joins and labels are put together once, by each process that reads.
         self.needs_all = bool(shaper and shaper.needs_all)
         self._assembled: dict[int, tuple[Spool, int]] = {}
-        self.options = options
+        # "now" is one moment, for every worker and epoch.
+        is_now = options.get("cutoff") == "now"
+        self.options = options | {"cutoff": shaper.cutoff} if is_now else options
         self._files = _files_of(source)
         self.sizes = list(map(size_of, self._files))
         self._batch_size, self._shuffle, self._seed = batch_size, shuffle, seed % 2**64
@@ -107,6 +109,10 @@ class BaseDataset(IterableDataset[B]):
 
     def load(self) -> B:
         return self.reader.load(self._files, **self.options)
+
+    def stored_bytes(self) -> int:
+        """They differ for other data, as far as that shows without a comparison."""
+        return self._assemble()[1] if self.needs_all else sum(self.sizes)
 
     def nothing(self) -> Examples:
         """No examples, of the kind that it gives."""

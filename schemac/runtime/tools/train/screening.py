@@ -89,6 +89,10 @@ def _is_like(place: Place, target: Path[Field]) -> bool:
         own = steps[keyed[0] if keyed else -1 :]
         return [(each.field.owner, each.field.label, each.key) for each in own]
 
+    # A joined table may be another file of the same records, under another type's name.
+    is_joined = any(each.field in place.forest.schema.joins for each in place.steps)
+    if is_joined and place.field.label in [each.field.label for each in target.named]:
+        return True
     return ending(place.steps) in [ending(route.steps) for route in target.named]
 
 

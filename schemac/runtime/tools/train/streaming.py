@@ -146,7 +146,7 @@ def plan(
         note("Nothing is held out for validation, as that would split a key.")
         return plan(planning._replace(share=0.0), survey, sample, heads, objective_of)
     valid = planning.valid or objective_of(merged(held, dataset, ranks).joined()[0])
-    minibatches = Streamed(pieces, objective_of, planning, size, sum(dataset.sizes))
+    minibatches = Streamed(pieces, objective_of, planning, size, dataset.stored_bytes())
     rest = select(sample, np.flatnonzero(~places_in(sample)[1]))
     if not latest:
         return Plan(minibatches, planning.validator_for(valid), rest)
