@@ -119,7 +119,9 @@ def plan(
     limit = min(MOST / latest, 1) if latest else share
     held = Sample(4 * dataset.buffer_bytes / ranks.count, 1000, limit)
     rng = np.random.default_rng(ranks.number)
-    pieces, ending = (Pieces(dataset.buffer_bytes, rng) for _ in range(2))
+    # Events are small rows with a time, whose features take ten times their columns.
+    room = dataset.buffer_bytes / (2 if dataset.needs_all else 1)
+    pieces, ending = (Pieces(room, rng) for _ in range(2))
 
     def places_in(examples: Examples) -> tuple[Array, Array]:
         """Each one's place, and whether it is held out."""
