@@ -523,3 +523,14 @@ def test_tables_may_have_types_of_one_name(build):
 
     assert data.to_records() == [{"k": 1, "e": "A", "t": [{"k": 1, "e": "C"}]}]
     assert sorted(e["symbols"][0][0] for e in described["enums"].values()) == ["A", "B"]
+
+
+def test_a_key_that_records_share_is_not_taken_for_the_label_tables(package):
+    customers, others = tables(0)
+    options = {"joins": others, "labels": cutoffs(0, customers), "cutoff": "as_of"}
+
+    with pytest.raises(package.UsageError, match="the same 'id'.*--key FIELD"):
+        package.load(customers * 2, **options)
+    assert len(package.load(customers * 2, key="id", **options)) == 2 * len(
+        options["labels"]
+    )

@@ -76,46 +76,48 @@ class Shaper:
         self._tests = [each for each in tests if each not in self.later_tests]
         self._kept = Tally()
 
-        self.cutoff = spelled(options.cutoff)
-        # The earliest of the examples' cutoffs so far.
-        self.earliest = 2**63 - 1
-        if self.cutoff is not None and not self.times.clocks:
-            raise UsageError(
-                "--cutoff drops events by their time, so it needs a package compiled "
-                "with --time FIELD, and --group-by or --join"
-            )
-        # Where it is neither a time nor the record's own, it names a table's column.
-        is_own = bool(schema.joins and schema.time and self.cutoff == schema.time)
-        self.is_own_time = is_own
-        is_name = self.cutoff is not None and not (
-            is_own or parse_time(self.cutoff) is not None
-        )
-        self.cutoff_column = (
-            self.cutoff if is_name and options.labels is not None else None
-        )
         self.joined = self._by_table(options.joins)
         self._formats = self._by_table(options.join_formats)
         # A key of each joined table, for messages.
         self.samples: dict[str, object] = {}
-
-        tables = options.labels, options.past_labels, options.forecast or None
-        self.has_labels = any(each is not None for each in tables)
-        self.key_option = options.key
-        if options.key is None and self.has_labels:
-            self.key_option = self._own_key()
-        self.key = self.key_option and split_key_option(self.key_option)[0]
-        if self.key is not None and not schema.find(self.key).scalars:
-            raise UsageError(f"'{self.key}' cannot be a key: it is a record")
-        if self.key and self._is_joined(self.key):
-            raise UsageError(f"'{self.key}' cannot be a key: it is in a joined table")
-        for name in ("label", "inputs", "horizon"):
-            if getattr(options, name) and not self.has_labels:
-                other = ", or --forecast" * (name == "horizon")
-                flag = name.removesuffix("s")
-                raise UsageError(f"--{flag} needs a table: --labels FILE{other}")
+        self._check_cutoff()
+        self._check_labels()
         # What gives the examples their labels and cutoffs, within a `with` block.
         self.labeller: Any = None
         self.needs_all = bool(schema.grouping or schema.joins or self.has_labels)
+
+    def _check_cutoff(self) -> None:
+        """It is one time, the record's own, or else a column of the label table."""
+        self.cutoff = cutoff = spelled(self.options.cutoff)
+        if cutoff is not None and not self.times.clocks:
+            raise UsageError(
+                "--cutoff drops events by their time, so it needs a package compiled "
+                "with --time FIELD, and --group-by or --join"
+            )
+        self.is_own_time = bool(cutoff) and cutoff == getattr(self.schema, "time", None)
+        is_name = parse_time(cutoff or "") is None and not self.is_own_time
+        has_table = self.options.labels is not None
+        self.cutoff_column = cutoff if is_name and has_table else None
+        # The earliest of the examples' cutoffs so far.
+        self.earliest = 2**63 - 1
+
+    def _check_labels(self) -> None:
+        options = self.options
+        tables = options.labels, options.past_labels, options.forecast or None
+        self.has_labels = any(each is not None for each in tables)
+        for name in ("label", "inputs", "horizon"):
+            if getattr(options, name) and not self.has_labels:
+                flag, other = name.removesuffix("s"), ", or --forecast" * (
+                    name == "horizon"
+                )
+                raise UsageError(f"--{flag} needs a table: --labels FILE{other}")
+        is_implied = options.key is None and self.has_labels
+        self.key_option = self._own_key() if is_implied else options.key
+        self.key = self.key_option and split_key_option(self.key_option)[0]
+        if self.key is not None and not self.schema.find(self.key).scalars:
+            raise UsageError(f"'{self.key}' cannot be a key: it is a record")
+        if self.key and self._is_joined(self.key):
+            raise UsageError(f"'{self.key}' cannot be a key: it is in a joined table")
 
     def _test(self, text: str) -> Test:
         path = self.schema.find((test := parse_test(text)).field)
