@@ -189,6 +189,7 @@ def test_keys_never_reach_the_model(package, trained):
     [
         ("long", "string", [7, 8, 0], ["007", "8.0", "0"]),
         ("double", "string", [-7.5, 1e16, 1e-5], ["-07.50", "10000000000000000", "0.00001"]),
+        ("string", "string", ["a", "b ", "c"], [" a", "b", "c\t"]),
         ("double", "int", [7.0, 8.0, 0.0], [7, 8, 0]),
         ("string", "bytes", ["a", "b", "c"], [b"a", b"b", b"c"]),
         ({"type": "enum", "name": "K", "symbols": [*"cba"]}, "string", [*"abc"], [*"abc"]),

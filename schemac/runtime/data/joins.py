@@ -77,6 +77,8 @@ class Join(Field):
     def _keys(self, column: Any, scalar: Scalar) -> tuple[Array, Array]:
         if "time" in self._families:
             return (times := instants(column, scalar)), times != NO_TIME
+        if isinstance(column, Strings) and scalar.meaning == "text":
+            column = _stripped(column)
         keys, is_set = keys_of(column, scalar), np.ones(len(column), bool)
         if isinstance(column, Strings):
             is_set = column.lengths > 0
@@ -100,6 +102,15 @@ class Join(Field):
 
 # In a table's class, a join stands where its column's type is declared.
 join: Callable[..., Any] = Join
+
+
+def _stripped(column: Strings) -> Strings:
+    """Exports pad their keys, and people type spaces after commas."""
+    filled = np.flatnonzero(column.lengths)
+    edges = column.data[[column.offsets[filled], column.offsets[filled + 1] - 1]]
+    if (edges > ord(" ")).all():
+        return column
+    return Strings.of([each.strip() for each in column.tolist()])
 
 
 def _family(scalar: Scalar) -> object:

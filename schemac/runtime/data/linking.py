@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..schema.errors import DataError, shown
+from ..schema.errors import DataError, counted, note, shown
 from ..schema.tables import Field
 from .batch import Examples
 from .columns import Array
@@ -70,22 +70,24 @@ class Tables:
             found = gather(forest, forest.schema.find(join.reference))
             keys = join.keys(found)[1]
             starts, ends = self._histories[join].span(keys)
-            refuse = partial(_refuse, join, sample_of(found), samples.get(join.name))
-            tally.add(join, refuse, len(keys), (starts < ends).sum(), len(records))
+            report = partial(_report, join, sample_of(found), samples.get(join.name))
+            tally.add(join, report, len(keys), (starts < ends).sum(), len(records))
 
 
 def _ours(forest: Forest, join: Join, rows: Array) -> list[Found]:
     return gather(forest, forest.schema.find(join.ours, join.holder), rows)
 
 
-def _refuse(join: Join, ours: object, theirs: object, *counts: int) -> None:
-    _, matched, records = counts
+def _report(join: Join, ours: object, theirs: object, *counts: int) -> None:
+    keys, matched, records = counts
     if theirs is not None and not matched and records >= FEWEST_TO_REFUSE:
         raise DataError(
             f"no row of '{join.name}' matches: its '{join.theirs}' has keys such as "
             f"{shown(theirs)}, and '{join.reference}' such as {shown(ours)}. If these "
             f"records do have no rows there, give none: --with {join.name}="
         )
+    if not join.parent:
+        note(f"'{join.name}' has rows for {matched:,} of {counted(keys, 'key')}.")
 
 
 def sample_of(found: list[Found]) -> Any:

@@ -8,6 +8,7 @@ from ...data.batch import Examples
 from ...data.columns import Array, join
 from ...data.conversions import as_floats
 from ...data.history import History
+from ...schema.scalars import NANOSECONDS
 from .cells import number
 from .table import SCALARS, Rows
 
@@ -35,7 +36,8 @@ def summaries(
 
         own = {
             "count": ends - starts + 0.0,
-            "age": cutoffs - np.append(times[order], np.nan)[latest],
+            "age": (cutoffs - np.append(times[order], np.nan)[latest])
+            / NANOSECONDS["days"],
             "class": np.append(texts[order].astype(object), "")[latest],
             "latest": values[latest],
             "recent": mean(np.maximum(starts, ends - _RECENT)),

@@ -155,8 +155,8 @@ class Labeller:
         keys = examples.facts["key"][examples.facts["keyed"]]
         if self._shaper.options.key is None and len(np.unique(keys)) < len(keys):
             raise UsageError(
-                f"several records have the same '{self._shaper.key}', so say which field "
-                "the table is joined on: --key FIELD"
+                f"several records have the same '{self._shaper.key}', so say which "
+                "field the table is joined on: --key FIELD"
             )
         rows = {role: self._rows(role, part) for role in self._stores}
         if "own" in rows:
