@@ -179,3 +179,15 @@ def test_records_that_share_a_long_history_do_not_each_copy_it(
     assert_same(caplog, package, seen, rows, joins={"before": rows}, cutoff=cutoff)
 
     assert len(seen) < 30
+
+
+def test_a_query_that_is_short_of_memory_gets_more(monkeypatch):
+    module = runtime(event, "tools.partition.engine")
+    query = "select len(list(range)) from range(2000000)"
+
+    monkeypatch.setattr(module, "_MEMORY", (4, 256))
+    with module.Engine() as engine:
+        assert engine.rows(query) == [(2_000_000,)]
+    monkeypatch.setattr(module, "_MEMORY", (4,))
+    with module.Engine() as engine, pytest.raises(event.UsageError, match="set TMPDIR"):
+        engine.rows(query)

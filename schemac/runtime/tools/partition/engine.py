@@ -9,8 +9,9 @@ import numpy as np
 from ...data.columns import Array
 from .spool import no_room
 
+# Megabytes. A query that cannot make do with less gets more, up to the last.
+_MEMORY = 128, 256, 512, 1024, 2048, 4096
 _SETTINGS = {
-    "memory_limit": "128MB",
     # Each thread needs memory of its own.
     "threads": 1,
     # Nothing is ever fetched.
@@ -27,6 +28,8 @@ class Engine:
         self._folder = tempfile.TemporaryDirectory(prefix="schemac-")
         settings: Any = _SETTINGS | {"temp_directory": self._folder.name}
         self._database = duckdb.connect(config=settings)
+        self._limits = iter(_MEMORY)
+        self.run(f"set memory_limit = '{next(self._limits)}MB'")
         self.run("set enable_progress_bar = false")
         for name, columns in tables.items():
             self.run(f"create table {name} ({columns})")
@@ -35,6 +38,10 @@ class Engine:
         try:
             result: Any = self._database.execute(query, values).fetchnumpy()
         except (duckdb.IOException, duckdb.OutOfMemoryException) as error:
+            is_short = isinstance(error, duckdb.OutOfMemoryException)
+            if is_short and (limit := next(self._limits, None)):
+                self.run(f"set memory_limit = '{limit}MB'")
+                return self.run(query, *values)
             raise no_room(str(error).partition("\n")[0]) from None
         except RuntimeError as error:
             if "interrupted" in str(error):

@@ -17,17 +17,13 @@ def weigh(engine: Engine, links: Links, own: int) -> None:
     parts = [f"from rows{own}"]
     for child in (child for parent, child in links if parent == own):
         # Rows of one key share what they hold.
-        engine.run(
-            f"create or replace table pairs{child} as select r.key, l.key as held "
-            f"from links{child} l join rows{own} r using (id)"
-        )
-        engine.run(
-            f"create or replace table pairs{child} as "
-            f"select distinct * from pairs{child}"
-        )
-        engine.run(
-            f"create or replace table pairs{child} as select p.key, bytes "
-            f"from pairs{child} p join weights{child} w on w.key = held"
+        _make(
+            engine,
+            f"pairs{child}",
+            f"select r.key, l.key as held from links{child} l "
+            f"join rows{own} r using (id)",
+            "select distinct * from {}",
+            f"select p.key, bytes from {{}} p join weights{child} w on w.key = held",
         )
         parts.append(f"select null, key, bytes from pairs{child}")
     engine.run(
@@ -72,11 +68,15 @@ def place(engine: Engine, links: Links, size: int) -> None:
     )
     for parent, number in [(None, 0), *links]:
         if parent is not None:
-            engine.run(
-                f"create table parts{number} as select distinct key, part "
-                f"from links{number} join places{parent} using (id)"
+            pairs = (
+                f"select key, part from links{number} join places{parent} using (id)"
             )
-        engine.run(
-            f"create table places{number} as select id, part "
-            f"from rows{number} join parts{number} using (key) order by id"
-        )
+            _make(engine, f"parts{number}", pairs, "select distinct * from {}")
+        rows = f"select id, part from rows{number} join parts{number} using (key)"
+        _make(engine, f"places{number}", rows, "from {} order by id")
+
+
+def _make(engine: Engine, table: str, *steps: str) -> None:
+    """In a step, {} is the result so far. Run together, they would share the memory."""
+    for step in steps:
+        engine.run(f"create or replace table {table} as {step.format(table)}")
