@@ -141,6 +141,7 @@ def test_the_state_is_a_checkpoint_and_fits_only_its_own_run(users, command, at_
     assert "warning: starting afresh" in command(user, *train)[2]
 
 
+@pytest.mark.slow
 def test_ctrl_c_keeps_the_best_model_and_can_be_resumed(users, command, at_step):
     train = *TRAIN, "--members", 1
     command(user, *train, "-o", "whole")

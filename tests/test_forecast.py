@@ -287,6 +287,7 @@ def test_a_model_of_earlier_labels_is_not_run_without_them(habitual, command):
     assert len(whole) == 20
 
 
+@pytest.mark.slow
 def test_other_columns_of_a_table_can_be_inputs(build, command, caplog):
     package, rng = build.proto(
         "message M { string id = 1; float x = 2; }"

@@ -146,6 +146,7 @@ def test_unmatched_and_duplicate_rows_are_reported(plain, table):
     assert "no row for 2 of 3 examples" in said
 
 
+@pytest.mark.slow
 def test_a_package_with_no_flags_learns_from_a_table(plain, command):
     rng = random.Random(0)
     xs = [rng.gauss(0, 1) for _ in range(300)]

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from .conftest import array, record
+from .conftest import array, record, slow_but
 from .learning import score, trained
 
 DAY = 86_400_000
@@ -122,7 +122,7 @@ READINGS = {
 }
 
 
-@pytest.mark.parametrize("make", READINGS)
+@pytest.mark.parametrize("make", slow_but([_code, _birth, _number_as_text], READINGS))
 def test_a_field_is_read_as_what_its_values_are(build, make, tmp_path):
     package = build.avro(record(value=READINGS[make], y="boolean"), "--target", "y")
     rng = random.Random(0)

@@ -226,6 +226,7 @@ def test_cycles_agree_with_evaluating_each_node_alone(build):
     )
 
 
+@pytest.mark.slow
 def test_every_task_is_learned_at_once(build):
     package = build.proto(
         "enum C { LOW = 0; MID = 1; HIGH = 2; } message Out { optional double y = 1; }"

@@ -320,6 +320,7 @@ def test_a_checkpoint_notices_another_time_or_history(build, tmp_path, change):
         after.Model.load(tmp_path / "m")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "shape", [["--group-by=customer", "--time=at"], ["--each=lines"]]
 )

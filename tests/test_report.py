@@ -58,7 +58,7 @@ def reported(command, package, data, *flags):
     return page, json.loads(out)
 
 
-@quick_for("mixed")
+@quick_for("user")
 def test_every_task_has_its_sections(command, each_package):
     command(each_package, "sample", "-n", 200, "-o", "data")
 
