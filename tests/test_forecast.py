@@ -7,6 +7,7 @@ import random
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 
 from generated import event
 
@@ -239,6 +240,7 @@ def test_earlier_labels_count_once_their_windows_have_closed():
 @pytest.fixture(scope="module")
 def habitual():
     rows, table = habits()
+    torch.manual_seed(0)
     model = event.Model(event.Config(members=1))
     model.fit(
         event.load(rows, labels=table, horizon="5d", **TABLE), epochs=3, progress=False

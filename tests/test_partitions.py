@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 
 from generated import event
 
@@ -129,6 +130,7 @@ def test_streamed_training_validates_on_the_latest_as_in_memory(
         event.Dataset(path, buffer_megabytes=0.05, **CHURN),
     ):
         caplog.clear()
+        torch.manual_seed(0)
         with caplog.at_level(logging.INFO):
             history = event.Model(event.Config(members=1)).fit(
                 data, epochs=1, progress=False, blend=False

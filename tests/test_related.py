@@ -34,6 +34,7 @@ def trained(package):
     customers, others = tables(0, customers=150, orders=1200, reviews=60)
     options = {"forecast": "y=sum(orders.total)>60", "horizon": "14d"}
     data = package.load(customers, joins=others, **options)
+    torch.manual_seed(0)
     model = package.Model(package.Config(members=2))
     model.fit(data, epochs=1, progress=False)
     assert len(model.blend.stats.trees.roots) and model.training_state.inputs
