@@ -161,7 +161,9 @@ def test_the_readers_of_a_dataset_share_out_its_examples(spilling, tmp_path):
             pair for e in facts for pair in zip(e["group"], e["cutoff"], strict=True)
         ]
 
-    assert sorted(pairs(parts)) == sorted(pairs([dataset.load().examples.facts]))
+    assert sorted(pairs(parts)) == sorted(
+        pairs([event.load(path, **CHURN).examples.facts])
+    )
 
 
 @pytest.mark.parametrize("cutoff", [None, "at"])

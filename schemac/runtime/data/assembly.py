@@ -15,7 +15,7 @@ from .conversions import NO_TIME
 from .groups import Groups
 from .history import shown_time, without_unset
 from .shaping import Shaper, with_facts
-from .tests import EARLIEST_DATE, gather_times
+from .tests import EARLIEST_DATE
 
 
 class _NoTable(NamedTuple):
@@ -50,6 +50,8 @@ def assemble(
         examples = with_facts(examples, newest=np.full(len(examples), newest))
     size = max(most_rows * len(examples) / max(rows, 1), 1) if len(examples) else 1
 
+    if shaper.options.cutoff == "none":
+        examples = with_facts(examples, timeless=np.ones(len(examples), bool))
     if shaper.cutoff is not None and not shaper.cutoff_column:
         examples = _with_cutoffs(shaper, examples)
     if shaper.labeller:
@@ -59,10 +61,7 @@ def assemble(
         if "cutoff" in lot.facts:
             lot = _cut_off(shaper, lot, groups)
         if tables:
-            lot = tables.link(lot)
-            lot = shaper.filtered(
-                _with_lateness(shaper, lot), shaper.later_tests, tally
-            )
+            lot = shaper.filtered(tables.link(lot), shaper.later_tests, tally)
         if shaper.options.forecast:
             shaper.labeller.count(lot)
         yield lot
@@ -121,14 +120,3 @@ def _report_unborn(time: str | None, count: int, total: int) -> None:
     if count == total:
         raise UsageError(f"no {what} is at or before its cutoff; check their units")
     warn(f"left out {counted(count, 'example')} with no {what} before the cutoff")
-
-
-def _with_lateness(shaper: Shaper, examples: Examples) -> Examples:
-    schema, facts = shaper.schema, examples.facts
-    if not schema.time or "cutoff" in facts or shaper.options.cutoff == "none":
-        return examples
-    clocks = [clock for name, clock in shaper.times.clocks.items() if name]
-    latest = [gather_times(examples.forest, schema.find(f), unit) for f, unit in clocks]
-    return with_facts(
-        examples, late=np.max([facts["time"], *latest], 0) > facts["time"]
-    )

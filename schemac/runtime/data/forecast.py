@@ -11,12 +11,12 @@ from ..schema.paths import Path, Route, Step
 from ..schema.tables import Field, Schema
 from ..schema.tests import OPERATORS, check, parse_test
 from .columns import Array, join
-from .conversions import NO_TIME, as_floats, instants
+from .conversions import NO_TIME, as_floats
 from .cutoffs import clocks_of
 from .forest import Forest
 from .history import History, without_unset
-from .selection import follow, gather
-from .tests import compare
+from .selection import descend, follow, gather
+from .tests import compare, gather_times
 
 _FORECAST = re.compile(
     r"\s*([^=]*[^=\s])\s*=\s*(\w+)\s*\((.*)\)\s*(?:(==|!=|<=|>=|<|>)\s*(\S+))?\s*"
@@ -54,7 +54,7 @@ class Forecast:
         """The steps to the last table on FIELD's path, and the rest of that path."""
         schema, way = self._schema, list[Step[Field]]()
         if schema.grouping:
-            way += map(Step, schema.types[schema.grouping.table].fields)
+            way += map(Step, schema.example_type.fields)
             # A group's events have no FIELD, but go by the name of their list.
             names = [each.label for each in schema.root.fields]
             if str(self._test) == way[0].field.name not in names:
@@ -123,18 +123,14 @@ class Forecast:
         if not getattr(clock, "time", None):
             return None
         path = self._schema.find(clock.time, None if is_events else field.child)
-        times = np.full(len(rows), NO_TIME)
-        for each in gather(forest, path, rows):
-            times[each.owners] = instants(each.column, each.scalar, clock.unit)
+        times = gather_times(forest, path, clock.unit, rows)
         return without_unset(times, times.max(initial=0))
 
     def _values(self, forest: Forest, rows: Array) -> tuple[Array, Array]:
         """What is aggregated, and which of the rows each is from."""
         places, path = np.arange(len(rows)), self._path
         if path and not path.scalars:
-            for step in path.named[0].steps:
-                links = follow(forest, step, rows)
-                rows, places = links.rows, places.repeat(links.lengths)
+            places = descend(forest, path.named[0].steps, rows, places)[1]
         if not (path and path.scalars):
             return places, np.ones(len(places))
         parts = []

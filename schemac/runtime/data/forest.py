@@ -47,8 +47,7 @@ class Forest:
 
     @property
     def root(self) -> Type:
-        schema = self.schema
-        return schema.types[schema.grouping.table] if self.is_grouped else schema.root
+        return self.schema.example_type if self.is_grouped else self.schema.root
 
     def walk(
         self, records: Array | None = None, follow: Container[Field] | None = None

@@ -8,7 +8,7 @@ key: a stand-in for its key, and `keyed`: whether it has one.
 group: a stand-in for its group's key.
 time: its `--time`; for a group, its first.
 cutoff, newest: its cutoff, and the time of the newest event in all the input.
-late: whether it has no cutoff, and joined rows that are later than its own time.
+timeless: there if the user said that there is no cutoff.
 """
 
 import re

@@ -101,10 +101,15 @@ def gather_keys(forest: Forest, path: Path[Field]) -> Numbers:
     return keys
 
 
-def gather_times(forest: Forest, path: Path[Field], unit: str | None = None) -> Array:
-    """Each example's latest time, or NO_TIME."""
-    latest = np.full(len(forest), NO_TIME)
-    for each in gather(forest, path):
+def gather_times(
+    forest: Forest,
+    path: Path[Field],
+    unit: str | None = None,
+    rows: Array | None = None,
+) -> Array:
+    """The latest time of each example, or of each of the `rows`; or NO_TIME."""
+    latest = np.full(len(forest if rows is None else rows), NO_TIME)
+    for each in gather(forest, path, rows):
         np.maximum.at(latest, each.owners, instants(each.column, each.scalar, unit))
     return latest
 

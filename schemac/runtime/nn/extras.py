@@ -58,7 +58,7 @@ class _Joining:
 def attach(model: Any) -> None:
     """Give each of the model's networks the inputs that its state lists."""
     schema, wanted = model.schema, model.training_state.inputs
-    root = schema.types[schema.grouping.table] if schema.grouping else schema.root
+    root = schema.example_type
     first: dict[str, Any] = {}
     for network in model.networks:
         encoder: Any = encoders_of(network, schema)[root]

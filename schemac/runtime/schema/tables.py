@@ -119,6 +119,7 @@ class Schema:
         """Examples are records, unless they are `each` item at a path, or groups."""
         self.types = {table: Type(table, index) for index, table in enumerate(tables)}
         self.root, self.grouping = self.types[root], grouping
+        self.example_type = self.types[grouping.table] if grouping else self.root
         self.fields: list[Field] = []
         # The types in order, split into cycles and single types.
         self.stages: list[list[Type]] = []
@@ -167,7 +168,7 @@ class Schema:
         # A key that is read on its own is in no type's fields.
         types = sorted(self.types.values(), key=lambda each: field not in each.fields)
         owner = next(each for each in types if each.name == field.owner)
-        group = self.grouping and self.types[self.grouping.table]
+        group = self.grouping and self.example_type
         links = [(t, *link) for t in self.types.values() for link in t.links]
         labels, is_shared = [field.label], False
         while True:

@@ -27,7 +27,7 @@ def network_outline(network: nn.Module, schema: Schema) -> list[Node]:
     A type is shown, and counted, at the first field that holds it.
     """
     modules, encoders = modules_by_type(network, schema), encoders_of(network, schema)
-    root = schema.types[schema.grouping.table] if schema.grouping else schema.root
+    root = schema.example_type
     shown = {root}
 
     def fields_of(type_: Type) -> tuple[list[Node], int]:

@@ -31,7 +31,7 @@ class Layout:
                 raise UsageError("max_depth must be a whole number, at least 1")
             max_depth = int(max_depth)
         self.schema = schema = model.schema
-        root = schema.types[schema.grouping.table] if schema.grouping else schema.root
+        root = schema.example_type
         by_type = modules_by_type(model.network, schema)
         if not by_type[root]:
             raise UsageError("the model reads no field, so there is nothing to export")

@@ -98,9 +98,7 @@ class Forecaster:
     def __init__(self, shaper: Shaper) -> None:
         self._shaper, options = shaper, shaper.options
         for name in ("labels", "label", "inputs", "past_labels"):
-            if (value := getattr(options, name)) is not None and not (
-                isinstance(value, list) and not value
-            ):
+            if getattr(options, name) is not None:
                 raise UsageError(
                     "--forecast makes the labels, so it takes no table of them"
                 )

@@ -12,7 +12,7 @@ from ...data.columns import join
 from ...data.conversions import NO_TIME, instants
 from ...data.cutoffs import clocks_of
 from ...data.selection import gather
-from ...data.tests import EARLIEST_DATE
+from ...data.tests import EARLIEST_DATE, gather_times
 from ...nn.classes import classes_of
 from ...nn.heads import Head, MultiClass, Regression
 from ...nn.preparing import Masked
@@ -87,7 +87,7 @@ def require_sound_cutoffs(examples: Examples) -> None:
             f"{shlex.quote(column)}, or --cutoff none if the labels hold for all events"
         )
     schema: Any = examples.forest.schema
-    if np.any(examples.facts.get("late", False)):
+    if _has_later_rows(examples):
         raise UsageError(
             f"joined rows are later than their record's '{schema.time}', and no cutoff "
             "is set, so the model could learn from them; give --cutoff "
@@ -116,6 +116,18 @@ def require_sound_cutoffs(examples: Examples) -> None:
             f"all the cutoffs are long after the last '{next(iter(clocks)).field}', "
             "so no event would be dropped; give both in the same unit"
         )
+
+
+def _has_later_rows(examples: Examples) -> bool:
+    """Whether joined rows are later than their record's own time, and nobody said."""
+    schema, facts = examples.forest.schema, examples.facts
+    if not getattr(schema, "time", None) or facts.keys() & {"cutoff", "timeless"}:
+        return False
+    return any(
+        (gather_times(examples.forest, schema.find(field), unit) > facts["time"]).any()
+        for table, (field, unit) in clocks_of(schema).items()
+        if table
+    )
 
 
 def _refuse_constant(heads: Sequence[Head], examples: Examples) -> None:

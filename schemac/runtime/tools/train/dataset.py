@@ -107,9 +107,6 @@ class BaseDataset(IterableDataset[B]):
             rest[:] = [buffer.take(order[whole:])] * (whole < len(buffer))
         yield from map(self.reader.batch, rest)
 
-    def load(self) -> B:
-        return self.reader.load(self._files, **self.options)
-
     def stored_bytes(self) -> int:
         """They differ for other data, as far as that shows without a comparison."""
         return self._assemble()[1] if self.needs_all else sum(self.sizes)
