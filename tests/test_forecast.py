@@ -381,3 +381,19 @@ def test_the_balance_is_that_of_the_examples_that_are_left(build, caplog):
     assert (
         len(data) < 40 and f"true in {share:.1%} of {len(data)} examples" in caplog.text
     )
+
+
+def test_earlier_labels_whose_keys_never_match_are_refused(habitual):
+    rows, table = habits(1, 5)
+    other = table.assign(customer_id="x" + table.customer_id)
+    options = {"label": "y", "horizon": "5d", "cutoff": day(35)}
+
+    with pytest.raises(event.DataError, match="'xc0'.*'c0'.*a table with no rows"):
+        event.load(rows, past_labels=other, **options)
+    new = event.load(rows, past_labels=(table[:0], "as_of"), **options)
+    alone = event.load(rows[:1], past_labels=other, **options)
+    assert [
+        *new.examples.facts["earlier:y:count"],
+        *alone.examples.facts["earlier:y:count"],
+    ] == [0] * 6
+    assert len(habitual.predict(new)) == 5

@@ -173,6 +173,7 @@ def test_an_unset_time_does_not_pass_a_cutoff(numbered):
     ("time", "cutoff", "message"),
     [
         (20240701, "2024-06-01", "reads as 1970-08-23"),
+        (202407011200, "2024-06-01", "reads as 1976"),
         (30, "2024-06-01", "give cutoffs as numbers like its own"),
         (20240701120000, "20240601000000", "too large for a time"),
         (NOW, "1.71556E+09", "rounded"),
@@ -186,8 +187,8 @@ def test_a_cutoff_in_other_units_is_refused(numbered, table, time, cutoff, messa
 
 
 def test_a_cutoff_long_after_every_event_is_reported(numbered):
-    with pytest.warns(numbered.DataWarning, match="reads as 1976.*check their units"):
-        numbered.load([{"id": "a", "t": 202407011200}], cutoff="2024-06-01")
+    with pytest.warns(numbered.DataWarning, match="reads as 2001.*check their units"):
+        numbered.load([{"id": "a", "t": 10**9}], cutoff="2024-06-01")
 
 
 def test_one_cutoff_serves_a_whole_table(table):

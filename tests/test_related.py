@@ -537,3 +537,12 @@ def test_a_key_that_records_share_is_not_taken_for_the_label_tables(package):
     assert len(package.load(customers * 2, key="id", **options)) == 2 * len(
         options["labels"]
     )
+
+
+def test_a_table_whose_times_would_pass_every_cutoff_is_refused(package):
+    customers, others = tables(0)
+    # A spreadsheet's day numbers, where the schema has milliseconds.
+    reviews = [each | {"at": 45_400} for each in others["reviews"]]
+
+    with pytest.raises(package.UsageError, match="reviews.at' reads as 1970"):
+        package.load(customers, joins=others | {"reviews": reviews}, cutoff=day(50))

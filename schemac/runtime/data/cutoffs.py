@@ -96,25 +96,26 @@ class Times:
             if is_blank and is_whole and not is_few:
                 raise UsageError(f"no event has a time in '{field}' to cut off by")
             if is_dated and not is_blank and earliest - newest >= _DECADE:
-                self._doubt_unit(field, newest, earliest)
+                self._doubt_unit(self.clocks[table], newest, earliest)
             if lost := untimed + zeros * is_dated:
                 warn(f"left out {counted(lost, 'event')} with no time in '{field}'")
 
-    def _doubt_unit(self, field: str, newest: int, earliest: int) -> None:
+    def _doubt_unit(self, clock: Clock, newest: int, earliest: int) -> None:
         """Times in the wrong unit all fall before the cutoffs, so none is dropped."""
+        field, scalars = clock.field, self.schema.find(clock.field).scalars
         problem = (
             f"the newest '{field}' reads as {shown_time(newest)}, long before the "
             f"earliest cutoff, {shown_time(earliest)}"
         )
-        scalars = self.schema.find(field).scalars
-        if (
-            any(r.scalar.meaning == "number" for r in scalars)
-            and newest < EARLIEST_DATE
-        ):
+        is_number = any(each.scalar.meaning == "number" for each in scalars)
+        # Taken for milliseconds, a number like 202407011200 falls in 1976.
+        if is_number and newest < (EARLIEST_DATE if clock.unit else _DECADE):
             raise UsageError(
                 f"{problem}. Compile with --as '{field}=timestamp:UNIT' if it counts "
                 "from 1970, or else give cutoffs as numbers like its own"
             )
+        if newest < EARLIEST_DATE:
+            raise UsageError(f"{problem}; check their units, or give an earlier cutoff")
         warn(f"{problem}; check their units")
 
 

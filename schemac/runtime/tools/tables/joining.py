@@ -100,6 +100,8 @@ class Labeller:
                 error.reason += ". For rows with no labels, give --past-labels FILE too"
             raise
         self._stores[role] = stack.enter_context(closing(store)), cutoff
+        if role == "own" and not store.count:
+            raise DataError("the table has no rows", store.head.source)
 
     def _wanted(self, names: Sequence[str]) -> dict[str, Sequence[str]]:
         headings = split_key_option(str(self._shaper.key_option))[1]

@@ -7,6 +7,7 @@ import numpy as np
 
 from ...data.columns import Array, Strings
 from ...data.conversions import keys_of
+from ...data.history import FEWEST_TO_REFUSE
 from ...data.records import json_value, python_values
 from ...data.selection import Found
 from ...formats.options import Limits
@@ -67,14 +68,12 @@ class Store:
             cell_aliases=_ALIASES,
             key_aliases=_ALIASES,
         )
-        self._count = 0
+        self.count = 0
         try:
             for chunk in read_table(file, wanted, limits, optional):
-                if not self._count:
+                if not self.count:
                     self.head = chunk._replace(columns={}, lines=())
                 self._add(chunk.columns, chunk.lines)
-            if not self._count:
-                raise DataError("the table has no rows", self.head.source)
         except BaseException:
             self.close()
             raise
@@ -83,11 +82,11 @@ class Store:
         self._engine.close()
 
     def _add(self, columns: Mapping[str, Sequence[str]], lines: Sequence[int]) -> None:
-        append, texts, first = self._engine.append, columns[KEY], self._count
-        self._count += len(lines)
+        append, texts, first = self._engine.append, columns[KEY], self.count
+        self.count += len(lines)
         cells = (np.array(columns[name], object) for name in self._columns)
         rounded = np.array(list(map(is_rounded, texts)), bool)
-        append("cells", np.arange(first, self._count), np.array(lines), rounded, *cells)
+        append("cells", np.arange(first, self.count), np.array(lines), rounded, *cells)
         for index, scalar in enumerate(self._scalars):
             for rank, (rows, own) in enumerate(keys.readings(texts, scalar)):
                 append("spellings", first + rows, own, 10 * index + rank)
@@ -128,7 +127,7 @@ class Store:
             if rounded:
                 reason = f"a spreadsheet rounded the key to {key}; save keys as text"
                 raise DataError(reason, source, line=line)
-            if count == self._count:
+            if count == self.count:
                 seen = self._shown
                 data = (
                     f"has values such as {shown(seen[0])}"
@@ -136,13 +135,16 @@ class Store:
                     else "is never present"
                 )
                 reason = f"none of its keys, such as {shown(key)}, is in the data"
-                error = DataError(f"{reason}, where '{self._field}' {data}", source)
+                reason += f", where '{self._field}' {data}"
                 if is_whole:
-                    raise error
-                warn(str(error))
+                    raise DataError(reason, source)
+                # As with a join, one or two entities may well be new.
+                if rows("select count(*) from places")[0][0] >= FEWEST_TO_REFUSE:
+                    advice = "If they have no earlier labels, give a table with no rows"
+                    raise DataError(f"{reason}. {advice}", source)
             elif is_whole:
                 warn(
-                    f"{source}: {count:,} of {counted(self._count, 'row')} unmatched "
+                    f"{source}: {count:,} of {counted(self.count, 'row')} unmatched "
                     f"by any example, such as {shown(key)} on line {line}"
                 )
         return {name: self._sample(name) for name in self._columns if name != KEY}
