@@ -64,17 +64,17 @@ def _plain(node: Any) -> Any:
     }
 
 
-def _leaves(node: Any, path: str, found: Columns | None = None) -> Columns:
+def leaves(node: Any, path: str, found: Columns | None = None) -> Columns:
     """The values under each path. One that ends in "#" has the lengths of lists."""
     found = defaultdict(list) if found is None else found
     if isinstance(node, dict):
         parent = path if path.count(".") < 6 else path.rpartition(".")[0]
         for key, value in node.items():
-            _leaves(value, f"{parent}.{key}", found)
+            leaves(value, f"{parent}.{key}", found)
     elif isinstance(node, list):
         found[f"{path}#"].append(len(node))
         for item in node:
-            _leaves(item, path, found)
+            leaves(item, path, found)
     elif node is not None:
         found[path].append(node)
     return found
@@ -87,7 +87,7 @@ class Features:
         self, record: Record, vectors: Container[str], codes: Container[str]
     ) -> None:
         record = {k: [*map(str, v)] if k in codes else v for k, v in record.items()}
-        columns, self._vectors = _leaves(record, ""), vectors
+        columns, self._vectors = leaves(record, ""), vectors
         times = (max(each) for each in columns.values() if isinstance(each[0], Time))
         self._now = max(times, default=0)
         lists = tuple(path[:-1] for path in columns if path[-1] == "#")
@@ -144,7 +144,7 @@ class Features:
 
     def _add_items(self, parent: Record, items: list[Record], name: str) -> None:
         def add(label: str, some: list[Record]) -> None:
-            self._summarise(_leaves(some, name), label, brief=True)
+            self._summarise(leaves(some, name), label, brief=True)
 
         if clock := next((k for k, v in items[0].items() if isinstance(v, Time)), None):
             items = sorted(items, key=lambda item: item.get(clock) or 0)
@@ -158,7 +158,7 @@ class Features:
         add("last", items[-1:])
         add("previous", items[-2:-1])
         add("last5", items[-5:])
-        for field, values in _leaves(items, name).items():
+        for field, values in leaves(items, name).items():
             if not isinstance(values[0], str | Time):
                 ends = {"first": values[0], "last": values[-1]}
                 ends["change"] = values[-1] - values[0]

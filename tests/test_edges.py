@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from .conftest import differ, embed, passes_its_tests, record, rows_of, same
+from .conftest import as_trained, differ, embed, passes_its_tests, record, rows_of, same
 
 PLACES = """
 message Geo { float lat = 1; float lon = 2; }
@@ -24,7 +24,7 @@ def labels(package, records):
 
 def predictions(command, package, records, *flags):
     Path("in").write_text("\n".join(map(json.dumps, records)))
-    package.Model().save("m")
+    as_trained(package.Model()).save("m")
     return rows_of(command(package, "predict", "in", "-m", "m", *flags)[1])
 
 

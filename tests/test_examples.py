@@ -14,7 +14,16 @@ import torch
 
 from schemac.runtime.tools.evaluate import metrics
 
-from .conftest import container, differ, embed, passes_its_tests, record, rows_of, same
+from .conftest import (
+    as_trained,
+    container,
+    differ,
+    embed,
+    passes_its_tests,
+    record,
+    rows_of,
+    same,
+)
 from .scores import scores_of
 
 SHOP = """
@@ -95,7 +104,7 @@ def test_each_item_is_an_example_with_its_context(items, seed):
     ]
 
     data = items.load(records)
-    rows = items.Model().predict(data)
+    rows = as_trained(items.Model()).predict(data)
 
     assert data.to_records() == [example for _, example in expected]
     assert [(row["record"], row["item_path"]) for row in rows] == [
@@ -178,7 +187,7 @@ def test_where_agrees_with_python(shop, path, value, symbol):
     data = shop.load(records, where=f"{path} {symbol} {value}" if symbol else path)
 
     assert data.to_records() == list(filter(passes, records))
-    assert [row["record"] for row in shop.Model().predict(data)] == [
+    assert [row["record"] for row in as_trained(shop.Model()).predict(data)] == [
         index for index, each in enumerate(records) if passes(each)
     ]
 
@@ -228,7 +237,9 @@ def test_groups_gather_events_across_files(groups, tmp_path, seed):
     data = groups.load(tmp_path)
 
     assert data.to_records() == [{"events": events} for events in expected.values()]
-    assert [row["id"] for row in groups.Model().predict(data)] == list(expected)
+    assert [row["id"] for row in as_trained(groups.Model()).predict(data)] == list(
+        expected
+    )
     assert [len(batch) for batch in groups.stream(tmp_path, 3)] == [3, 1]
 
 
@@ -246,7 +257,7 @@ def test_items_can_be_grouped(build):
     counts = [i["n"] for r in records for o in r["orders"] for i in o["items"]]
 
     data = package.load(records)
-    keys = [row["n"] for row in package.Model().predict(data)]
+    keys = [row["n"] for row in as_trained(package.Model()).predict(data)]
 
     assert keys == list(dict.fromkeys(counts))
     assert [len(each["events"]) for each in data.to_records()] == list(
@@ -456,7 +467,7 @@ def test_ndcg_agrees_with_its_definition():
 def test_tombstones_are_skipped_and_counted(build, command):
     schema = record(a="int")
     package = build.avro(schema)
-    package.Model().save("m")
+    as_trained(package.Model()).save("m")
     Path("in").write_bytes(
         container(["null", schema], [None, {"a": 1}, None, None, {"a": 2}])
     )

@@ -18,7 +18,7 @@ from torch import nn
 
 from generated import event, thread, user
 
-from .conftest import REPOSITORY, array, python, record, runtime, sample
+from .conftest import REPOSITORY, array, as_trained, python, record, runtime, sample
 
 POOLINGS = ["mean", "max", "sum", "soft_sum", "logsumexp", "attention", "count"]
 RUN_ALONE = """
@@ -301,7 +301,7 @@ def test_an_encoder_of_tensors_exports_and_the_model_is_left_alone(build, tmp_pa
     package = build.proto("message M { optional int32 n = 1; }")
     model = package.Model(package.Config(dropout=0.5), {"n": Affine()}).double()
 
-    model.export(tmp_path / "m.onnx")
+    as_trained(model).export(tmp_path / "m.onnx")
 
     assert model.training and all(each.requires_grad for each in model.parameters())
     assert {each.dtype for each in model.parameters()} == {torch.float64}

@@ -6,7 +6,7 @@ import socket
 
 import pytest
 
-from .conftest import passes_its_tests, rows_of, write_files
+from .conftest import as_trained, passes_its_tests, rows_of, write_files
 from .random_documents import random_schema
 
 STRING, INTEGER, NUMBER = ({"type": each} for each in ("string", "integer", "number"))
@@ -256,7 +256,7 @@ def test_items_and_groups(build):
     each = build.documents(EVENT, "--each", "steps", "--target", "steps.slow")
     grouped = build.documents(EVENT, "--group-by", "user", "--time", "at")
 
-    assert len(each.Model().predict(each.load(list(events(10))))) == 30
+    assert len(as_trained(each.Model()).predict(each.load(list(events(10))))) == 30
     data = grouped.load(list(events(80)), cutoff="2024-05-02T12:00")
     assert sorted(e["at"][8:10] for own in data.to_records() for e in own["events"]) == ["01"] * 3 + ["02"] * 3  # fmt: skip
 
@@ -265,7 +265,7 @@ def test_strings_that_are_no_time_are_reported(build):
     package = build.documents(EVENT, "--target", "gone")
 
     with pytest.warns(UserWarning, match="'at' has strings that are no time"):
-        package.Model().predict(package.load([{"at": "the third week"}]))
+        as_trained(package.Model()).predict(package.load([{"at": "the third week"}]))
 
 
 LATER = json.loads(json.dumps(EVENT))

@@ -13,7 +13,7 @@ import torch
 
 from generated import event
 
-from .conftest import differ, rows_of, same
+from .conftest import as_trained, differ, rows_of, same
 
 PLAIN = """enum Plan { FREE = 0; PAID = 1; }
 message M { string id = 1; int64 number = 2; float x = 3; optional Plan plan = 4;
@@ -98,7 +98,9 @@ def test_a_short_table_is_not_taken_for_another_code_page(plain, table, encoding
 def test_one_date_settles_the_order_of_its_column(table, first, second):
     path = table(f"customer_id,t\na,{first}\na,{second}")
 
-    rows = event.Model().predict(event.load(visits("a", 1), labels=path, cutoff="t"))
+    rows = as_trained(event.Model()).predict(
+        event.load(visits("a", 1), labels=path, cutoff="t")
+    )
 
     assert [row["cutoff"][:10] for row in rows] == ["2024-05-03", "2024-05-13"]
 
@@ -236,7 +238,9 @@ def test_a_cutoff_drops_later_events(table, cutoff):
     data = event.load(visits("a", 14, 13, 12), labels=path, cutoff="t")
 
     assert len(data.to_records()[0]["events"]) == 2
-    assert event.Model().predict(data)[0]["cutoff"] == "2024-05-13T00:00:00Z"
+    assert (
+        as_trained(event.Model()).predict(data)[0]["cutoff"] == "2024-05-13T00:00:00Z"
+    )
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,7 @@ import torch
 
 from schemac.compiler.passes.names import MODULE_ATTRIBUTES
 
-from .conftest import python, record
+from .conftest import as_trained, python, record
 
 pytestmark = pytest.mark.usefixtures("formatted")
 
@@ -187,7 +187,7 @@ def test_schema_text_stays_text(build, text):
 
     data = package.load([{"e": text, "u": 1}])
     assert data.to_records() == [{text: text, "e": text, "u": 1}]
-    assert package.Model().calibrate(data).predict(data)[0][text] == text
+    assert as_trained(package.Model()).calibrate(data).predict(data)[0][text] == text
     assert_sound(package)
 
 

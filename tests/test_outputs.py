@@ -20,7 +20,7 @@ import pytest
 
 from generated import event, user
 
-from .conftest import array, container, delimited, record, rows_of, runtime
+from .conftest import array, as_trained, container, delimited, record, rows_of, runtime
 
 UTC = datetime.UTC
 GOOD, BAD = b"\x0a\x01a", b"\x0a\x01\xff"
@@ -31,7 +31,7 @@ def write(command):
     """Run `predict` or `embed` on the file `in`, with a model that is not trained."""
 
     def run(package, name, output, *flags, model=None, code=0):
-        (model or package.Model()).save("m")
+        (model or as_trained(package.Model())).save("m")
         done = command(package, name, "in", "-m", "m", "-o", output, *flags)
         assert done[0] == code, done[2]
         return done[2]
@@ -64,7 +64,7 @@ def json_lines(*records):
 
 def test_vectors_in_every_format(write, command):
     command(user, "sample", "-n", 30, "-o", "in")
-    model = user.Model().calibrate(data := user.load("in")).eval()
+    model = as_trained(user.Model()).calibrate(data := user.load("in")).eval()
     ids = [each["id"] for each in data.to_records()]
 
     for output in ("out.jsonl", "out.csv", "out.parquet"):
@@ -235,7 +235,7 @@ def failing(request, command, monkeypatch, small_batches):
     if request.param == "bad record":
         records[-1] = '{"age": "old"}'
     Path("in").write_text("\n".join(records))
-    user.Model().save("m")
+    as_trained(user.Model()).save("m")
     infer, calls = user.Model.infer, []
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
 

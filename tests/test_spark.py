@@ -15,7 +15,7 @@ from benchmarks.packages import compile_and_import
 from generated import event, user, user_avro
 
 from . import related, test_forecast
-from .conftest import REPOSITORY, message_of, record, runtime, sample
+from .conftest import REPOSITORY, as_trained, message_of, record, runtime, sample
 
 services = pytest.mark.services
 BAD = b"\x0a\x01\xff"
@@ -178,7 +178,7 @@ def test_a_row_for_each_item_in_sparks_own_types(spark, build):
     head = {"ids": [2**64 - 1], "at": {"seconds": 86_400}}
     record = package.message()(items={2**32 - 1: {"x": 1}, 5: {"x": 2}}, head=head)
     values = [b"", record.SerializeToString(), BAD]
-    model = package.Model().eval()
+    model = as_trained(package.Model()).eval()
 
     scored = package.score_dataframe(
         model, frame_of(spark, values, 1), keep=["head"], on_error="skip", prefix="m_"
@@ -206,7 +206,7 @@ def test_a_kept_local_time_is_not_moved(spark, build):
     package = build.avro(record(at=local))
     frame = frame_of(spark, [b"\0"], 1)
 
-    scored = package.score_dataframe(package.Model(), frame, keep="at")
+    scored = package.score_dataframe(as_trained(package.Model()), frame, keep="at")
 
     assert dict(scored.dtypes)["at"] == "timestamp_ntz"
     assert scored.first().at.isoformat() == "1970-01-01T00:00:00"

@@ -165,7 +165,7 @@ def _add_schema_options(parser: argparse.ArgumentParser) -> None:
         action="append",
         metavar="TARGET",
         help="a FIELD to predict; or NAME=TEST, such as 'late=delay>300'. With none, "
-        "the model gives embeddings",
+        "pretrain learns from the records alone",
     )
     add(
         "--exclude",

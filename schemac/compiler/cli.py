@@ -186,7 +186,7 @@ def _describe(package: Package, path: Path) -> str:
     lines.append(
         f"  predicts {targets}"
         if targets
-        else "  no --target, so the model gives embeddings"
+        else "  no --target: pretrain learns without one, for anomalies and neighbours"
     )
     return "\n".join(lines)
 

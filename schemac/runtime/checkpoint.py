@@ -37,7 +37,7 @@ def save(path: FilePath, model: Any, more: Tensors = (), **header: Any) -> None:
     header |= {"format": FORMAT_VERSION, "provenance": model.provenance}
     names = stored_names(model)
     tensors = {names[key]: value for key, value in model.state_dict().items()}
-    tensors.update(more)
+    tensors.update([*more, *model.decoders.items()])
     # Copies, as safetensors refuses tensors that share memory.
     copies = {n: t.detach().cpu().contiguous().clone() for n, t in tensors.items()}
     # safetensors writes several entries in a random order, so there is only one.
@@ -61,6 +61,7 @@ def load(path: FilePath, make: Callable[[Config], Any], migrate: bool) -> Any:
             model.adopt(tensors["other/stats"].numpy())
             restore(model, tensors, owners(model), header["format"])
     model.provenance |= header.get("provenance", {})
+    model.decoders = {n: t for n, t in tensors.items() if n.startswith("decoders/")}
     return model
 
 

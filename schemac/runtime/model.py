@@ -19,16 +19,17 @@ from .imports import has_tools, need
 from .leaves.base import Calibrated, on
 from .nn import inference
 from .nn.heads import TASKS, Columns, Head
-from .nn.network import assemble, twin
+from .nn.network import assemble, is_trained, twin
 from .nn.preparing import Masked, Prepared, Remarks, announce, calibrate
 from .nn.state import TrainingState
 from .schema.config import Config
-from .schema.errors import UsageError
+from .schema.errors import UsageError, warn
 from .storage import FilePath
 
 Encoders = Mapping[str, nn.Module | str] | None
 # A batch, or a stream or Dataset of them.
 Data = Iterable[BaseBatch]
+_UNTRAINED = "the network is untrained, so its outputs are random; pretrain or fit it"
 
 
 class BaseModel(Calibrated):
@@ -45,7 +46,8 @@ class BaseModel(Calibrated):
         # `fit` adds twins of the network on small data. Their embeddings are averaged.
         self.network, self.twins = network, nn.ModuleList()
         self.heads: Any = nn.ModuleList(heads)
-        self.blend = Blend()
+        # The decoders are what `pretrain` leaves for `anomalies`, as stored.
+        self.blend, self.decoders = Blend(), dict[str, Tensor]()
         self.custom_encoders = dict(encoders or {})
         # For people to look at later: the last `fit`'s losses, and its data's profile.
         self.provenance: dict[str, Any] = {"epochs": [], "profile": {}}
@@ -68,6 +70,9 @@ class BaseModel(Calibrated):
 
     def embed(self, data: BaseBatch) -> Tensor:
         """One vector for each example: (examples, dim)."""
+        # No error, as a training loop of your own starts here.
+        if not ((self.training and self.heads) or is_trained(self.network)):
+            warn(_UNTRAINED)
         return self.featurise(self.examples_of(data), data.device).embed(self.networks)
 
     def loss(self, data: BaseBatch) -> Tensor:
@@ -142,6 +147,19 @@ class BaseModel(Calibrated):
         """
         return need("tools.train.fitting", "fit").fit(self, data, valid, **options)
 
+    def pretrain(self, data: Data, **options: Any) -> Any:
+        """Learn from the records alone, for `embed`, the next two, or a later `fit`."""
+        return need("tools.pretrain.fitting", "pretrain").fit(self, data, **options)
+
+    def anomalies(self, data: BaseBatch) -> Any:
+        """One row for each example: its "anomaly_score", and the "reasons" for it."""
+        return need("tools.pretrain.anomalies", "anomalies").of_model(self, data)
+
+    def neighbours(self, data: BaseBatch, among: Any = None, k: int = 10) -> Any:
+        """One row for each example, with the `k` nearest in `among`, or in `data`."""
+        tool = need("tools.pretrain.neighbours", "neighbours")
+        return tool.of_model(self, data, among, k)
+
     def evaluate(self, data: Data) -> Any:
         """Each target's scores and its "baseline", for a batch or a stream of them."""
         return need("tools.evaluate.scores", "evaluate").evaluate(self, data)
@@ -174,6 +192,13 @@ class BaseModel(Calibrated):
         own = (getattr(getattr(self, each), "__func__", None) for each in methods)
         return [*own] != [getattr(BaseModel, each) for each in methods]
 
+    def require_trained(self, heads: Any) -> None:
+        """For these heads' predictions; with none, for embeddings."""
+        if not (heads or is_trained(self.network)):
+            raise UsageError(_UNTRAINED)
+        if heads and (state := self.training_state).is_pretrained and not state.tasks:
+            raise UsageError("this model is only pretrained; fit it, or train --init")
+
     def examples_of(self, data: object) -> Examples:
         if not isinstance(data, self.batch_class):
             got = type(data).__name__
@@ -192,6 +217,7 @@ class BaseModel(Calibrated):
     def infer(self, data: BaseBatch, heads: Any) -> inference.Outputs:
         """For any number of examples, in bounded memory."""
         examples, parts = self.examples_of(data), []
+        self.require_trained(heads)
         if self.overrides("forward", "embed"):
             return inference.by_own_methods(self, data, heads)
         for places in batches(np.arange(len(examples)), inference.PREPARED_AT_ONCE):
@@ -215,7 +241,7 @@ class BaseModel(Calibrated):
 
     def calibrate_encoders(self, examples: Examples) -> Remarks:
         self.set_state(self.training_state.calibrated_on(examples))
-        self.blend = Blend()
+        self.blend, self.decoders = Blend(), {}
         remarks = [calibrate(self.masked(examples, each)) for each in self.networks]
         return remarks[0]
 

@@ -63,6 +63,9 @@ def json_document(value: Any, indent: str = "") -> str:
     if not _holds_declarations(value):
         return json.dumps(value)
     inner = f"{indent}  "
+    if isinstance(value, dict) and "name" in value:
+        own = (f"{json.dumps(k)}: {json_document(v, indent)}" for k, v in value.items())
+        return "{" + ", ".join(own) + "}"
     if isinstance(value, dict):
         parts = [
             f"{json.dumps(k)}: {json_document(v, inner)}" for k, v in value.items()

@@ -36,13 +36,13 @@ def infer(prepared: Prepared, networks: list[nn.Module], heads: Any) -> Outputs:
     if tool and (few := tool.outputs(prepared, networks, heads)):
         return dict(few)
     lots = batches(np.arange(len(prepared.masked.forest)), _EMBEDDED_AT_ONCE)
-    with torch.no_grad(), _evaluating(networks):
+    with torch.no_grad(), evaluating(networks):
         return _joined([through(heads, prepared.embed(networks, e)) for e in lots])
 
 
 def by_own_methods(model: Any, data: BaseBatch, heads: Any) -> Outputs:
     lots = (data[each] for each in batches(np.arange(len(data)), _EMBEDDED_AT_ONCE))
-    with torch.no_grad(), _evaluating([model]):
+    with torch.no_grad(), evaluating([model]):
         parts = [model(e) if heads else {"embedding": model.embed(e)} for e in lots]
     return _joined(parts)
 
@@ -74,7 +74,7 @@ def values_of(source: Any, examples: Examples) -> list[Any]:
 
 
 @contextmanager
-def _evaluating(networks: Sequence[nn.Module]) -> Iterator[None]:
+def evaluating(networks: Sequence[nn.Module]) -> Iterator[None]:
     """Of calls that overlap, only the last puts a network back in training mode."""
     with _LOCK:
         borrowed = [e.eval() for e in networks if e.training or e in _BORROWERS]

@@ -52,6 +52,10 @@ def nothing_for(network: Network) -> Tensor:
     return bias.new_zeros(0, len(bias))
 
 
+def is_trained(network: Network) -> bool:
+    return any(e.combine.bias[0] for e in network.children() if isinstance(e, Encoder))
+
+
 def assemble(network: Network, schema: Schema, config: Config, custom: Customs) -> None:
     for field, bound in field_modules(network, schema).items():
         bound.bind(field)

@@ -44,6 +44,8 @@ class Product(nn.Module):
         super().__init__()
         self.dropout = config.dropout
         self.bias = nn.Parameter(torch.randn(config.dim) * 0.1)
+        # Any training loop moves this from zero, which is how `is_trained` knows.
+        self.bias.detach()[0] = 0
         layers = [Layer(config.dim, config) for _ in range(config.depth - 1)]
         self.deeper = nn.ModuleList(layers)
 

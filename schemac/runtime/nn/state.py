@@ -9,8 +9,9 @@ from ..data.batch import Examples
 # The names of its fields are part of the checkpoint's format.
 @dataclass(frozen=True)
 class TrainingState:
-    # Whether the encoders are calibrated, and whether `fit` has run.
+    # Whether the encoders are calibrated, and whether `pretrain` and `fit` have run.
     is_calibrated: bool = False
+    is_pretrained: bool = False
     is_fitted: bool = False
     members: int = 1
     # The task of each head that is calibrated, and which of those only a table has.
@@ -44,5 +45,6 @@ class TrainingState:
         keys = [each for each in self.keys if each != examples.key]
         keys += filter(None, [examples.key])
         done = replace(self, is_calibrated=True, has_cutoffs="cutoff" in examples.facts)
-        done = replace(done, inputs=examples.table.inputs if examples.table else {})
+        inputs = examples.table.inputs if examples.table else {}
+        done = replace(done, inputs=inputs, is_pretrained=False)
         return replace(done, keys=keys, generations={}, waiting=[], pair_keys={})

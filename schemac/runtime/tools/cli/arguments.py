@@ -41,12 +41,7 @@ def build_parser(
 
     train = command("train", "DATA... -o MODEL", "fit a model and write its checkpoint")
     _add_data(train, formats)
-    _add_checkpoint(train)
-    train.add_argument(
-        "--init",
-        metavar="MODEL",
-        help="go on from this checkpoint, which may be from an earlier schema",
-    )
+    _add_training(train, "10, or more on small data")
     train.add_argument(
         "--valid",
         action="append",
@@ -57,34 +52,9 @@ def build_parser(
         "--valid-labels", metavar="FILE", help="a table of labels for validation alone"
     )
     train.add_argument(
-        "--use",
-        action="append",
-        default=[],
-        metavar="FIELD",
-        help="read a field that would be left out, as it is known when predicting",
-    )
-    train.add_argument(
         "--split-by-time",
         metavar="FIELD",
         help="hold out the examples that are latest by this field, or by 'cutoff'",
-    )
-    train.add_argument(
-        "--epochs",
-        type=positive,
-        metavar="N",
-        help="at most; default: 10, or more on small data",
-    )
-    train.add_argument(
-        "--batch-size",
-        type=positive,
-        metavar="N",
-        help="default: 128, or less on small data",
-    )
-    train.add_argument(
-        "--learning-rate",
-        type=float,
-        metavar="RATE",
-        help="at its peak; default: 0.005",
     )
     train.add_argument(
         "--no-blend",
@@ -92,10 +62,14 @@ def build_parser(
         action="store_false",
         help="train the network alone, with no trees and no linear model",
     )
-    _add_seed(train, "for the first weights and the order")
-    train.add_argument("-q", "--quiet", action="store_true", help="show no progress")
-    _add_long_runs(train)
-    _add_network(train)
+
+    pretrain = command(
+        "pretrain",
+        "DATA... -o MODEL",
+        "learn without labels, for anomalies, neighbours, embed and train --init",
+    )
+    _add_data(pretrain, formats)
+    _add_training(pretrain, "1, or more on small data")
 
     evaluate = command(
         "evaluate", "DATA... -m MODEL", "score a model on labelled examples"
@@ -135,8 +109,32 @@ def build_parser(
 
     embed = command("embed", "DATA... -m MODEL", "write one vector for each example")
     _add_data(embed, formats)
-    _add_model(embed)
+    _add_model(embed, "pretrain or train")
     _add_rows(embed)
+
+    anomalies = command(
+        "anomalies", "DATA... -m MODEL", "write how odd each example is, and why"
+    )
+    _add_data(anomalies, formats)
+    _add_model(anomalies, "pretrain")
+    _add_rows(anomalies)
+
+    neighbours = command(
+        "neighbours", "DATA... -m MODEL", "write the nearest examples to each"
+    )
+    _add_data(neighbours, formats)
+    _add_model(neighbours, "pretrain or train")
+    neighbours.add_argument(
+        "--among",
+        nargs="+",
+        action="extend",
+        metavar="DATA",
+        help="where to look; default: the other examples of DATA",
+    )
+    neighbours.add_argument(
+        "-k", type=positive, default=10, metavar="N", help="how many; default: 10"
+    )
+    _add_rows(neighbours)
 
     export = command(
         "export",
@@ -164,8 +162,47 @@ def build_parser(
     return parser
 
 
-def _add_model(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("-m", "--model", required=True, help="a checkpoint from train")
+def _add_training(parser: argparse.ArgumentParser, epochs: str) -> None:
+    _add_checkpoint(parser)
+    parser.add_argument(
+        "--init",
+        metavar="MODEL",
+        help="go on from this checkpoint, which may be from an earlier schema",
+    )
+    parser.add_argument(
+        "--use",
+        action="append",
+        default=[],
+        metavar="FIELD",
+        help="read a field that would be left out, as it is known when predicting",
+    )
+    parser.add_argument(
+        "--epochs",
+        type=positive,
+        metavar="N",
+        help=f"at most; default: {epochs}",
+    )
+    parser.add_argument(
+        "--batch-size",
+        type=positive,
+        metavar="N",
+        help="default: 128, or less on small data",
+    )
+    parser.add_argument(
+        "--learning-rate",
+        type=float,
+        metavar="RATE",
+        help="at its peak; default: 0.005, or 0.001 to train what is pretrained",
+    )
+    _add_seed(parser, "for the first weights and the order")
+    parser.add_argument("-q", "--quiet", action="store_true", help="show no progress")
+    _add_long_runs(parser)
+    _add_network(parser)
+
+
+def _add_model(parser: argparse.ArgumentParser, source: str = "train") -> None:
+    text = f"a checkpoint from {source}"
+    parser.add_argument("-m", "--model", required=True, help=text)
 
 
 def _add_checkpoint(parser: argparse.ArgumentParser) -> None:

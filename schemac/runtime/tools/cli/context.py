@@ -52,10 +52,10 @@ class Context:
         data: BaseBatch = self.reader.load(sources, **self.read_options(model))
         return data.to(self.device())
 
-    def stream(self, model: BaseModel) -> Iterator[BaseBatch]:
-        """The command's DATA, in order."""
+    def stream(self, model: BaseModel, data: Sequence[str] = ()) -> Iterator[BaseBatch]:
+        """By default the command's DATA, in order."""
         options = self.read_options(model)
-        return self.reader.stream(self.arguments.data, _BATCH, **options)
+        return self.reader.stream(data or self.arguments.data, _BATCH, **options)
 
     def read_options(self, model: BaseModel) -> dict[str, Any]:
         arguments = self.arguments
@@ -164,7 +164,15 @@ class Context:
             "Or take the labels from a table: --labels FILE --key FIELD --label COLUMN"
             + "\nOr make them: --forecast 'NAME=count(FIELD)==0' --horizon 28d"
             * bool(clocks_of(schema))
+            + "\nOr learn without labels: pretrain, then anomalies or neighbours"
         )
+
+
+def is_pipe(path: str) -> bool:
+    """Or anything else that can be read, or written, only once."""
+    return path == STANDARD_INPUT or (
+        os.path.exists(path) and not (os.path.isfile(path) or os.path.isdir(path))
+    )
 
 
 def _likely_targets(type_: Type) -> list[str]:

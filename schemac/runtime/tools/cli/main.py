@@ -18,7 +18,9 @@ from .arguments import build_parser
 from .console import say
 
 # Each command is the function of its name, in a module of that name unless listed.
-_MODULES = {"evaluate": "scoring", "predict": "scoring", "embed": "scoring"}
+_MODULES = {"pretrain": "train"} | dict.fromkeys(
+    ("evaluate", "predict", "embed", "anomalies", "neighbours"), "scoring"
+)
 
 
 def main(package: str, root: str, language: str, compile_command: str) -> int:

@@ -1,22 +1,27 @@
-"""`evaluate`, `predict` and `embed`."""
+"""`evaluate`, and the commands that write a row for each example."""
 
 import itertools
 import json
 import os
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from ...data.batch import Examples
+from ...data.batch import BaseBatch, Examples
 from ...data.shaping import with_facts
+from ...formats.finding import find_all
 from ...model import BaseModel
+from ...schema.errors import UsageError
 from ..display.text import first_few
 from ..extras import optional
-from ..serve.rows import RowMaker
+from ..pretrain.anomalies import Anomalies
+from ..pretrain.neighbours import Neighbours
+from ..serve.rows import NO_HEADS, Answers, Predictions, RowMaker, sources_of
 from . import formats, output
 from .console import say
-from .context import Context
+from .context import Context, is_pipe
 from .sampling import RandomSample
 
 _MOST_PLOTTED = 20_000
@@ -59,26 +64,58 @@ def _write_report(
 
 
 def predict(context: Context) -> None:
-    _write_rows(context, embed=False)
+    _write_rows(context, lambda model: Predictions(model, model.heads))
 
 
 def embed(context: Context) -> None:
-    _write_rows(context, embed=True)
+    _write_rows(context, lambda model: Predictions(model, NO_HEADS))
 
 
-def _write_rows(context: Context, embed: bool) -> None:
+def anomalies(context: Context) -> None:
+    _write_rows(context, Anomalies)
+
+
+def neighbours(context: Context) -> None:
+    arguments = context.arguments
+    among = arguments.among or arguments.data
+    is_same = find_all(among) == find_all(arguments.data)
+    if any(map(is_pipe, {*among} & {*arguments.data})):
+        raise UsageError("a pipe cannot be read twice; give --among a file")
+    context.check_output(among)
+
+    def answers(model: BaseModel) -> Neighbours:
+        like, batches = _peeked(context, model, among)
+        sources = sources_of(model, like, arguments.keep, ["similarity"])
+        if not (model.schema.grouping or "record" in sources.values()):
+            sources = {
+                "_record" if "record" in sources else "record": "record"
+            } | sources
+        as_json = not output.has_suffix(arguments.output, ".parquet")
+        return Neighbours(model, batches, sources, arguments.k, is_same, as_json)
+
+    _write_rows(context, answers)
+
+
+def _write_rows(context: Context, answers_of: Callable[[BaseModel], Answers]) -> None:
     arguments = context.arguments
     write, model = formats.writer_for(arguments.output), context.trained_model()
     for path in arguments.keep:
         model.schema.find(path)
     context.check_output([*context.inputs, arguments.model])
-    batches = context.stream(model)
-    first = list(itertools.islice(batches, 1))
-    like = first[0][:0].examples if first else _no_examples(context, model)
-    maker = RowMaker(model, like, arguments.keep, embed)
+    answers = answers_of(model)
+    like, batches = _peeked(context, model, arguments.data)
+    maker = RowMaker(model, like, arguments.keep, answers)
     with output.open_output(arguments.output) as stream:
-        with_errors = arguments.on_error == "skip"
-        write(maker, itertools.chain(first, batches), with_errors, stream)
+        write(maker, batches, arguments.on_error == "skip", stream)
+
+
+def _peeked(
+    context: Context, model: BaseModel, data: Sequence[str]
+) -> tuple[Examples, Iterator[BaseBatch]]:
+    """No examples, of the kind that the data has; and its batches."""
+    first = list(itertools.islice(batches := context.stream(model, data), 1))
+    like = first[0][:0].examples if first else _no_examples(context, model)
+    return like, itertools.chain(first, batches)
 
 
 def _no_examples(context: Context, model: BaseModel) -> Examples:

@@ -1,15 +1,14 @@
-"""`train`: in memory or streamed, in one process or in several."""
+"""`train` and `pretrain`: in memory or streamed, in one process or in several."""
 
 import logging
-import os
 from argparse import Namespace
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from typing import Any
 
 import torch
 
 from ...data.batch import BaseBatch
-from ...formats.files import STANDARD_INPUT
 from ...formats.finding import find_all, find_files
 from ...model import BaseModel
 from ...schema.errors import LOG, UsageError, counted, note, warn
@@ -21,49 +20,65 @@ from ..train.loop import Interrupted
 from ..train.resuming import StateFile
 from .arguments import config_of, encoders_of
 from .console import say
-from .context import Context
+from .context import Context, is_pipe
 
 
 def train(context: Context) -> None:
+    arguments, model = context.arguments, _model(context)
+    context.require_target(model)
+
+    def run(data: Data, **options: Any) -> None:
+        valid = _validation_data(context, model, context.device())
+        options |= {"split_by_time": arguments.split_by_time, "blend": arguments.blend}
+        fit(model, data, valid, **options)
+
+    _learn(context, model, run, [*(arguments.valid or []), arguments.valid_labels])
+
+
+def pretrain(context: Context) -> None:
+    model = _model(context)
+    _learn(context, model, model.pretrain, [])
+
+
+def _model(context: Context) -> BaseModel:
     arguments = context.arguments
     torch.manual_seed(arguments.seed)
     config, start = config_of(arguments), arguments.init
     make, encoders = context.model, encoders_of(arguments)
     model: BaseModel = make.load(start) if start else make(config, encoders)
-    context.require_target(model)
-    sources = [*arguments.data, *(arguments.valid or [])]
-    if distributed.is_launched() and any(
-        map(_is_pipe, filter(None, [*sources, *context.inputs]))
-    ):
+    return model
+
+
+def _learn(
+    context: Context, model: BaseModel, run: Callable[..., Any], more: list[Any]
+) -> None:
+    """`more` is what it reads besides the data."""
+    arguments, sources = context.arguments, [*context.inputs, *more]
+    if distributed.is_launched() and any(map(is_pipe, filter(None, sources))):
         raise UsageError("several processes cannot share a pipe; name files")
     device = context.device()
     with distributed.joined(device) as is_first:
         if is_first:
-            context.check_checkpoint(
-                [*sources, *context.inputs, start, arguments.valid_labels]
-            )
+            context.check_checkpoint([*sources, arguments.init])
         else:
             LOG.setLevel(logging.ERROR)
-        names = "epochs", "batch_size", "learning_rate", "seed", "split_by_time", "use"
+        names = "epochs", "batch_size", "learning_rate", "seed", "use"
         options = {name: getattr(arguments, name) for name in names}
-        options |= {"progress": not arguments.quiet, "blend": arguments.blend}
         options["state_file"] = state_file = _state_file(context, is_first)
         data = _data(context, arguments.data, model, device)
-        valid = _validation_data(context, model, device)
+        model.to(device)
         try:
-            fit(model.to(device), data, valid, **options)
+            run(data, progress=not arguments.quiet, **options)
         except Interrupted:
             if is_first:
                 _write(model, _unfinished_path(context), "Interrupted")
                 say("To carry on, repeat the command with --resume.")
             raise
         if is_first:
-            count = (
-                ""
-                if not isinstance(data, BaseBatch)
-                else f" on {counted(len(data), 'example')}"
-            )
-            _write(model, arguments.output, f"Trained{count}")
+            done = f"{arguments.command.title()}ed"
+            if isinstance(data, BaseBatch):
+                done += f" on {counted(len(data), 'example')}"
+            _write(model, arguments.output, done)
             if state_file:
                 state_file.remove()
 
@@ -93,7 +108,7 @@ def _data(
 ) -> Data:
     options = context.read_options(model)
     files = [file for each in sources for file in find_files(each)]
-    if any(map(_is_pipe, files)):
+    if any(map(is_pipe, files)):
         data = context.reader.load(files, **options)
     else:
         make = dataset_class(context.reader.batch.__module__.rpartition(".")[0])
@@ -106,16 +121,9 @@ def _data(
     return moved
 
 
-def _is_pipe(path: str) -> bool:
-    """Or anything else that can be read, or written, only once."""
-    return path == STANDARD_INPUT or (
-        os.path.exists(path) and not (os.path.isfile(path) or os.path.isdir(path))
-    )
-
-
 def _state_file(context: Context, is_first: bool) -> StateFile | None:
     arguments = context.arguments
-    if _is_pipe(arguments.output):
+    if is_pipe(arguments.output):
         return None
     path = f"{arguments.output}.resume"
     file = StateFile(path, arguments.save_every, arguments.resume)
@@ -129,7 +137,7 @@ def _state_file(context: Context, is_first: bool) -> StateFile | None:
 def _unfinished_path(context: Context) -> str:
     """Ctrl-C may mean that the run was a mistake, so it replaces no earlier model."""
     path: str = context.arguments.output
-    if _is_pipe(path) or context.arguments.resume or not remote.exists(path):
+    if is_pipe(path) or context.arguments.resume or not remote.exists(path):
         return path
     return f"{path}.interrupted"
 

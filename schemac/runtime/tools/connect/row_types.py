@@ -38,14 +38,7 @@ class RowTypes:
         self._arrow, self._forest = arrow, maker.like.forest
         self._text = _Kind(arrow.string(), _as_text)
         kinds = {name: self._leading(each) for name, each in maker.leading.items()}
-        heads = {head.name: head for head in maker.heads}
-        for name in maker.predicted:
-            if name in heads:
-                kinds[name] = self._prediction(heads[name])
-            elif heads:
-                kinds[name] = _Kind(arrow.map_(arrow.string(), arrow.float64()))
-            else:
-                kinds[name] = _Kind(arrow.list_(arrow.float32()))
+        kinds |= {name: self._answer(e) for name, e in maker.answers.types.items()}
         if with_errors:
             kinds[maker.error_column] = self._text
         self._kinds = kinds
@@ -59,6 +52,23 @@ class RowTypes:
         except (OverflowError, TypeError, ValueError) as error:
             reason = f"a value of '{name}' does not fit {kind.type}: {error}"
             raise UsageError(reason) from None
+
+    def _answer(self, declared: Any) -> _Kind:
+        arrow = self._arrow
+        if isinstance(declared, Head):
+            return self._prediction(declared)
+        if isinstance(declared, list):
+            item = self._answer(declared[0])
+            return self._list(item) if item.convert else _Kind(arrow.list_(item.type))
+        if isinstance(declared, dict):
+            return self._struct({n: self._answer(each) for n, each in declared.items()})
+        if declared is dict:
+            return _Kind(arrow.map_(arrow.string(), arrow.float64()))
+        if declared is str:
+            return self._text
+        if isinstance(declared, type):
+            return _Kind(arrow.from_numpy_dtype(np.dtype(declared)))
+        return self._leading(declared)
 
     def _prediction(self, head: Head) -> _Kind:
         arrow = self._arrow
@@ -138,9 +148,11 @@ class RowTypes:
         members = self._members(type_)
         if type_.is_boxed:
             return next(iter(members.values()))
+        return self._struct(members, type_.is_entry)
 
+    def _struct(self, members: Mapping[str, _Kind], is_entry: bool = False) -> _Kind:
         def convert(record: Any) -> dict[str, Any]:
-            if type_.is_entry:
+            if is_entry:
                 record = dict(zip(("key", "value"), record, strict=True))
             return {
                 name: kind.value(record.get(name)) for name, kind in members.items()

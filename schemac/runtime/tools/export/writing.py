@@ -38,6 +38,7 @@ def write(
             "of records, and an exported network takes only tensors"
         )
     networks, heads = model.networks, model.heads
+    model.require_trained(heads)
     layout = Layout(model, max_depth)
     suffix = Path(path).suffix.lower()
     if suffix not in (".onnx", ".pt2"):

@@ -93,6 +93,9 @@ def calibrate_new_fields(
 ) -> None:
     """All of them, unless the calibration so far holds for training on these."""
     state = model.training_state
+    if state.is_pretrained and examples.key and examples.key not in state.keys:
+        # Hiding the key is enough. Calibrating on a few labels would lose the rest.
+        model.set_state(state := replace(state, keys=[*state.keys, examples.key]))
     has_key = examples.key is None or examples.key in state.keys
     is_alike = has_key and ("cutoff" in examples.facts) == state.has_cutoffs
     is_alike &= not any(each in state.left_out for each in use)
@@ -235,6 +238,12 @@ def _enum_keys(link: Link) -> blend.Keys | None:
         key: before[pairs[n]] if n in pairs else None for n, key in after.items()
     }
     return sources, set(before.values())
+
+
+def renames_values(found: Match) -> bool:
+    """Whether an enum's value now goes by another key."""
+    keys = filter(None, map(_enum_keys, found.links))
+    return any(old not in (None, new) for each, _ in keys for new, old in each.items())
 
 
 def _keys(enum: Enumeration) -> dict[int, int]:

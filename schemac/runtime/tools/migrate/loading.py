@@ -20,6 +20,7 @@ from ...schema.description import DescribedField, DescribedType, Description
 from ...schema.errors import CheckpointError, UsageError, note
 from ...schema.matching import Match, Verdict, match
 from ...schema.tables import Schema
+from ..pretrain import storage
 from . import additions, blend
 
 _MOST_LISTED = 10
@@ -50,6 +51,8 @@ def load(
                 model = make(replace(config, bag_pooling=poolings))
             model.set_state(_carried_over(state, found))
             _fill(model, tensors, found, header["format"])
+            if not (found.verdict or additions.renames_values(found)):
+                model.decoders = storage.renamed(tensors, _kept_fields(found))
             model.provenance |= header.get("provenance", {})
             if found.changes:
                 model.provenance["profile"] = _profile(

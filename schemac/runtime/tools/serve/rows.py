@@ -1,14 +1,16 @@
-"""The rows that `predict` and `embed` write: one for each example, in input order."""
+"""The rows that commands write: one for each example, in input order."""
 
 import itertools
-from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple, Protocol
 
+import numpy as np
 from torch import nn
 
 from ...data.batch import BaseBatch, Examples
 from ...data.records import json_value
 from ...model import BaseModel
+from ...nn.heads import Columns
 from ...nn.inference import identifiers, values_of
 from ...schema.paths import Path
 from ...schema.tables import Field
@@ -28,25 +30,53 @@ class Kept(NamedTuple):
 Source = str | Path[Field] | Kept
 
 
-_NO_HEADS = nn.ModuleList()
+NO_HEADS = nn.ModuleList()
+
+
+class Answers(Protocol):
+    """The columns that the model adds to a row."""
+
+    # For each, the keys or positions within its values, if it has fixed ones.
+    parts: dict[str, Any]
+    # For each, a head, a type, a Source, or a list of one of these or a dict of them.
+    types: dict[str, Any]
+
+    def __call__(self, batch: BaseBatch, as_json: bool) -> Columns: ...
+
+
+class Predictions:
+    """Those of some heads; with none, the embedding."""
+
+    def __init__(self, model: BaseModel, heads: Any) -> None:
+        model.require_trained(heads)
+        self._model, self._heads = model, heads
+        self.parts: dict[str, Any] = {}
+        self.types: dict[str, Any] = {}
+        for head in heads:
+            for name, (value,) in head.predictions(baseline(head)[None]).items():
+                self.parts[name] = () if name == head.name else list(value)
+                self.types[name] = head if name == head.name else dict
+        if not heads:
+            self.parts["embedding"] = range(model.config.dim)
+            self.types["embedding"] = [np.float32]
+
+    def __call__(self, batch: BaseBatch, as_json: bool) -> Columns:
+        return self._model.predicted(batch, self._heads)
 
 
 class RowMaker:
     """`like` is any examples that were read as the data is; there need be none."""
 
     def __init__(
-        self, model: BaseModel, like: Examples, keep: Sequence[str], embed: bool = False
+        self,
+        model: BaseModel,
+        like: Examples,
+        keep: Sequence[str],
+        answers: Answers | None = None,
     ) -> None:
-        self.model, self.like = model, like
-        heads: Any = _NO_HEADS if embed else model.heads
-        self.heads = heads
-        # For each predicted column, the keys or positions within its values, if any.
-        self.predicted: dict[str, Sequence[str | int]] = {}
-        for head in self.heads:
-            for name, (value,) in head.predictions(baseline(head)[None]).items():
-                self.predicted[name] = () if name == head.name else list(value)
-        self.predicted = self.predicted or {"embedding": range(model.config.dim)}
-        self.leading = self._leading(keep)
+        self.like, self.answers = like, answers or Predictions(model, model.heads)
+        self.predicted = self.answers.parts
+        self.leading = sources_of(model, like, keep, self.predicted)
         is_taken = "error" in self.predicted or "error" in self.leading
         self.error_column = "_error" if is_taken else "error"
 
@@ -58,9 +88,7 @@ class RowMaker:
         is_shaped = is_shaped or bool(like.forest.schema.joins)
         index = 0
         for batch in batches:
-            columns = self.columns(batch, as_json)
-            values = zip(*columns.values(), strict=True)
-            rows = (dict(zip(columns, each, strict=True)) for each in values)
+            rows = iter(rows_of(self.columns(batch, as_json)))
             for skipped in () if is_shaped else batch.skipped:
                 yield from itertools.islice(rows, skipped.index - index)
                 for _ in range(skipped.count):
@@ -70,31 +98,41 @@ class RowMaker:
                 index += 1
                 yield row
 
-    def columns(self, batch: BaseBatch, as_json: bool) -> dict[str, list[Any]]:
+    def columns(self, batch: BaseBatch, as_json: bool) -> Columns:
         """The values of a batch's examples, by column."""
-        leading = {
-            name: (
-                path_values(batch.examples.forest, source.path)
-                if isinstance(source, Kept)
-                else values_of(source, batch.examples)
-            )
-            for name, source in self.leading.items()
-        }
-        if as_json:
-            leading = json_value(leading)
-        return leading | self.model.predicted(batch, self.heads)
+        return copied(self.leading, batch, as_json) | self.answers(batch, as_json)
 
-    def _leading(self, keep: Sequence[str]) -> dict[str, Source]:
-        key = self.model.training_state.latest_key
-        sources = {
-            f"_{name}" if name in self.predicted else name: source
-            for name, source in identifiers(self.like, key).items()
-        }
-        for path in keep:
-            # A kept target goes beside its prediction, not over it.
-            name = f"{path}_actual" if path in self.predicted else path
-            # A field that is called like an index takes the name, and the index yields.
-            if isinstance(sources.get(name), str):
-                sources[f"_{name}"] = sources.pop(name)
-            sources.setdefault(name, Kept(self.model.schema.find(path)))
-        return sources
+
+def rows_of(columns: Columns) -> list[Row]:
+    values = zip(*columns.values(), strict=True)
+    return [dict(zip(columns, each, strict=True)) for each in values]
+
+
+def sources_of(
+    model: BaseModel, like: Examples, keep: Sequence[str], taken: Container[str]
+) -> dict[str, Source]:
+    """What says which example a row is about, under names that are not `taken`."""
+    sources = {
+        f"_{name}" if name in taken else name: source
+        for name, source in identifiers(like, model.training_state.latest_key).items()
+    }
+    for path in keep:
+        # A kept target goes beside its prediction, not over it.
+        name = f"{path}_actual" if path in taken else path
+        # A field that is called like an index takes the name, and the index yields.
+        if isinstance(sources.get(name), str):
+            sources[f"_{name}"] = sources.pop(name)
+        sources.setdefault(name, Kept(model.schema.find(path)))
+    return sources
+
+
+def copied(sources: Mapping[str, Source], batch: BaseBatch, as_json: bool) -> Columns:
+    columns = {
+        name: (
+            path_values(batch.examples.forest, source.path)
+            if isinstance(source, Kept)
+            else values_of(source, batch.examples)
+        )
+        for name, source in sources.items()
+    }
+    return json_value(columns) if as_json else columns

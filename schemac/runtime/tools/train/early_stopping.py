@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from ...data.columns import Array, batches
 from ...leaves.base import on
 from ...nn.inference import Outputs, through
-from .objective import Objective, OwnObjective
+from .objective import Objective
 from .schedule import Schedule
 
 _BATCH = 1024
@@ -46,7 +46,7 @@ class Validator:
         """The loss, and for each target the factor that it was tempered by."""
         if not len(self._records):
             return None, {}
-        if isinstance(self.objective, OwnObjective):
+        if self.objective.is_opaque:
             parts = batches(self._records, _BATCH)
             losses = [self.objective.loss_of(networks[0], e) * len(e) for e in parts]
             return float(sum(losses)) / len(self._records), {}

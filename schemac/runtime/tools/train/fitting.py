@@ -31,6 +31,8 @@ from .survey import in_memory
 
 # The last epoch after a split by time has this share of the learning rate.
 _ENDING_RATE = 0.3
+# A higher rate would soon forget what pretraining learned.
+_PRETRAINED_RATE = 1e-3
 # A batch, or a Dataset.
 Data = Iterable[BaseBatch]
 
@@ -43,7 +45,9 @@ def fit(model: BaseModel, data: Data, valid: Data | None, **given: Any) -> list[
     ranks, rng = current_ranks(), np.random.default_rng(options.seed % 2**64)
     with seeded(options.seed, next(model.parameters()).device):
         plan = _plan(model, data, valid, options, rng, ranks)
-        blender = _blender(model, options)
+        if model.training_state.is_pretrained and not options.learning_rate:
+            options = replace(options, learning_rate=_PRETRAINED_RATE)
+        blender, model.decoders = _blender(model, options), {}
         with additions.frozen(model):
             loop = Loop(model, plan, options, rng, ranks)
             try:
@@ -115,6 +119,8 @@ def _plan(
             1 if is_own else _members_for(model, objective)
         )
         model.set_state(replace(state, is_fitted=True, members=count))
+        for each in model.twins if state.is_pretrained else ():
+            each.load_state_dict(model.network.state_dict())
         ranks.unify(model)
     placing = (
         Placing()

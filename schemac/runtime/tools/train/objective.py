@@ -6,7 +6,7 @@ import math
 import zlib
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 import torch
@@ -35,6 +35,8 @@ class Objective:
     examples: Examples
     prepared: Prepared
     targets: Sequence[_Target]
+    # Whether it gives only a loss, and no outputs to judge.
+    is_opaque: ClassVar[bool] = False
 
     @classmethod
     def of(cls, model: BaseModel, data: BaseBatch) -> Objective:
@@ -102,6 +104,7 @@ class OwnObjective(Objective):
 
     model: BaseModel
     data: BaseBatch
+    is_opaque = True
 
     def loss_of(self, network: nn.Module, records: Array) -> Tensor:
         return self.model.loss(self.data[records])

@@ -23,8 +23,8 @@ from ...schema.tables import Field, Type
 class Placing(NamedTuple):
     # A FIELD whose value shows which examples are one entity's, where no key does.
     entity: str | None = None
-    # Fields that a checkpoint's first training did not have.
-    later: Container[Field] = ()
+    # Fields that play no part, such as those that a checkpoint's first training lacked.
+    skipped: Container[Field] = ()
 
     def keys(self, examples: Examples) -> Numbers | None:
         facts, forest = examples.facts, examples.forest
@@ -38,7 +38,7 @@ class Placing(NamedTuple):
 
     def bits(self, examples: Examples) -> Array:
         """They are equal for the examples of one key, or else of one record."""
-        bits = fingerprints(examples.forest, self.later)
+        bits = fingerprints(examples.forest, self.skipped)
         units = np.arange(len(examples))
         if "item" in examples.facts:
             units = np.unique(examples.facts["record"], return_inverse=True)[1]

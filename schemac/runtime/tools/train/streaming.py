@@ -131,7 +131,7 @@ def plan(
         return places_of(examples.facts["record"]), examples.facts["cutoff"] >= start
 
     for examples, _ in dataset.parts(Shard(ranks.number, ranks.count), None):
-        has_label = np.zeros(len(examples), bool)
+        has_label = np.full(len(examples), not heads)
         for head in heads:
             has_label[head.labels(examples).records] = True
         places, is_held = places_in(examples)

@@ -31,7 +31,7 @@ _FEWEST = 200
 
 class Survey(NamedTuple):
     dataset: BaseDataset[Any]
-    # How many examples there are, and how many of them have a label.
+    # How many examples there are, and how many have a label; with no heads, all.
     examples: int
     labelled: int
     # Of the cutoffs of those: the latest ones, in order, with their counts.
@@ -44,14 +44,15 @@ def _sampling_places(part: Part) -> Array:
 
 
 def in_memory(
-    model: BaseModel, data: Any, ranks: Ranks | None = None
+    model: BaseModel, data: Any, ranks: Ranks | None = None, by_labels: bool = True
 ) -> tuple[BaseBatch, Survey | None]:
     """All the examples that matter; or if they do not fit, a sample and its survey."""
     if not isinstance(data, BaseDataset):
         return data, None
     if data.reader.batch is not model.batch_class:
         raise TypeError("expected a dataset from this package")
-    sample, survey = _survey(data, _heads_for(model, data), ranks or Ranks())
+    heads = _heads_for(model, data) if by_labels else []
+    sample, survey = _survey(data, heads, ranks or Ranks())
     return data.reader.batch(sample), survey
 
 
@@ -78,7 +79,7 @@ def _survey(
     cutoffs = np.zeros((2, 0), np.int64)
     for part in dataset.parts(shard, None, report=ranks.count == 1):
         examples, places = part.examples, _sampling_places(part)
-        has_label = np.zeros(len(examples), bool)
+        has_label = np.full(len(examples), not heads)
         for head, own in zip(heads, seen, strict=True):
             owners, new = _meet_labels(head, own, examples)
             has_label[owners] = True

@@ -1,0 +1,1 @@
+"""Learning without labels, and what that gives: anomalies and similar records."""
