@@ -313,7 +313,7 @@ def test_an_encoder_of_tensors_exports_and_the_model_is_left_alone(build, tmp_pa
 
     fixed = package.Model(encoders={"n": Affine(lambda v: v.view(len(v), 1))})
     with pytest.raises(package.UsageError, match="cannot export the encoder of 'n'"):
-        fixed.export(tmp_path / "m.pt2")
+        as_trained(fixed).export(tmp_path / "m.pt2")
     assert not (tmp_path / "m.pt2").exists()
 
 

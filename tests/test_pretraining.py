@@ -4,6 +4,8 @@ import copy
 import csv
 import json
 import random
+import re
+import shlex
 from pathlib import Path
 
 import fastavro
@@ -16,7 +18,17 @@ from sklearn.neighbors import NearestNeighbors
 
 from generated import event, user
 
-from .conftest import array, python, quick_for, record, rows_of, runtime, sample
+from .conftest import (
+    REPOSITORY,
+    array,
+    examples_in,
+    python,
+    quick_for,
+    record,
+    rows_of,
+    runtime,
+    sample,
+)
 from .test_forecast import CHURN, events
 
 CURRENCIES = {"de": "EUR", "jp": "JPY", "us": "USD", "uk": "GBP"}
@@ -185,12 +197,18 @@ def test_targets_and_excluded_fields_take_no_part(build):
     assert first.anomalies(data) == second.anomalies(other)
 
 
-def test_a_checkpoint_has_no_value_that_few_records_have(build, tmp_path):
-    package, path = build.avro(record(name="string")), tmp_path / "base"
-    names = ["common"] * 40 + ["secret"] * 4
-    pretrained(package, package.load([{"name": each} for each in names])).save(path)
+def test_a_checkpoint_has_no_value_that_few_records_have(build):
+    package = build.avro(record(name="string", pay=["null", "double"], x="double"))
+    records = [{"name": "common", "pay": None, "x": n**1.5} for n in range(2, 46)]
+    for each in records[:4]:
+        each["name"] = "secret"
+    records[0] |= {"pay": 73_519.25, "x": 91_827.5}
 
-    assert b"common" in path.read_bytes() and b"secret" not in path.read_bytes()
+    model = pretrained(package, package.load(records))
+
+    stored = b"".join(each.numpy().tobytes() for each in model.decoders.values())
+    assert b"common" in stored and b"secret" not in stored
+    assert all(np.float64(e).tobytes() not in stored for e in (73_519.25, 91_827.5))
 
 
 @quick_for("mixed")
@@ -401,3 +419,16 @@ def test_in_two_processes(tmp_path):
     assert done.returncode == 0, done.stderr
     scores = scores_of(user.Model.load(output), user.load(data))
     assert (scores > 0.9).mean() == pytest.approx(0.1, abs=0.01)
+
+
+@pytest.mark.slow
+def test_the_manual(command):
+    text = (REPOSITORY / "docs/unlabelled.md").read_text()
+    for line in re.findall("^python -m generated.user (.*)", text, re.MULTILINE):
+        words = shlex.split(line)
+        code, _, err = command(user, *words, *["--epochs=1"] * ("train" in words[0]))
+        assert code == 0, err
+    exec(examples_in("unlabelled.md")[0], names := {})  # noqa: S102
+
+    assert len(rows_of(Path("near.jsonl").read_text())) == len(names["near"]) == 100
+    assert len(names["odd"]) < 10

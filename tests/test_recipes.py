@@ -115,6 +115,18 @@ def test_trips_and_spans(recipe):
     assert (span["item_path"], span["name"]) == ([0, 0, 0], "I'm a server span")
 
 
+@needs_corpus
+def test_odd_spans(recipe):
+    otlp = CORPUS / "otlp-trace"
+    schema = otlp / "schema/opentelemetry/proto/trace/v1/trace.proto"
+    recipe("Odd spans", {"trace.proto": schema, "trace.json": otlp / "data/trace.json"})
+
+    # A real span is unlike those that `sample` makes up.
+    (span,) = rows_of(Path("odd.jsonl").read_text())
+    assert span["name"] == "I'm a server span" and span["anomaly_score"] > 0.9
+    assert len(span["reasons"]) == 3
+
+
 def test_churn_from_three_tables(recipe):
     printed = recipe("Churn from three raw tables", {})
 

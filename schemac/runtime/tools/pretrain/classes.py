@@ -47,7 +47,8 @@ class Bins(NamedTuple):
         if (shares := np.exp(log_shares))[ABSENT] > 0.5:
             return None
         totals = shares[BELOW:].cumsum()
-        return float(self.typical[slot, BELOW + (totals < totals[-1] / 2).sum()])
+        median = self.typical[slot, BELOW + (totals < totals[-1] / 2).sum()]
+        return None if np.isnan(median) else float(median)
 
     def excess(self, values: Array, slots: Array, tail: float) -> Array:
         """How far each lies beyond all but a share at each end, in log spreads."""
@@ -119,7 +120,9 @@ def _classes(values: Array, edges: Array) -> Array:
 def _bins(values: Array, units: Array) -> tuple[Array, Array, Array, float]:
     order = np.argsort(values, kind="stable")
     order = order[np.isfinite(values[order])]
-    ordered = blurred(values[order], units[order]) if len(order) else np.zeros(1)
+    # The values of a few examples are not stored, so none is typical.
+    is_known = len(np.unique(units[order])) >= FEWEST
+    ordered = blurred(values[order], units[order]) if is_known else np.zeros(1)
     low, centre, high = np.quantile(ordered, [0.1, 0.5, 0.9], method="nearest")
     spread = max((high - low) / 2.563 or ordered.std() or abs(centre) or 1, 1e-150)
     edges = _edges(ordered, centre, spread)
@@ -127,6 +130,7 @@ def _bins(values: Array, units: Array) -> tuple[Array, Array, Array, float]:
     middles = ordered[((places[:-1] + places[1:]) // 2).clip(max=len(ordered) - 1)]
     middles = np.where(np.diff(places), middles, (edges[:-1] + edges[1:]) / 2)
     typical = np.hstack([NO_AMOUNT, np.nan, ordered[0], middles, ordered[-1]])
+    typical[BELOW:] *= 1 if is_known else np.nan
     counts = np.bincount(_classes(values, edges), minlength=WIDTH)
     return _log_shares(counts), edges, typical, float(spread)
 
