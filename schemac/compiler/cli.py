@@ -210,9 +210,8 @@ def _next_steps(package: Package, folder: Path) -> list[str]:
         file = f"{name}{_SUFFIXES[package.joined_sources[name].language]}"
         steps.append(f"{run} sample -n 1000 --table {name} -o {file}")
         data += f" --with {name}={file}"
-    if package.targets:
-        steps.append(f"{run} train {data} -o model.safetensors")
-    return steps
+    command = "train" if package.targets else "pretrain"
+    return [*steps, f"{run} {command} {data} -o model.safetensors"]
 
 
 def _print(text: str) -> None:
