@@ -20,17 +20,14 @@ from . import corruption, flattened
 from .tasks import Task
 
 _NEIGHBOURS, _LABELS, _DRAWS, _SPOILED = 10, 200, 3, 600
+_OTHERS = "cve_triage", "cora", "recipes", "clothing_reviews", "hotel_cancel"
 _ANOMALIES = (
-    *("hdfs_sessions", "cve_triage", "f1_dnf", "loan_process", "hotel_cancel"),
-    *("clothing_reviews", "cora", "recipes", "online_retail"),
-)
-_OTHERS = (
-    "cve_triage",
+    "hdfs_sessions",
+    "f1_dnf",
     "loan_process",
-    "hotel_cancel",
-    "clothing_reviews",
-    "cora",
-    "recipes",
+    "online_retail",
+    *_OTHERS,
+    "santander",
 )
 _HEADINGS = {
     "anomalies": (

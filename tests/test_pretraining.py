@@ -123,6 +123,7 @@ def two_lines(price):
         ({"address": None}, ("address", "present", False), True),
         ({"lines": two_lines(30.0) * 20}, ("lines", "count", 40), 2),
         ({"tags": ["new", "known"]}, ("tags", "count of web", 0), 1),
+        ({"timings": {"db": 5}}, ("timings", "count of total", 0), 1),
         ({"tags": ["web", "fraud"]}, ("tags[1]", "value", "fraud"), None),
         ({"timings": {"db": 500, "total": 500}}, ("timings[db]", "value", 500), 5),
         (
@@ -183,6 +184,26 @@ def test_equal_records_are_not_flagged_together(build):
     scores = scores_of(pretrained(package, data), data)
 
     assert scores[:98].max() < 0.02 and scores[98:].min() > 0.95
+
+
+def test_ids_that_later_data_lacks_are_no_anomaly(build):
+    package, rng = build.avro(record(trace="string", step="int")), random.Random(0)
+    traces = [f"{rng.getrandbits(64):016x}" for _ in range(200)]
+    data = package.load([{"trace": e, "step": n} for e in traces for n in range(6)])
+
+    scores = scores_of(pretrained(package, data[:600]), data[600:])
+
+    assert (scores > 0.9).mean() < 0.2
+
+
+def test_a_choice_that_is_unset_for_the_first_time(build):
+    package = build.proto("message M { oneof pay { int32 a = 1; bool b = 2; } }")
+    model = pretrained(package, package.load([{"a": 1}, {"b": True}] * 50))
+
+    (row,) = model.anomalies(package.load([{}]))
+
+    assert row["anomaly_score"] > 0.99
+    assert [*row["reasons"][0].values()][:4] == ["pay", "present", False, True]
 
 
 def test_targets_and_excluded_fields_take_no_part(build):
@@ -277,7 +298,7 @@ def test_the_commands(shop, base, saved, command):
     ids = [each["id"] for each in orders(40, 4)]
     assert [len(row["neighbours"]) for row in rows] == [3] * 12
     assert all(e["id"] == ids[e["record"]] for row in rows for e in row["neighbours"])
-    rows = rows_of(command(shop, "neighbours", *given, "--among", "new.avro")[1])
+    rows = rows_of(command(shop, "neighbours", *given, "--among", "./new.avro")[1])
     assert all(e["id"] != row["id"] for row in rows for e in row["neighbours"])
     code, _, err = command(shop, "neighbours", *given, *among, "-o", "old.avro")
     assert code == 2 and "would replace one of the inputs" in err

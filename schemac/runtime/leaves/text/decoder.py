@@ -23,7 +23,9 @@ class Decoder(time.Decoder):
             return super().aspects(column, scope)
         if stats.is_muted:
             return ["present"]
-        is_varied = len(stats.vocabulary.counts) > 0
+        is_varied = (
+            len(stats.vocabulary.counts) > 0 and self.leaf.scalar.meaning == "text"
+        )
         own = ["value", *["length", "words"] * is_varied]
         return ["number"] if stats.holds else own
 

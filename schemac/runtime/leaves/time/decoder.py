@@ -17,7 +17,10 @@ class Decoder(LeafDecoder):
         days = np.unique(scope.times[scope.times != NO_TIME] // DAY)
         cycles = {"hour": 3, "weekday": 14}
         seen = [name for name, fewest in cycles.items() if len(days) >= fewest]
-        return ["present", "age", "gap", *seen]
+        # Where an example's latest time is beside this one, the gaps tell its age.
+        latest = np.maximum.reduce([scope.times, *scope.siblings])
+        has_age = (latest != scope.latest[scope.record]).mean() > 0.1
+        return ["present", "gap", *["age"] * bool(has_age), *seen]
 
     def present(self, column: Any, scope: Scope) -> Aspect:
         return Aspect((scope.times != NO_TIME) * 1.0, np.arange(len(column)))

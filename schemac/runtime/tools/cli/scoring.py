@@ -78,7 +78,10 @@ def anomalies(context: Context) -> None:
 def neighbours(context: Context) -> None:
     arguments = context.arguments
     among = arguments.among or arguments.data
-    is_same = find_all(among) == find_all(arguments.data)
+    theirs, ours = (
+        [*map(os.path.realpath, find_all(e))] for e in (among, arguments.data)
+    )
+    is_same = theirs == ours
     if any(map(is_pipe, {*among} & {*arguments.data})):
         raise UsageError("a pipe cannot be read twice; give --among a file")
     context.check_output(among)

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...data.columns import Array, Lists, Ragged, owners_of, positions_in
+from ...data.columns import Array, Lists, One, Ragged, owners_of, positions_in
 from ...data.conversions import keys_of
 from ...data.records import json_value, python_values
 from ...leaves.base import Scope
@@ -18,6 +18,8 @@ from ...schema.tables import Field, Type
 
 # How many items a field holds; and how many of them have each of its usual values.
 COUNT, TALLY = "count", "tally"
+# Whether any branch of a choice is set. Its first branch has this aspect.
+CHOSEN = "chosen"
 
 
 class Cells(NamedTuple):
@@ -40,6 +42,7 @@ class Source:
     def __init__(self, masked: Masked, type_: Type, field: Field, scope: Scope) -> None:
         self.type, self.field, self.scope = type_, field, scope
         self.name, self.column = type_.stored_name(field), masked.columns[field]
+        self._masked = masked
         self.is_holder = bool(field.child) or isinstance(self.column, Lists)
         # The scalars to predict, if any, and the row that has each.
         self.values, self.own_scope = self.column, scope
@@ -66,7 +69,12 @@ class Source:
 
     def aspects(self) -> list[str]:
         own = self.decoder.aspects(self.values, self.own_scope) if self.decoder else []
-        return [COUNT] * self.is_holder + own
+        is_first = self._branches()[1:] and self._branches()[0] is self.field
+        return [COUNT] * self.is_holder + own + [CHOSEN] * bool(is_first)
+
+    def _branches(self) -> list[Field]:
+        name, fields = self.field.choice_name, self._masked.by_type[self.type]
+        return [each for each in fields if name and each.choice_name == name]
 
     def shown(self, places: Array) -> list[Any]:
         """Some of the scalars, in JSON's terms; None for -1."""
@@ -80,6 +88,10 @@ class Source:
         if aspect == COUNT:
             assert isinstance(self.column, Ragged)
             return Cells(self.column.counts * 1.0, rows, contexts, contexts, rows)
+        if aspect == CHOSEN:
+            columns: Any = [self._masked.columns[each] for each in self._branches()]
+            marks = [e.lengths if isinstance(e, One) else e.mask() for e in columns]
+            return Cells(np.any(marks, 0) * 1.0, rows, contexts, contexts, rows)
         if aspect == TALLY:
             found = positions_in(usual, self.keys)
             pairs = (self.owners * len(usual) + found)[found >= 0]

@@ -12,12 +12,13 @@ import numpy as np
 from ...data.columns import Array, positions_in
 from ...leaves.decoder import NO_AMOUNT
 from ...leaves.identifiers import blurred
+from ...leaves.vocabulary import FEW_VALUES
 
 ABSENT, NOT_A_NUMBER, BELOW = range(3)
 _BINS = 32
 # There is one more for what lies above all the bins.
 WIDTH = BELOW + _BINS + 2
-# Whatever is stored by name must be in this many examples.
+# A key or a context is stored only if this many examples have it.
 FEWEST = 5
 _MOST_BINNED, _MOST_LISTED, _MOST_KEYS = 4096, 256, 2048
 # What is added to each class's count, so that none is impossible.
@@ -69,7 +70,8 @@ class Choices(NamedTuple):
     @classmethod
     def fit(cls, values: Array, contexts: Array, units: Array) -> Self:
         known = commonest(contexts, units, FEWEST, _MOST_LISTED)
-        keys = commonest(values, units, 2, _MOST_KEYS)
+        lasting = _is_lasting(values, units)
+        keys = commonest(values[lasting], units[lasting], FEWEST, _MOST_KEYS)
         classes = 1 + positions_in(keys, values)
         counts = [
             np.bincount(classes[each], minlength=len(keys) + 1)
@@ -96,6 +98,21 @@ def commonest(keys: Array, units: Array, fewest: float, most: int) -> Array:
     counts = np.bincount(pairs % max(len(distinct), 1), minlength=len(distinct))
     order = np.argsort(-counts, kind="stable")[:most]
     return np.sort(distinct[order[counts[order] >= fewest]])
+
+
+def _is_lasting(keys: Array, units: Array) -> Array:
+    """Not if it is one of many keys that each pass within a tenth of the data.
+
+    Those name traces or sessions, of which later data has others.
+    """
+    distinct, codes = np.unique(keys, return_inverse=True)
+    firsts, lasts = np.full(len(distinct), units.max()), np.zeros(len(distinct), int)
+    np.minimum.at(firsts, codes, units)
+    np.maximum.at(lasts, codes, units)
+    is_brief = lasts - firsts < np.ptp(units) / 10
+    shared = commonest(keys, units, FEWEST, len(keys))
+    is_few = is_brief[np.searchsorted(distinct, shared)].sum() <= FEW_VALUES
+    return np.asarray(~is_brief[codes] | is_few)
 
 
 def _groups(known: Array, contexts: Array) -> Iterator[Array]:

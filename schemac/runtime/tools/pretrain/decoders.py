@@ -12,7 +12,7 @@ from ...data.columns import Array, join, renumber
 from ...leaves.base import on
 from ...nn.preparing import Masked
 from ..train.places import mixed
-from .cells import COUNT, Cells, Source, sources_of
+from .cells import CHOSEN, COUNT, Cells, Source, sources_of
 from .classes import WIDTH, Bins, Choices, slots_in
 from .outputs import Output
 from .views import Embedded, Masks, View
@@ -92,7 +92,7 @@ class Decoders(nn.Module):
                 cells = source.cells(output.aspect, output.usual)
                 test = masks.of_wholes if output.aspect == COUNT else masks.of_parts
                 picks = test(source.scope.record[cells.rows], cells.units + number)
-                if is_divided.any():
+                if is_divided.any() and output.aspect != CHOSEN:
                     picks &= ~is_divided[cells.places]
                 if len(places := np.flatnonzero(picks)):
                     cells = Cells(*(each[places] for each in cells))

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ...data.batch import Examples
-from ...data.columns import join
+from ...data.columns import Array, join
 from ...model import BaseModel
 from ...nn.network import nothing_for
 from ...nn.preparing import Masked
@@ -58,7 +58,7 @@ def fit(model: BaseModel, data: Data, **given: Any) -> list[Epoch]:
         model.provenance["profile"] = profile(model, examples)
         ranks.unify(model)
         order = rng.permutation(len(examples))
-        some = examples.view(np.sort(order[:_MOST_COUNTED]))
+        some = _some(examples, order[:_MOST_COUNTED])
         masked = model.masked(some)
         if not (outputs := outputs_of(masked, validation.units_of(some))):
             raise UsageError("the model reads no field, so there is nothing to learn")
@@ -79,7 +79,7 @@ def fit(model: BaseModel, data: Data, **given: Any) -> list[Epoch]:
                 history = loop.run()
             finally:
                 model.provenance["epochs"] = loop.history()
-        lots = lots_of(model, decoders, examples.view(np.sort(order[:_MOST_SCORED])))
+        lots = lots_of(model, decoders, _some(examples, order[:_MOST_SCORED]))
         measures = ranks.by_first(lambda: join([each.measures() for each in lots]))
         Stored(decoders, Scoring.fit(measures)).keep_in(model)
         return history
@@ -104,6 +104,11 @@ def _check_examples(examples: Examples) -> None:
             "pretraining reads no labels, earlier ones included, and no other column "
             "of their table; leave out --forecast, --horizon and --input"
         )
+
+
+def _some(examples: Examples, places: Array) -> Examples:
+    """In the order of the input, which a survey's sample is not in."""
+    return examples.view(places[np.lexsort((places, examples.facts["record"][places]))])
 
 
 def _batch_size(masked: Masked, total: int) -> int:

@@ -52,11 +52,13 @@ class Neighbours:
             for name, values in copied(sources, batch, as_json).items():
                 self.known[name] += values
         self._vectors = torch.cat(vectors)
-        if not len(self._vectors):
-            raise UsageError("there are no examples to look among")
         self._count = min(k, len(self._vectors) - is_same)
 
     def __call__(self, batch: BaseBatch, as_json: bool) -> Columns:
+        if not len(batch):
+            return {"neighbours": []}
+        if not len(self._vectors):
+            raise UsageError("there are no examples to look among")
         found: list[list[Row]] = []
         size = max(_SIMILARITIES_AT_ONCE // len(self._vectors), 1)
         for some in torch.split(self._embed(batch), size):

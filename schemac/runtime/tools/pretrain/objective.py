@@ -16,7 +16,7 @@ from ..train.places import fingerprints
 from .decoders import Decoders, Hidden
 from .views import Halves
 
-_SHARPEST = 20
+_SHARPEST, _CENTRING = 20, 3
 # For one output in one step.
 _MOST_LOGITS = 2**18
 
@@ -72,8 +72,11 @@ def _thinned(hidden: Hidden, rng: np.random.Generator) -> tuple[Hidden, Array]:
 
 def _contrast(halves: Tensor, sharpness: Tensor) -> Tensor:
     """Each part is to be nearer to its twin than to any other, by cosine: InfoNCE."""
-    vectors = F.normalize(halves)
+    # Without their mean, or an easy first step would be to make them all alike.
+    vectors = F.normalize(halves - halves.mean(0))
     scale = sharpness.exp().clamp(max=_SHARPEST)
     similar = (vectors @ vectors.T * scale).fill_diagonal_(-torch.inf)
     twins = torch.arange(len(halves), device=halves.device).roll(len(halves) // 2)
-    return F.cross_entropy(similar, twins)
+    # Users compare embeddings as they are, so the mean is to be small.
+    offset = F.normalize(halves).mean(0).square().sum()
+    return F.cross_entropy(similar, twins) + _CENTRING * offset

@@ -24,7 +24,7 @@ class Output:
     aspect: str
     # The field's own, which decides the fold that it is hidden in.
     number: int
-    # The values of the usual keys or of the table's; None if they may not be stored.
+    # The values of the usual keys or of the table's; None for a long one.
     names: list[Any]
     table: Table
     # For a tally, the keys that it counts.
@@ -32,7 +32,7 @@ class Output:
 
 
 def outputs_of(masked: Masked, units: Array) -> list[Output]:
-    """`units` are equal for the examples of one record or key."""
+    """`units` rise with the input, and are equal within one record or key."""
     outputs = []
     for number, source in enumerate(sources_of(masked)):
         owners, aspects = units[source.scope.record], source.aspects()
@@ -50,9 +50,7 @@ def outputs_of(masked: Masked, units: Array) -> list[Output]:
             if aspect == TALLY:
                 names = _names(source, usual, source.keys, np.arange(len(source.keys)))
             elif isinstance(table, Choices) and aspect == "value":
-                shared = commonest(values, owners[rows], FEWEST, len(values))
-                known = positions_in(shared, values) >= 0
-                names = _names(source, table.keys, values[known], places[known])
+                names = _names(source, table.keys, values, places)
             keys = usual if aspect == TALLY else NO_KEYS
             outputs.append(Output(source.name, aspect, number, names, table, keys))
     return outputs

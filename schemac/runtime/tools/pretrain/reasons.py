@@ -13,14 +13,16 @@ from ...nn.preparing import Masked
 from ...schema.paths import Step, is_pair, key_field
 from ...schema.spelling import spell
 from ...schema.tables import Field, Type
-from .cells import COUNT, TALLY, Cells, Source
+from .cells import CHOSEN, COUNT, TALLY, Cells, Source
 from .classes import Bins
 from .outputs import Output
 from .surprises import Lot, Surprises
 
 Reason = dict[str, Any]
 TYPES = {"path": str, "aspect": str, "value": str, "expected": str, "surprise": float}
-_MOST, _LONGEST_TEXT = 3, 200
+_MOST, _LONGEST_TEXT, _VAGUE = 3, 200, ("length", "words")
+# A smaller surprise is no reason.
+_LEAST = 0.5
 
 
 def reasons_in(lot: Lot) -> list[list[Reason]]:
@@ -30,17 +32,21 @@ def reasons_in(lot: Lot) -> list[list[Reason]]:
     owners = np.arange(len(parts)).repeat([len(each.sizes) for each in parts])
     places = join([np.arange(len(each.sizes)) for each in parts])
     examples, sizes = join([e.examples for e in parts]), join([e.sizes for e in parts])
-    order = np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes > 0)]
-    triples = (each[order].tolist() for each in (examples, owners, places))
+    # A value says more than its length or its words, if it is nearly as surprising.
+    weights = np.array([0.5 if e.hidden.output.aspect in _VAGUE else 1 for e in parts])
+    order = np.argsort(-sizes * weights[owners], kind="stable")
+    triples = (
+        e[order[sizes[order] > _LEAST]].tolist() for e in (examples, owners, places)
+    )
     for example, owner, place in zip(*triples, strict=True):
         if len(own := found[example]) < _MOST:
             output, source, cells, *_ = parts[owner].hidden
-            # A list is one field, its items are another, and so is each of a vector's.
+            # A list's length, its tallies and its items are named apart.
             is_whole = output.aspect in (COUNT, TALLY)
-            key = source.field, None if is_whole else cells.contexts[place]
+            key = source.field, output.aspect if is_whole else cells.contexts[place]
             if key not in own:
                 own[key] = _reason(parts[owner], place, paths)
-    return [list(each.values()) for each in found]
+    return [sorted(own.values(), key=lambda e: -e["surprise"]) for own in found]
 
 
 class _Paths:
@@ -56,9 +62,8 @@ class _Paths:
         ]
         self._holders = functools.cache(self._holders_of)
 
-    def of(self, source: Source, row: int, position: int | str | None) -> str:
-        steps = [Step(source.field, None if position is None else str(position))]
-        type_ = source.type
+    def of(self, last: Step[Any], type_: Type, row: int) -> str:
+        steps = [last]
         while (found := self._holders(type_)[:, row].tolist())[0] >= 0:
             (holder, field, _), key = self._links[found[0]], None
             if field.repeated and field not in self._single:
@@ -99,7 +104,7 @@ def _reason(surprises: Surprises, index: int, paths: _Paths) -> Reason:
         expected = output.table.expected(log_shares, slots[index])
     else:
         expected = _likeliest(output, log_shares)
-    if output.aspect not in (COUNT, TALLY) and source.is_holder:
+    if output.aspect not in (COUNT, TALLY, CHOSEN) and source.is_holder:
         if not source.has_items:
             position = cell.contexts - int(source.scope.context[cell.rows])
         elif source.field.child:
@@ -107,8 +112,11 @@ def _reason(surprises: Surprises, index: int, paths: _Paths) -> Reason:
         else:
             position = cell.places - int(source.column.offsets[cell.rows])
     aspect, value, expected = _shown(output, source, cell, expected)
+    last = Step(source.field, None if position is None else str(position))
+    if output.aspect == CHOSEN:
+        last = Step(Field(name=str(source.field.choice_name)))
     return {
-        "path": paths.of(source, cell.rows, position),
+        "path": paths.of(last, source.type, cell.rows),
         "aspect": aspect,
         "value": value,
         "expected": expected,
@@ -130,15 +138,17 @@ def _shown(
 ) -> tuple[str, Any, Any]:
     """The aspect, the value and the expected value, as a reader would put them."""
     aspect, decoder = output.aspect, source.decoder
-    if aspect == "present" or (aspect == COUNT and source.field.column is One):
+    if aspect in ("present", CHOSEN) or (
+        aspect == COUNT and source.field.column is One
+    ):
         return "present", bool(cell.values), bool(round(expected or 0))
     if aspect == TALLY:
         name = output.names[cell.places]
         aspect = f"count of {'a long value' if name is None else name}"
     if not decoder or aspect not in ("value", "number", "words"):
-        return aspect, _tidy(cell.values), _tidy(_rounded(expected))
+        return aspect, _tidy(float(f"{cell.values:.12g}")), _tidy(_rounded(expected))
     if isinstance(output.table, Bins) and expected is not None:
-        expected = _tidy(_rounded(expected) + decoder.origin())
+        expected = _tidy(float(f"{_rounded(expected) + decoder.origin():.15g}"))
     if decoder.leaf.length:
         value = _tidy(cell.values)
     else:

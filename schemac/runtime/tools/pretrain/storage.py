@@ -50,7 +50,11 @@ class Stored(NamedTuple):
         if "bias" not in named or not named["bias"].equal(_bias(model)):
             raise UsageError(
                 "this model has changed since pretrain, or that was cut short; "
-                "anomalies needs it just as pretrain left it"
+                + (
+                    "use the checkpoint that it began from"
+                    if model.training_state.is_fitted
+                    else "run pretrain --init on it"
+                )
             )
         with checkpoint.reading("the decoders"), torch.random.fork_rng(devices=[]):
             outputs = []

@@ -8,10 +8,11 @@ import numpy as np
 import torch
 
 from ...data.batch import Examples
-from ...data.columns import Array, batches
+from ...data.columns import Array, batches, renumber
 from ...model import BaseModel
 from ...nn.inference import evaluating
 from ...nn.preparing import Masked
+from ..train.places import mixed
 from .cells import COUNT
 from .classes import Choices
 from .decoders import Decoders, Hidden
@@ -75,6 +76,7 @@ def _lot(model: BaseModel, decoders: Decoders, repeated: Examples) -> Lot:
         for each, own in zip(group, np.split(rows, ends[:-1]), strict=True):
             sizes, misfits = _sizes(each, -guesses[own, each.classes], entropies[own])
             examples = each.records % count
+            sizes[~_is_better_informed(each, count, entropies[own])] = -np.inf
             order = np.lexsort((-sizes, keys := (examples << 16) + each.slots))
             starts = np.flatnonzero(np.diff(keys[order], prepend=-1))
             counts, tops = np.diff(starts, append=len(order)), order[starts]
@@ -83,6 +85,20 @@ def _lot(model: BaseModel, decoders: Decoders, repeated: Examples) -> Lot:
             parts = examples[tops], sizes[tops], misfits, guesses[own[tops]]
             found.append(Surprises(each.where(tops), *parts))
     return Lot(masked, found)
+
+
+def _is_better_informed(hidden: Hidden, count: int, entropies: Array) -> Array:
+    """A cell is hidden once in each deal. Which time left less doubt about it?"""
+    owners, cells = hidden.source.scope.record, hidden.cells
+    order = np.argsort(owners, kind="stable")
+    within = np.empty_like(order)
+    within[order] = np.arange(len(order)) - np.searchsorted(
+        owners[order], owners[order]
+    )
+    rows = within[cells.rows] * count + hidden.records % count
+    firsts, codes = renumber(mixed(rows.astype(np.uint64)).view(np.int64) + cells.units)
+    np.minimum.at(lowest := np.full(len(firsts), np.inf), codes, entropies)
+    return np.asarray(entropies == lowest[codes])
 
 
 def _sizes(hidden: Hidden, losses: Array, entropies: Array) -> tuple[Array, Array]:
