@@ -3,6 +3,7 @@
 import math
 from collections.abc import Container, Iterator, Mapping
 from contextlib import contextmanager
+from typing import Any
 
 import numpy as np
 import torch
@@ -24,6 +25,9 @@ _MEMORY = 25
 # A value moves only its own row of a table, so tables take larger steps, with little
 # decay. On small data, only those do whose rare rows are dropped at random.
 _TABLE_RATE, _TABLE_DECAY = 6, 0.05
+# On a pretrained network only the heads start from nothing, so they take larger steps:
+# so many times as large, up to a rate.
+_HEAD_SHARE, _HEAD_RATE = 50, 0.05
 # The average reaches back over about a fifth of the steps so far.
 _AVERAGING_POWER = 4
 # Pruning and averaging are done once in this many steps.
@@ -142,7 +146,9 @@ class Optimiser:
         self._sparse: dict[nn.Parameter, _SparseState] = {}
         steps = _MEMORY * max(schedule.steps, 4)
         decay = 1 / (LEARNING_RATE * steps)
-        self._groups = _parameter_groups(model, set(self._tables), decay)
+        self._groups = _parameter_groups(
+            model, set(self._tables), decay, schedule.learning_rate
+        )
         self._weights = [p.detach() for each in self._groups for p in each.parameters]
         self.means = [each.clone() for each in self._weights]
         self._prunable = list(_prunable(model))
@@ -245,12 +251,15 @@ def _prunable(model: nn.Module) -> Iterator[tuple[float, list[Tensor], Tensor]]:
 
 
 def _parameter_groups(
-    model: nn.Module, tables: Container[nn.Parameter], decay: float
+    model: Any, tables: Container[nn.Parameter], decay: float, rate: float
 ) -> list[_Adam]:
     groups: dict[tuple[float, float], list[nn.Parameter]] = {}
+    heads = {*model.heads.parameters()} if model.training_state.is_pretrained else ()
+    of_heads = min(_HEAD_SHARE, max(_HEAD_RATE / rate, 1))
     for each in model.parameters():
         if each.requires_grad and each.numel():
-            settings = (1, decay if each.ndim > 1 else 0)
+            share = of_heads if each in heads else 1
+            settings = (share, decay / share if each.ndim > 1 else 0)
             if each in tables:
                 settings = _TABLE_RATE, _TABLE_DECAY
             groups.setdefault(settings, []).append(each)
