@@ -147,9 +147,7 @@ def restore(
                 raise UsageError("it was trained without that pretrained encoder")
             state[key] = tensors[name]
     # A field's second reading is made only as its statistics are loaded.
-    paths = {
-        "/".join(named[m]): path for path, m in model.named_modules() if m in named
-    }
+    paths = {"/".join(named[m]): p for p, m in model.named_modules() if m in named}
     for name, tensor in tensors.items():
         owner, _, key = name.rpartition("/")
         if "second." in key and owner in paths:

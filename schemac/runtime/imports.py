@@ -75,10 +75,8 @@ def deferred(package: str) -> Callable[[str], Any]:
             value = getattr(find("loader"), name)
         elif name in ("Config", "Model"):
             value = getattr(find("model"), name)
-        elif name == "Dataset":
-            value = need("tools.train.dataset", name).dataset_class(package)
-        elif name == "score_dataframe":
-            value = need("tools.connect.spark", name).score_dataframe
+        elif name in ("Dataset", "Estimator", "score_dataframe"):
+            value = need("tools.names", name).find(name, package)
         else:
             raise AttributeError(f"module '{package}' has no attribute '{name}'")
         setattr(sys.modules[package], name, value)

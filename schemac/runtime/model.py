@@ -63,10 +63,9 @@ class BaseModel(Calibrated):
     def forward(self, data: BaseBatch) -> dict[str, Tensor]:
         """Logits or values by target name; with no target, the "embedding"."""
         outputs = inference.through(self.heads, self.embed(data))
-        is_alone = not self.blend.plan["outputs"]
-        return (
-            outputs if is_alone else self.blended(outputs, self.masked(data.examples))
-        )
+        if not self.blend.plan["outputs"]:
+            return outputs
+        return self.blended(outputs, self.masked(data.examples))
 
     def embed(self, data: BaseBatch) -> Tensor:
         """One vector for each example: (examples, dim)."""
@@ -142,8 +141,8 @@ class BaseModel(Calibrated):
     def fit(self, data: Data, valid: Data | None = None, **options: Any) -> Any:
         """Train, keep the weights that validated best, and return each epoch's losses.
 
-        Without `valid`, a tenth of `data` is held out. The options: `epochs`, `seed`,
-        `batch_size`, `learning_rate`, `split_by_time`, `use`, `blend` and `progress`.
+        Without `valid`, a tenth of `data` is held out. The options include `epochs`,
+        `batch_size`, `learning_rate`, `weight`, `threshold` and `callbacks`.
         """
         return need("tools.train.fitting", "fit").fit(self, data, valid, **options)
 
@@ -159,6 +158,12 @@ class BaseModel(Calibrated):
         """One row for each example, with the `k` nearest in `among`, or in `data`."""
         tool = need("tools.pretrain.neighbours", "neighbours")
         return tool.of_model(self, data, among, k)
+
+    def predict_frame(self, data: Data, keep: Sequence[str] = ()) -> Any:
+        return need("tools.connect.frames", "predict_frame").of_model(self, data, keep)
+
+    def drift(self, data: BaseBatch) -> Any:
+        return need("tools.explain.drift", "drift").of_model(self, data)
 
     def evaluate(self, data: Data) -> Any:
         """Each target's scores and its "baseline", for a batch or a stream of them."""
@@ -280,3 +285,5 @@ class BaseModel(Calibrated):
                 head.bind(self.schema)
                 head.to(next(self.parameters())).train(self.training)
                 self.heads.add_module(str(places.get(name, len(self.heads))), head)
+        for head in self.heads:
+            head.decision = state.decisions.get(head.name, {})

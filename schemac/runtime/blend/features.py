@@ -50,9 +50,7 @@ class Fields:
         for type_, _, rows, branches in self.masked.visits if own else ():
             if clock := own.get(type_.table.__name__):
                 ages[type_] = self.measures(clock)["age"].copy()
-            children: Any = [
-                (field, e[0], field.child) for field, e in branches.items()
-            ]
+            children: Any = [(f, e[0], f.child) for f, e in branches.items()]
             for field, links, child in children * (type_ is not forest.root):
                 if not (clock or field.repeated) and child.table.__name__ in own:
                     age = self.measures(clock := own[child.table.__name__])["age"]

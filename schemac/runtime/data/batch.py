@@ -92,6 +92,13 @@ class BaseBatch:
     def __iter__(self) -> Iterator[Self]:
         return (self[index] for index in range(len(self)))
 
+    def __add__(self, other: Self) -> Any:
+        return self.join([self, other])
+
+    @classmethod
+    def join(cls, batches: Iterable[Self]) -> Any:
+        return need("tools.connect.batches", "joining batches").join(cls, batches)
+
     def __repr__(self) -> str:
         noun = "example" if self.schema.item or self.schema.grouping else "record"
         title = f"Batch of {counted(len(self), f'{self.schema.root.name} {noun}')}"

@@ -45,6 +45,8 @@ class ExampleOptions:
     labels: Any = None
     label: Texts = None
     inputs: Texts = None
+    # Its column of how much each example counts in `fit`.
+    weight: str | None = None
     # The table's column of times after which events are dropped; or one such time.
     cutoff: object = None
     # NAME=AGG(FIELD)[OP VALUE], which makes labels of the rows after each cutoff.
@@ -111,6 +113,10 @@ class Shaper:
                     name == "horizon"
                 )
                 raise UsageError(f"--{flag} needs a table: --labels FILE{other}")
+        if options.weight and options.labels is None:
+            raise UsageError(
+                "here, weight is a column of `labels`; give a FIELD to fit"
+            )
         is_implied = options.key is None and self.has_labels
         self.key_option = self._own_key() if is_implied else options.key
         self.key = self.key_option and split_key_option(self.key_option)[0]

@@ -76,9 +76,8 @@ def respelled(record: Mapping[Any, Any], fields: Mapping[str, Any]) -> Any:
 def partitions(path: str, root: Type) -> dict[str, Any]:
     """Hive and Spark move the fields they partition by into `NAME=VALUE` folders."""
     folders = {unquote(k): unquote(v) for k, v in PARTITION.findall(path)}
-    fields = {
-        f.name: f for f in root.fields if f.scalar and not (f.repeated or f.union)
-    }
+    scalars = (each for each in root.fields if each.scalar)
+    fields = {f.name: f for f in scalars if not (f.repeated or f.union)}
     found = respelled(folders, fields).items()
     return {name: _value(text, fields[name]) for name, text in found if name in fields}
 

@@ -165,9 +165,7 @@ class Reader(ABC, Generic[B]):
         source = [source] if alone or hasattr(source, "DESCRIPTOR") else source
         if not isinstance(source, Iterable):
             kind = type(source).__name__
-            raise UsageError(
-                f"cannot load a {kind}; give its path, rows or Arrow table"
-            )
+            raise UsageError(f"cannot load a {kind}; give a path, rows or Arrow table")
         items = iter(source)
         head = list(itertools.islice(items, 1))
         items = itertools.chain(head, items)

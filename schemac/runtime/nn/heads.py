@@ -52,6 +52,7 @@ class Head(Calibrated, ABC):
         self.test: Any = need("schema.tests").parse_test(test) if test else None
         # None if only a table has the labels.
         self.field: str | None = self.test.field if self.test else name
+        self.decision: dict[str, Any] = {}
         self.set_outputs(1)
 
     def bind(self, schema: Schema) -> None:
@@ -124,8 +125,17 @@ class Head(Calibrated, ABC):
         """Probabilities, or values in the target's unit."""
         return output
 
+    def chosen(self, estimates: Array) -> Any:
+        """Each example's class. A threshold t is a weight of (1 - t) / t."""
+        return (estimates * self.decision.get("weights", 1)).argmax(1)
+
     def predictions(self, estimates: Array) -> Columns:
-        return {self.name: estimates.tolist()}
+        if "offsets" not in self.decision:
+            return {self.name: estimates.tolist()}
+        bins = np.searchsorted(self.decision["edges"], estimates)
+        ends = estimates[:, None] + np.array(self.decision["offsets"])[bins]
+        rows = [{"low": low, "high": high} for low, high in ends.tolist()]
+        return {self.name: estimates.tolist(), f"{self.name}_interval": rows}
 
     def by_class(self, chosen: list[Any], classes: list[Any], shares: Array) -> Columns:
         names = [c if isinstance(c, str) else json.dumps(c) for c in classes]
@@ -164,7 +174,8 @@ class Binary(Head):
         return np.exp(-np.logaddexp(0, output[:, None] * (1, -1)))
 
     def predictions(self, estimates: Array) -> Columns:
-        return self.by_class((estimates[:, 1] > 0.5).tolist(), [False, True], estimates)
+        chosen = self.chosen(estimates).astype(bool).tolist()
+        return self.by_class(chosen, [False, True], estimates)
 
 
 class Regression(Head):
@@ -267,7 +278,7 @@ class MultiClass(Head):
         return odds / odds.sum(1, keepdims=True)
 
     def predictions(self, estimates: Array) -> Columns:
-        chosen = [self.classes[index] for index in estimates.argmax(1)]
+        chosen = [self.classes[index] for index in self.chosen(estimates)]
         return self.by_class(chosen, self.classes, estimates)
 
     def checked(self, output: Any) -> Any:

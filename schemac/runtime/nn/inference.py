@@ -48,9 +48,8 @@ def by_own_methods(model: Any, data: BaseBatch, heads: Any) -> Outputs:
 
 
 def _joined(parts: list[dict[str, Tensor]]) -> Outputs:
-    return {
-        n: torch.cat([p[n] for p in parts]).cpu().double().numpy() for n in parts[0]
-    }
+    whole = {name: torch.cat([each[name] for each in parts]) for name in parts[0]}
+    return {name: each.cpu().double().numpy() for name, each in whole.items()}
 
 
 def identifiers(examples: Examples, key: str | None) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """The head for a target that is a list of classes."""
 
 import math
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -39,6 +40,9 @@ class MultiLabel(MultiClass):
     def estimates(self, output: Array) -> Any:
         return np.exp(-np.logaddexp(0, -self.checked(output)))
 
+    def chosen(self, estimates: Array) -> Any:
+        return estimates * self.decision.get("weights", 1) > 1 - estimates
+
     def predictions(self, estimates: Array) -> Columns:
-        chosen = [[self.classes[i] for i in np.flatnonzero(r > 0.5)] for r in estimates]
+        chosen = [[*compress(self.classes, row)] for row in self.chosen(estimates)]
         return self.by_class(chosen, self.classes, estimates)

@@ -17,6 +17,8 @@ class TrainingState:
     # The task of each head that is calibrated, and which of those only a table has.
     tasks: dict[str, str] = field(default_factory=dict)
     columns: list[str] = field(default_factory=list)
+    # For each target, the "weights" by which its class is chosen, or its interval.
+    decisions: dict[str, Any] = field(default_factory=dict)
     # The fields that have been keys, the last one last. The model never sees them.
     keys: list[str] = field(default_factory=list)
     # The FIELDs that would have misled training, each with the reason.
@@ -46,5 +48,5 @@ class TrainingState:
         keys += filter(None, [examples.key])
         done = replace(self, is_calibrated=True, has_cutoffs="cutoff" in examples.facts)
         inputs = examples.table.inputs if examples.table else {}
-        done = replace(done, inputs=inputs, is_pretrained=False)
+        done = replace(done, inputs=inputs, is_pretrained=False, decisions={})
         return replace(done, keys=keys, generations={}, waiting=[], pair_keys={})

@@ -38,9 +38,8 @@ def parse_time(
     """
     if not local and _ISO.fullmatch(text):
         with suppress(ValueError):
-            return (
-                (datetime.fromisoformat(text) - _EPOCH) // timedelta.resolution * 1000
-            )
+            since = datetime.fromisoformat(text) - _EPOCH
+            return since // timedelta.resolution * 1000
     match = _TIME.fullmatch(" ".join(text.lower().split())) if len(text) < 99 else None
     if not (match and (day := _date(match["day"], day_first))):
         return None

@@ -49,9 +49,7 @@ class Category(FieldEncoder):
     def calibrate(self, column: Column, scope: Scope) -> None:
         old, weight = self.stats, self.table.weight
         keys = keys_of(column, self.scalar)[column.mask()]
-        distinct, firsts, counts = np.unique(
-            keys, return_index=True, return_counts=True
-        )
+        distinct, firsts, counts = np.unique(keys, True, return_counts=True)
         shared = counts * is_shared(keys, scope.record[column.mask()])[firsts]
         is_fixed = self.scalar.meaning in ("flag", "enum")
         new = old if is_fixed else Vocabulary.fit(distinct, shared, _MOST_KEYS)

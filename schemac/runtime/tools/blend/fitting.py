@@ -45,7 +45,7 @@ def fit(rows: Rows, heads: list[Head], earlier: Blend, seed: int) -> BlendStats:
         grown = boosting.grow(inputs.values, problem, seed)
         fitted = linear.fit(inputs.tf_idf, problem)
         scores = [network, grown and grown.scores, fitted and fitted.scores]
-        _announce(problem, scores, own := shares_of(scores, problem))
+        _judge(rows, problem, scores, own := shares_of(scores, problem))
         if not own[1:].any():
             continue
         head, first = problem.head, len(shares)
@@ -92,7 +92,7 @@ def _reweighed(
             earlier = np.array([before.get(each, 0) for each in PARTS])
             own = revised(scores, earlier, problem)
             had = zip(scores, earlier, strict=True)
-            _announce(problem, [each if share else None for each, share in had], own)
+            _judge(rows, problem, [each if share else None for each, share in had], own)
             shares[:, picks] = np.transpose(_by_output(own, problem.head))
     stats: BlendStats = blend.stats
     return stats._replace(shares=shares)
@@ -138,12 +138,15 @@ def _stored(trees: list[Any], inputs: _Inputs) -> tuple[dict[str, Any], Trees]:
     return plan, flat._replace(queries=asked)
 
 
-def _announce(problem: Problem, scores: list[Array | None], shares: Array) -> None:
+def _judge(
+    rows: Rows, problem: Problem, scores: list[Array | None], shares: Array
+) -> None:
     def loss(own: Any) -> str:
         return f"{problem.loss(own, problem.held)[0] / len(own):.4f}"
 
     named = [e for e in zip(PARTS, scores, shares, strict=True) if e[1] is not None]
     texts = [f"{n} {loss(e)}{'' if share else ' (dropped)'}" for n, e, share in named]
-    blend = loss(sum(own * share for _, own, share in named))
+    blend: Any = sum(own * share for _, own, share in named)
+    rows.keep(problem, blend)
     name = problem.head.name
-    note(f"Validation loss of '{name}': {', '.join(texts)}; blend {blend}.")
+    note(f"Validation loss of '{name}': {', '.join(texts)}; blend {loss(blend)}.")

@@ -34,6 +34,8 @@ class Problem(NamedTuple):
     # Rows with a label: those of each member of the network, and all to learn from.
     splits: Sequence[Split]
     training: Array
+    # How much each row counts: (rows, 1).
+    weights: Array
 
     @property
     def width(self) -> int:
@@ -50,15 +52,19 @@ class Problem(NamedTuple):
 
     def loss(self, scores: Array, rows: Array) -> tuple[float, Array, Array]:
         """Its sum, and its first and second derivatives by each score."""
-        labels, prior = self.labels[rows], self.head.prior()
-        if prior is None:
+        losses, slopes, curvatures = self._unweighted(scores, self.labels[rows])
+        weights = self.weights[rows]
+        return float((losses * weights).sum()), slopes * weights, curvatures * weights
+
+    def _unweighted(self, scores: Array, labels: Array) -> tuple[Array, Array, Array]:
+        if (prior := self.head.prior()) is None:
             errors = scores - labels
-            return float((errors**2).sum() / 2), errors, np.ones_like(errors)
+            return errors**2 / 2, errors, np.ones_like(errors)
         logits = scores + prior
         if type(self.head) is MultiClass:
             logs = special.log_softmax(logits, axis=1)
-            total, chances = -(logs * labels).sum(), np.exp(logs)
+            losses, chances = -logs * labels, np.exp(logs)
         else:
-            total = (np.logaddexp(0, logits) - logits * labels).sum()
+            losses = np.logaddexp(0, logits) - logits * labels
             chances = special.expit(logits)
-        return float(total), chances - labels, chances * (1 - chances)
+        return losses, chances - labels, chances * (1 - chances)

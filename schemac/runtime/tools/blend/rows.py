@@ -12,6 +12,7 @@ from ...model import BaseModel
 from ...nn.heads import Head
 from ...nn.inference import PREPARED_AT_ONCE, Outputs
 from ..train.validation import Split, units_of
+from ..train.weights import weights_of
 from .outputs import start_and_unit
 from .problems import Problem, labels_of
 
@@ -36,6 +37,8 @@ class Rows:
         self, model: BaseModel, examples: Examples, held: HeldOut, seed: int
     ) -> None:
         self._model, self._outputs = model, held.outputs
+        # The same with the blend's, where there is one; NaN for those not judged.
+        self.blended = dict(held.outputs)
         rng = np.random.default_rng(seed)
 
         def some(rows: Array, most: int) -> Array:
@@ -87,7 +90,20 @@ class Rows:
             return None
         outputs, (start, unit) = self._outputs[head.name], start_and_unit(head)
         outputs = outputs.reshape(len(outputs), -1)[self._judged[judges]]
-        return Problem(head, labels, splits, training), (outputs - start) / unit
+        weights = join([weights_of(each) for each in self._parts])[:, None]
+        return (
+            Problem(head, labels, splits, training, weights),
+            (outputs - start) / unit,
+        )
+
+    def keep(self, problem: Problem, scores: Array) -> None:
+        """Note the blend's scores for the problem's held-out rows."""
+        head, (start, unit) = problem.head, start_and_unit(problem.head)
+        outputs = self.blended[head.name] = np.full_like(
+            self._outputs[head.name], np.nan
+        )
+        rows = self._judged[np.isin(self._places, problem.held)]
+        outputs.reshape(len(outputs), -1)[rows] = start + unit * scores
 
     def _fields(self, examples: Examples, rows: Array) -> Fields:
         return Fields(self._model.masked(examples.view(rows)))

@@ -2,6 +2,7 @@
 
 import argparse
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import fields
 
 from ...formats.options import Limits
@@ -41,6 +42,7 @@ def build_parser(
 
     train = command("train", "DATA... -o MODEL", "fit a model and write its checkpoint")
     _add_data(train, formats)
+    _add_checkpoint(train, required=False)
     _add_training(train, "10, or more on small data")
     train.add_argument(
         "--valid",
@@ -62,6 +64,15 @@ def build_parser(
         action="store_false",
         help="train the network alone, with no trees and no linear model",
     )
+    train.add_argument(
+        "--folds",
+        type=positive,
+        metavar="N",
+        help="first cross-validate, keeping keys together and time in order; "
+        "without -o, only that",
+    )
+    train.add_argument("--json", action="store_true", help="print the folds as JSON")
+    _add_decisions(train)
 
     pretrain = command(
         "pretrain",
@@ -69,6 +80,7 @@ def build_parser(
         "learn without labels, for anomalies, neighbours, embed and train --init",
     )
     _add_data(pretrain, formats)
+    _add_checkpoint(pretrain)
     _add_training(pretrain, "1, or more on small data")
 
     evaluate = command(
@@ -136,6 +148,10 @@ def build_parser(
     )
     _add_rows(neighbours)
 
+    serve = command("serve", "-m MODEL", "answer requests over HTTP and gRPC")
+    _add_model(serve, "train or pretrain")
+    _add_serving(serve)
+
     export = command(
         "export",
         "-m MODEL -o FILE",
@@ -163,7 +179,6 @@ def build_parser(
 
 
 def _add_training(parser: argparse.ArgumentParser, epochs: str) -> None:
-    _add_checkpoint(parser)
     parser.add_argument(
         "--init",
         metavar="MODEL",
@@ -200,14 +215,80 @@ def _add_training(parser: argparse.ArgumentParser, epochs: str) -> None:
     _add_network(parser)
 
 
+def _add_decisions(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("weights and decisions").add_argument
+    add(
+        "--weight",
+        metavar="FIELD",
+        help="how much each example counts: a field, or a column of --labels",
+    )
+    add(
+        "--class-weight",
+        action="append",
+        metavar="CLASS=WEIGHT",
+        help="what it costs to miss a class, against 1 for the others; or 'balanced'",
+    )
+    add(
+        "--threshold",
+        metavar="GOAL",
+        help="f1, precision=SHARE, recall=SHARE, cost=RATIO or a probability; "
+        "default: 0.5, or f1 for a rare class",
+    )
+    add(
+        "--interval",
+        type=float,
+        metavar="SHARE",
+        help="also predict a range that holds this share of the numbers, such as 0.9",
+    )
+
+
+def class_weight_of(arguments: argparse.Namespace) -> str | dict[str, float] | None:
+    if (given := arguments.class_weight) in (None, ["balanced"]):
+        return given and "balanced"
+    pairs = [each.rpartition("=") for each in given]
+    with suppress(ValueError):
+        if all(equals for _, equals, _ in pairs):
+            return {name: float(weight) for name, _, weight in pairs}
+    raise UsageError("--class-weight takes CLASS=WEIGHT, once for each; or 'balanced'")
+
+
+def _add_serving(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--host", default="127.0.0.1", help="default: 127.0.0.1, this machine alone")
+    add("--port", type=_port, default=8000, help="for HTTP; default: 8000")
+    add("--grpc-port", type=_port, metavar="PORT", help="default: the next one")
+    add("--name", help="the model's name under /v2; default: the package's")
+    add("--cutoff", metavar="TIME", help="for requests that give none, such as 'now'")
+    add("--anomalies", metavar="MODEL", help="a checkpoint from pretrain, for those")
+    add(
+        "--background",
+        nargs="+",
+        metavar="DATA",
+        help="usual records, which explanations compare with",
+    )
+    add("--warm-up", action="store_true", help="compile the kernels, and exit")
+    _add_keep(parser)
+    _add_device(parser)
+    add = parser.add_argument_group("limits").add_argument
+    for name, default, text in (
+        ("body", 4, "megabytes in a request"),
+        ("examples", 10_000, "examples in a request"),
+        ("queue", 256, "requests that are in hand at once"),
+    ):
+        text = f"{text}; default: {default:,}"
+        add(f"--max-{name}", type=positive, default=default, metavar="N", help=text)
+    _add_reading(parser.add_argument_group("reading").add_argument)
+    _add_joins(parser, "related tables of --background")
+
+
 def _add_model(parser: argparse.ArgumentParser, source: str = "train") -> None:
     text = f"a checkpoint from {source}"
     parser.add_argument("-m", "--model", required=True, help=text)
 
 
-def _add_checkpoint(parser: argparse.ArgumentParser) -> None:
+def _add_checkpoint(parser: argparse.ArgumentParser, required: bool = True) -> None:
     text = "the checkpoint to write, such as model.safetensors"
-    parser.add_argument("-o", "--output", required=True, metavar="MODEL", help=text)
+    parser.add_argument("-o", "--output", required=required, metavar="MODEL", help=text)
 
 
 def _add_seed(parser: argparse.ArgumentParser, note: str) -> None:
@@ -221,6 +302,10 @@ def _add_json(parser: argparse.ArgumentParser) -> None:
 
 def _add_rows(parser: argparse.ArgumentParser) -> None:
     _add_output(parser, "JSON Lines, or by its name CSV or Parquet; .gz compresses")
+    _add_keep(parser)
+
+
+def _add_keep(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--keep",
         action="append",
@@ -314,11 +399,7 @@ def _add_data(parser: argparse.ArgumentParser, formats: Sequence[str]) -> None:
     parser.add_argument(
         "data", nargs="+", metavar="DATA", help="files, folders or globs; - is stdin"
     )
-    parser.add_argument(
-        "--device",
-        default="auto",
-        help="cpu, cuda, ...; default: a GPU if there is one",
-    )
+    _add_device(parser)
     _add_examples(parser)
     group = parser.add_argument_group("reading")
     group.add_argument("--format", choices=formats, help="default: from the content")
@@ -328,13 +409,25 @@ def _add_data(parser: argparse.ArgumentParser, formats: Sequence[str]) -> None:
         default="raise",
         help="stop at a bad record (the default), or skip and count it",
     )
-    add_limit(group.add_argument)
-    group.add_argument(
+    _add_reading(group.add_argument)
+
+
+def _add_device(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--device",
+        default="auto",
+        help="cpu, cuda, ...; default: a GPU if there is one",
+    )
+
+
+def _add_reading(add: Callable[..., object]) -> None:
+    add_limit(add)
+    add(
         "--writer-schemas",
         metavar="FOLDER",
         help="the schemas of Kafka messages, in files named ID.avsc or ID.proto",
     )
-    group.add_argument(
+    add(
         "--allow-unknown-fields",
         action="store_true",
         help="accept fields that the schema lacks, without a warning",
@@ -388,7 +481,11 @@ def _add_examples(parser: argparse.ArgumentParser) -> None:
     )
     add("--past-labels", metavar="FILE", help="a table of more such earlier labels")
 
-    add = parser.add_argument_group("related tables").add_argument
+    _add_joins(parser, "related tables")
+
+
+def _add_joins(parser: argparse.ArgumentParser, title: str) -> None:
+    add = parser.add_argument_group(title).add_argument
     add(
         "--with",
         dest="joins",
@@ -419,6 +516,12 @@ def _named(text: str) -> tuple[str, str]:
 def _count(text: str) -> int:
     if not (text.isascii() and text.isdigit() and int(text) < 2**63):
         raise argparse.ArgumentTypeError(f"expected a whole number, got '{text}'")
+    return int(text)
+
+
+def _port(text: str) -> int:
+    if _count(text) > 65_535:
+        raise argparse.ArgumentTypeError("a port is at most 65535")
     return int(text)
 
 

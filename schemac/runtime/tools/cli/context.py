@@ -59,19 +59,34 @@ class Context:
 
     def read_options(self, model: BaseModel) -> dict[str, Any]:
         arguments = self.arguments
-        folder = arguments.writer_schemas
         given = {
             n: v for n in _ABOUT_EXAMPLES if (v := getattr(arguments, n)) is not None
         }
-        given = self._as_in_training(model.training_state.table, given)
-        if arguments.joins or arguments.join_formats:
-            given["joins"] = joins = dict[str, list[str]]()
-            for name, source in arguments.joins:
-                joins.setdefault(name, []).extend(filter(None, [source]))
-            given["join_formats"] = dict(arguments.join_formats)
-        return given | {
-            "format": arguments.format,
-            "on_error": arguments.on_error,
+        given = self.as_in_training(model.training_state.table, given)
+        if self.weight_column():
+            given["weight"] = arguments.weight
+        given |= {"format": arguments.format, "on_error": arguments.on_error}
+        return given | self.join_options() | self.decoding_options()
+
+    def join_options(self) -> dict[str, Any]:
+        joins, formats = dict[str, list[str]](), dict(self.arguments.join_formats)
+        for name, source in self.arguments.joins:
+            joins.setdefault(name, []).extend(filter(None, [source]))
+        return {"joins": joins, "join_formats": formats} if joins or formats else {}
+
+    def weight_column(self) -> bool:
+        """Whether `--weight` names a column of the label table, and no field."""
+        if not (getattr(self.arguments, "weight", None) and self.arguments.labels):
+            return False
+        try:
+            self.reader.schema.find(self.arguments.weight)
+        except UsageError:
+            return True
+        return False
+
+    def decoding_options(self) -> dict[str, Any]:
+        arguments, folder = self.arguments, self.arguments.writer_schemas
+        return {
             "limits": Limits(**dict(arguments.limit)),
             "writer_schema": (
                 folder if folder in (None, OWN) else _schemas_in(Path(folder))
@@ -79,7 +94,7 @@ class Context:
             "allow_unknown_fields": arguments.allow_unknown_fields,
         }
 
-    def _as_in_training(
+    def as_in_training(
         self, before: dict[str, Any], given: dict[str, Any]
     ) -> dict[str, Any]:
         """Labels are read or made as they were then, unless flags say otherwise."""

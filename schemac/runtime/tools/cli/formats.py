@@ -5,14 +5,14 @@ import functools
 import io
 import itertools
 import json
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from typing import Any, BinaryIO
 
 from ...data.batch import BaseBatch
 from ...schema.errors import UsageError
 from ..connect.row_types import RowTypes
 from ..extras import optional
-from ..serve.rows import Row, RowMaker
+from ..serve.rows import Flat, RowMaker
 from .output import finishing, has_suffix
 
 # The flag asks for a column of errors, where the columns are fixed.
@@ -45,29 +45,13 @@ def _write_json_lines(
 def _write_csv(
     maker: RowMaker, batches: Iterable[BaseBatch], with_errors: bool, stream: BinaryIO
 ) -> None:
-    columns = dict.fromkeys(maker.leading, ()) | maker.predicted
-    if with_errors:
-        columns[maker.error_column] = ()
-    headings = [
-        heading
-        for name, parts in columns.items()
-        for heading in [f"{name}.{part}" for part in parts] or [name]
-    ]
-
-    def cells(row: Row) -> Iterator[Any]:
-        for name, parts in columns.items():
-            if not parts:
-                yield _cell(row.get(name))
-            elif row[name] is None:
-                yield from [""] * len(parts)
-            else:
-                yield from map(row[name].__getitem__, parts)
-
+    flat = Flat.of(maker, with_errors)
     as_text = functools.partial(io.TextIOWrapper, encoding="utf-8", newline="")
     with finishing(stream, as_text) as text:
         writer = csv.writer(text)
-        writer.writerow(map(_cell, headings))
-        writer.writerows(map(cells, maker.rows(batches, as_json=True)))
+        writer.writerow(map(_cell, flat.headings))
+        rows = maker.rows(batches, as_json=True)
+        writer.writerows(map(_cell, flat.cells(row)) for row in rows)
 
 
 def _cell(value: Any) -> str:

@@ -9,7 +9,8 @@ from typing import Any, BinaryIO
 
 from ...storage import replacing
 from ..blend.outputs import PARTS
-from ..display.text import table
+from ..display.text import number, table
+from ..display.values import brief
 from ..evaluate.intervals import with_margin
 
 
@@ -76,4 +77,43 @@ def score_table(report: Mapping[str, Mapping[str, Any]]) -> str:
             ]
             lines.append([*lead, metric, *cells])
             lead = ["", ""]
-    return "\n".join(table(lines, "<>" + "<" * (3 + len(parts))))
+    decisions = (line for each in report.items() for line in _decision(*each))
+    return "\n".join([*table(lines, "<>" + "<" * (3 + len(parts))), *decisions])
+
+
+def fold_table(report: Mapping[str, Mapping[str, Any]]) -> str:
+    def cell(value: float | None) -> str:
+        return "-" if value is None else f"{value:.4f}"
+
+    count = len(next(iter(report.values()))["folds"])
+    lines = [
+        ["target", "metric", "mean", "sd", *(f"fold {n + 1}" for n in range(count))]
+    ]
+    for target, own in report.items():
+        lines.append(
+            [target, "examples", "", "", *(f"{e['records']:,}" for e in own["folds"])]
+        )
+        for metric in own["mean"]:
+            values = (e.get(metric) for e in (own["mean"], own["sd"], *own["folds"]))
+            lines.append(["", metric, *map(cell, values)])
+    return "\n".join(table(lines, "<<" + ">" * (2 + count)))
+
+
+def _decision(target: str, scores: Mapping[str, Any]) -> Iterator[str]:
+    if own := scores.get("coverage"):
+        yield (
+            f"\nThe {own['level'] * 100:g}% intervals of {target} hold "
+            f"{own['measured']:.1%} of the labels. Their mean width is "
+            f"{number(own['width'])}."
+        )
+    if points := scores.get("thresholds"):
+        yield (
+            f"\n{target} is {brief(scores['positive'])} above a probability of "
+            f"{scores['threshold']:.4g}. The best thresholds for these examples:"
+        )
+        names = "precision", "recall", "f1"
+        lines = [
+            [f"  {goal}", f"{e['threshold']:.4g}", *(f"{e[n]:.4f}" for n in names)]
+            for goal, e in points.items()
+        ]
+        yield from table([["  --threshold", "probability", *names], *lines], "<<<<<")

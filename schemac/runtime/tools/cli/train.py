@@ -1,5 +1,6 @@
 """`train` and `pretrain`: in memory or streamed, in one process or in several."""
 
+import json
 import logging
 from argparse import Namespace
 from collections.abc import Callable, Sequence
@@ -13,24 +14,43 @@ from ...formats.finding import find_all, find_files
 from ...model import BaseModel
 from ...schema.errors import LOG, UsageError, counted, note, warn
 from ..connect import remote
-from ..train import distributed
+from ..train import distributed, folds
 from ..train.dataset import BaseDataset, dataset_class
 from ..train.fitting import Data, fit
 from ..train.loop import Interrupted
 from ..train.resuming import StateFile
-from .arguments import config_of, encoders_of
+from .arguments import class_weight_of, config_of, encoders_of
 from .console import say
 from .context import Context, is_pipe
+from .output import fold_table
 
 
 def train(context: Context) -> None:
     arguments, model = context.arguments, _model(context)
+    if not (arguments.output or arguments.folds):
+        raise UsageError("name the checkpoint to write: -o model.safetensors")
+    if arguments.json and not arguments.folds:
+        raise UsageError("--json prints the scores of --folds")
     context.require_target(model)
+    names = "split_by_time", "blend", "threshold", "interval"
+    own = {name: getattr(arguments, name) for name in names}
+    own["class_weight"] = class_weight_of(arguments)
+    own["weight"] = None if context.weight_column() else arguments.weight
 
     def run(data: Data, **options: Any) -> None:
-        valid = _validation_data(context, model, context.device())
-        options |= {"split_by_time": arguments.split_by_time, "blend": arguments.blend}
-        fit(model, data, valid, **options)
+        valid, options = (
+            _validation_data(context, model, context.device()),
+            options | own,
+        )
+        if arguments.folds:
+            if not isinstance(data, BaseBatch):
+                raise UsageError("--folds needs the data in memory; raise --buffer")
+            scores = folds.scores(model, data, valid, arguments.folds, options)
+            if distributed.current_ranks().is_first:
+                text = json.dumps(scores) if arguments.json else fold_table(scores)
+                print(text, flush=True)
+        if arguments.output:
+            fit(model, data, valid, **options)
 
     _learn(context, model, run, [*(arguments.valid or []), arguments.valid_labels])
 
@@ -58,10 +78,10 @@ def _learn(
         raise UsageError("several processes cannot share a pipe; name files")
     device = context.device()
     with distributed.joined(device) as is_first:
-        if is_first:
-            context.check_checkpoint([*sources, arguments.init])
-        else:
+        if not is_first:
             LOG.setLevel(logging.ERROR)
+        elif arguments.output:
+            context.check_checkpoint([*sources, arguments.init])
         names = "epochs", "batch_size", "learning_rate", "seed", "use"
         options = {name: getattr(arguments, name) for name in names}
         options["state_file"] = state_file = _state_file(context, is_first)
@@ -74,7 +94,7 @@ def _learn(
                 _write(model, _unfinished_path(context), "Interrupted")
                 say("To carry on, repeat the command with --resume.")
             raise
-        if is_first:
+        if is_first and arguments.output:
             done = f"{arguments.command.title()}ed"
             if isinstance(data, BaseBatch):
                 done += f" on {counted(len(data), 'example')}"
@@ -123,7 +143,7 @@ def _data(
 
 def _state_file(context: Context, is_first: bool) -> StateFile | None:
     arguments = context.arguments
-    if is_pipe(arguments.output):
+    if not arguments.output or is_pipe(arguments.output):
         return None
     path = f"{arguments.output}.resume"
     file = StateFile(path, arguments.save_every, arguments.resume)

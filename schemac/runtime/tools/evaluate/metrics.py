@@ -1,12 +1,16 @@
 """Scores for predictions, gathered a batch at a time in bounded memory."""
 
+from collections.abc import Callable
 from typing import Protocol
 
 import numpy as np
 
 from ...data.columns import Array
+from .thresholds import Points
 
 Scores = dict[str, float | None]
+# From probabilities to the classes that are predicted.
+Choose = Callable[[Array], Array]
 _TINY = 1e-12
 _CALIBRATION_BINS = 10
 _NDCG_DEPTHS = {"ndcg": np.inf, "ndcg@10": 10}
@@ -23,26 +27,30 @@ class Scorer(Protocol):
 
 
 class Classification:
-    def __init__(self, classes: int) -> None:
+    def __init__(
+        self, classes: int, choose: Choose = lambda e: e.argmax(1), positive: int = 1
+    ) -> None:
+        self._choose, self._positive = choose, positive
         # By class, after a first place for those that the model does not know.
         self._actual, self._guessed, self._right = np.zeros((3, classes + 1), np.int64)
         self._loss = 0.0
         # The sum of chance less outcome, for each tenth of the range.
         self._gaps = np.zeros(_CALIBRATION_BINS)
-        self._curve = Curve() if classes == 2 else None
+        self.curve = Curve() if classes == 2 else None
 
     def add(self, probabilities: Array, classes: Array) -> None:
         """`classes` is -1 for one that the model does not know."""
-        guesses, known, size = probabilities.argmax(1), classes >= 0, len(self._actual)
+        guesses, known = self._choose(probabilities), classes >= 0
+        size = len(self._actual)
         self._actual += np.bincount(classes + 1, minlength=size)
         self._guessed += np.bincount(guesses + 1, minlength=size)
         self._right += np.bincount(classes[guesses == classes] + 1, minlength=size)
         self._loss += _log_loss(probabilities[np.arange(len(classes)), classes] * known)
-        if self._curve:
-            chances, truth = probabilities[:, 1], classes == 1
-            self._curve.add(chances[known], truth[known])
+        if self.curve:
+            chances, truth = probabilities[:, self._positive], classes == self._positive
+            self.curve.add(chances[known], truth[known])
         else:
-            chances, truth = probabilities.max(1), guesses == classes
+            chances, truth = probabilities.max(1), probabilities.argmax(1) == classes
         bins = np.fmin(chances * _CALIBRATION_BINS, _CALIBRATION_BINS - 1)
         self._gaps += np.bincount(bins.astype(int), chances - truth, _CALIBRATION_BINS)
 
@@ -53,9 +61,12 @@ class Classification:
             "accuracy": int(right.sum()) / count,
             "balanced_accuracy": float((right[actual > 0] / actual[actual > 0]).mean()),
         }
-        if self._curve:
-            scores |= self._curve.scores()
-            scores["f1"] = _ratio(2 * right[-1], marked[-1])
+        if self.curve:
+            own = 1 + self._positive
+            scores |= self.curve.scores()
+            scores["precision"] = _ratio(right[own], self._guessed[own])
+            scores["recall"] = _ratio(right[own], actual[own])
+            scores["f1"] = _ratio(2 * right[own], marked[own])
         else:
             f1s = 2 * right[marked > 0] / marked[marked > 0]
             scores["macro_f1"] = float(f1s.mean())
@@ -104,6 +115,13 @@ class Curve:
         false, true = counts / counts[:, -1:]
         return false, true
 
+    def points(self) -> Points:
+        self._merge()
+        levels = self._table[0] << self._dropped_bits
+        near = np.minimum(levels, 2 * _BITS_OF_HALF - levels).view(np.float64)
+        chances = np.where(levels > _BITS_OF_HALF, 1 - near, near)
+        return Points.of(chances, *self._table[1:])
+
     def _merge(self) -> None:
         table = np.concatenate([self._table, *self._unmerged], axis=1)
         table = table[:, np.argsort(table[0], kind="stable")]
@@ -127,7 +145,8 @@ def _levels(chances: Array) -> Array:
 
 
 class MultiLabel:
-    def __init__(self) -> None:
+    def __init__(self, choose: Choose = lambda e: e > 0.5) -> None:
+        self._choose = choose
         self._count = self._exact = self._right = self._marked = self._width = 0
         self._loss = 0.0
 
@@ -135,8 +154,8 @@ class MultiLabel:
         """`truth` has one more column, which marks any class that the model lacks."""
         # That column counts as a class only if some example has it.
         self._width = max(self._width, probabilities.shape[1] + int(truth[:, -1].any()))
+        guesses = np.pad(self._choose(probabilities), [(0, 0), (0, 1)])
         probabilities = np.pad(probabilities, [(0, 0), (0, 1)])
-        guesses = probabilities > 0.5
         self._count += len(truth)
         self._exact += int((guesses == truth).all(1).sum())
         self._right += int((guesses & truth).sum())

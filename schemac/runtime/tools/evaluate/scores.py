@@ -13,12 +13,14 @@ from ...nn.heads import Head
 from ...schema.errors import UsageError
 from ..blend.outputs import MODEL, by_part
 from ..train import checks
-from . import metrics, tasks
+from . import coverage, metrics, tasks
 from .intervals import Jackknife, Units
+from .thresholds import Goal
 
 # Gains of 2^r - 1 make sense for grades of relevance, not for any number.
 _HIGHEST_RELEVANCE = 31
 _BASELINE = "baseline"
+_SHOWN_GOALS = Goal("f1"), Goal("precision", 0.9), Goal("recall", 0.9)
 
 
 def evaluate(model: BaseModel, data: Iterable[BaseBatch]) -> dict[str, dict[str, Any]]:
@@ -60,6 +62,8 @@ class _Tally:
 
     def __init__(self, head: Head) -> None:
         self.head, self.count = head, 0
+        # The labels within their intervals, and the sum of the intervals' widths.
+        self._covered, self._widths = 0, 0.0
         self._predictors: dict[str, _Predictor] = defaultdict(lambda: _Predictor(head))
 
     def add(
@@ -75,6 +79,10 @@ class _Tally:
         if "items" in facts and 0 <= labels.min() <= labels.max() <= _HIGHEST_RELEVANCE:
             places = np.column_stack([facts["record"], facts["items"]])[records]
         estimates = {n: head.estimates(each[records]) for n, each in outputs.items()}
+        if "offsets" in head.decision:
+            low, high = coverage.ends(head, estimates[MODEL])
+            self._covered += int(((low <= labels) & (labels <= high)).sum())
+            self._widths += float((high - low).sum())
         constant = np.broadcast_to(tasks.baseline(head), estimates[MODEL].shape)
         self._predictors[_BASELINE].add(constant, labels, places)
         for name, each in estimates.items():
@@ -87,17 +95,38 @@ class _Tally:
         for name, own in parts.items():
             own["intervals"] = self._predictors[name].jackknife.intervals(own)
         model = parts.pop(MODEL)
-        return {"records": self.count, **model, "baseline": baseline, "parts": parts}
+        report = {"records": self.count, **model, "baseline": baseline, "parts": parts}
+        return report | self._decision()
+
+    def _decision(self) -> dict[str, Any]:
+        head, decision = self.head, self.head.decision
+        if "offsets" in decision:
+            measured, width = self._covered / self.count, self._widths / self.count
+            level = decision["asked"]["interval"]
+            return {"coverage": {"level": level, "measured": measured, "width": width}}
+        if not (curve := getattr(self._predictors[MODEL].scorer, "curve", None)):
+            return {}
+        own, weights = tasks.positive(head), decision.get("weights", [1, 1])
+        points = curve.points()
+        return {
+            "positive": tasks.classes_of(head)[own],
+            "threshold": weights[1 - own] / sum(weights),
+            "thresholds": {
+                str(goal): points.at(points.best(goal))
+                for goal in _SHOWN_GOALS
+                if points.reaches(goal)
+            },
+        }
 
 
 class _Predictor:
     def __init__(self, head: Head) -> None:
-        self._head, self._scorer = head, tasks.scorer(head)
+        self._head, self.scorer = head, tasks.scorer(head)
         self._lists: _Lists | None = _Lists()
         self.jackknife = Jackknife(lambda: tasks.scorer(head))
 
     def add(self, estimates: Array, labels: Array, places: Array | None) -> None:
-        self._scorer.add(estimates, labels)
+        self.scorer.add(estimates, labels)
         relevance = tasks.relevance(self._head, estimates)
         if self._lists and places is not None and relevance is not None:
             self._lists.add(_Items(relevance, labels, places))
@@ -108,7 +137,7 @@ class _Predictor:
         if self._lists:
             self._lists.finish()
         ranking = self._lists.ranking.scores() if self._lists else {}
-        return self._scorer.scores() | ranking
+        return self.scorer.scores() | ranking
 
 
 class _Lists:

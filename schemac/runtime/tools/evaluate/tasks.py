@@ -1,11 +1,15 @@
 """How each kind of head is scored."""
 
+from typing import Any
+
 import numpy as np
 
 from ...data.columns import Array
 from ...nn.heads import Binary, Head, MultiClass
 from ...nn.multilabel import MultiLabel
 from . import metrics
+
+_RARE_NAME = 0.25
 
 
 def baseline(head: Head) -> Array:
@@ -17,15 +21,30 @@ def baseline(head: Head) -> Array:
     return shares
 
 
+def classes_of(head: Head) -> list[Any]:
+    """None for a number."""
+    if isinstance(head, MultiClass):
+        return list(head.classes)
+    return [False, True] if isinstance(head, Binary) else []
+
+
+def positive(head: Head) -> int:
+    """Of two classes, the second; but names have no order, so the rare one of those."""
+    is_name = isinstance(classes_of(head)[0], str)
+    return 0 if is_name and head.stats.shares[0] < _RARE_NAME else 1
+
+
+def has_two_classes(head: Head) -> bool:
+    return len(classes_of(head)) == 2 and not isinstance(head, MultiLabel)
+
+
 def scorer(head: Head) -> metrics.Scorer:
     """What scores estimates against labels, over any number of batches."""
-    match head:
-        case MultiLabel():
-            return metrics.MultiLabel()
-        case MultiClass():
-            return metrics.Classification(len(head.classes))
-        case Binary():
-            return metrics.Classification(2)
+    if isinstance(head, MultiLabel):
+        return metrics.MultiLabel(head.chosen)
+    if isinstance(head, Binary | MultiClass):
+        own = positive(head) if has_two_classes(head) else 1
+        return metrics.Classification(len(classes_of(head)), head.chosen, own)
     return metrics.Regression()
 
 

@@ -2,17 +2,18 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...data.batch import Examples
+from ...data.batch import BaseBatch, Examples
 from ...data.columns import Array, Numbers
 from ...data.conversions import keys_of
 from ...data.records import python_values
 from ...leaves.category import all_symbols
 from ...leaves.vocabulary import FEW_VALUES
-from ...schema.errors import counted
+from ...model import BaseModel
+from ...schema.errors import UsageError, counted
 from ...schema.spelling import bracketed
 from ..display.text import number, percent
 from ..display.values import brief
@@ -63,6 +64,16 @@ def drifts(examples: Examples, subject: Subject, trained: Profile) -> list[Drift
         if series and contents.lengths is not None:
             found += _changed_keys(place, subject, trained[path], series[0])
     return sorted(found, key=lambda each: -each.psi)
+
+
+def of_model(model: BaseModel, data: BaseBatch) -> list[dict[str, Any]]:
+    if not (trained := model.provenance["profile"]):
+        raise UsageError(
+            "this model has no record of its training data to compare with"
+        )
+    if not len(examples := model.examples_of(data)):
+        raise UsageError("the data has no examples")
+    return [each._asdict() for each in drifts(examples, Subject(model), trained)]
 
 
 def headline(found: Sequence[Drift]) -> str:

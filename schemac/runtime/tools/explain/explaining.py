@@ -155,9 +155,10 @@ class _Search:
         """The value; or the probability of each thing that was predicted."""
         if isinstance(self._head, Regression):
             return estimates[:, None]
+        chosen = self._head.chosen(self._whole[None])
         if isinstance(self._head, MultiLabel):
-            return np.where(self._whole > 0.5, estimates, 1 - estimates)
-        return estimates[:, [self._whole.argmax()]]
+            return np.where(chosen, estimates, 1 - estimates)
+        return estimates[:, chosen]
 
     def _margin(self, estimates: Array) -> Array:
         support, whole = self._support(estimates), self._support(self._whole[None])
@@ -165,10 +166,14 @@ class _Search:
         if isinstance(self._head, Regression):
             margins = TOLERANCE - np.abs(support - whole) / self._head.stats[1]
         else:
-            rival = 1 - support
-            if not isinstance(self._head, MultiLabel):
-                others = np.delete(estimates, self._whole.argmax(), axis=1)
-                rival = others.max(1, keepdims=True, initial=0)
+            # The probability below which another answer would be chosen.
+            (chosen,) = self._head.chosen(self._whole[None])
+            weights = np.ones(len(self._whole)) * self._head.decision.get("weights", 1)
+            if isinstance(self._head, MultiLabel):
+                rival = (1 - support) * np.where(chosen, 1 / weights, weights)
+            else:
+                others = np.delete(estimates * weights, chosen, axis=1)
+                rival = others.max(1, keepdims=True, initial=0) / weights[chosen]
             margins = support - np.maximum((1 - TOLERANCE) * whole, rival)
         smallest: Array = margins.min(1)
         return smallest

@@ -165,8 +165,10 @@ class Explanation:
 
     def _in_words(self, estimates: Array) -> str:
         value = brief(self._row(estimates)[self.head.name])
-        is_one = not isinstance(self.head, Regression | MultiLabel)
-        return f"{value}, with probability {estimates.max():.2f}" if is_one else value
+        if isinstance(self.head, Regression | MultiLabel):
+            return value
+        chance = estimates[self.head.chosen(estimates[None])[0]]
+        return f"{value}, with probability {chance:.2f}"
 
     def _signed(self, weight: float) -> str:
         if isinstance(self.head, Regression):

@@ -15,7 +15,7 @@ from torch import nn
 
 from ...model import BaseModel
 from ...nn.custom import Custom
-from ...nn.heads import MultiClass
+from ...nn.heads import Head, MultiClass
 from ...nn.inference import through
 from ...schema.errors import UsageError, note
 from ...storage import replacing
@@ -80,9 +80,10 @@ def _described(port: Port) -> dict[str, Any]:
     return port._asdict() | {"shape": list(port.shape)}
 
 
-def _task(head: nn.Module) -> dict[str, Any]:
+def _task(head: Head) -> dict[str, Any]:
     classes = {"classes": list(head.classes)} if isinstance(head, MultiClass) else {}
-    return {"task": type(head).__name__} | classes
+    own = {n: v for n, v in head.decision.items() if n != "asked"}
+    return {"task": type(head).__name__} | classes | own
 
 
 def _check_for_onnx(graph: nn.Module, ports: Sequence[Port]) -> None:

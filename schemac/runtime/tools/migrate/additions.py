@@ -288,6 +288,10 @@ def _reorder(
 ) -> None:
     """Each class takes an earlier one's weights; with -1, it is all but impossible."""
     blend.reorder(model.blend, head.name, picks)
+    if "weights" in head.decision:
+        state, weights = model.training_state, np.append(head.decision["weights"], 1)
+        own = {head.name: head.decision | {"weights": weights[picks].tolist()}}
+        model.set_state(replace(state, decisions=state.decisions | own))
     weight, bias = head.weight.detach().clone(), head.bias.detach().clone()
     shares = np.append(head.stats.shares, _UNMET)[picks]
     head.adopt(

@@ -187,6 +187,7 @@ def _carried_over(old: TrainingState, found: Match) -> TrainingState:
         old,
         tasks={new: old.tasks[o] for new, o in heads.items() if o in old.tasks},
         columns=columns,
+        decisions={n: old.decisions[o] for n, o in heads.items() if o in old.decisions},
         keys=[new for each in old.keys for new in found.translate(each)],
         left_out={n: r for o, r in old.left_out.items() for n in found.translate(o)},
         entity=old.entity and next(iter(found.translate(old.entity)), None),

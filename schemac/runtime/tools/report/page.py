@@ -195,10 +195,10 @@ def _worth_a_look(head: Head, estimates: Array, labels: Array) -> dict[int, str]
         is_right = errors <= np.median(errors)
     elif labels.ndim > 1:
         errors = np.abs(estimates - labels[:, :-1]).max(1)
-        is_right = errors < 0.5
+        is_right = (head.chosen(estimates) == labels[:, :-1]).all(1)
     else:
         errors = 1 - estimates[np.arange(len(labels)), labels] * (labels >= 0)
-        is_right = estimates.argmax(1) == labels
+        is_right = head.chosen(estimates) == labels
     distances = np.abs(estimates - tasks.baseline(head)).reshape(len(labels), -1).max(1)
     right = np.flatnonzero(is_right)[np.argsort(-distances[is_right], kind="stable")]
     chosen = {}

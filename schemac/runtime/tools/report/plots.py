@@ -8,10 +8,11 @@ from markupsafe import Markup
 from matplotlib.axes import Axes
 
 from ...data.columns import Array
-from ...nn.heads import Head, MultiClass, Regression
+from ...nn.heads import Head, Regression
 from ...nn.multilabel import MultiLabel
 from ..display.values import brief
 from ..evaluate.metrics import Curve
+from ..evaluate.tasks import classes_of, positive
 from .charts import COLOURS, card, drawn, guide, legend, new_axes, styled
 from .markup import tag
 
@@ -23,16 +24,17 @@ _UNIT = (0.0, 1.0)
 def plots_of(head: Head, estimates: Array, labels: Array) -> list[Markup]:
     if isinstance(head, Regression):
         return _residual_plots(estimates, labels)
-    classes = head.classes if isinstance(head, MultiClass) else [False, True]
+    classes = classes_of(head)
     names = [each if isinstance(each, str) else brief(each) for each in classes]
     if isinstance(head, MultiLabel):
         truth = labels[:, :-1]
-        table = _label_table(names, estimates > 0.5, truth)
+        table = _label_table(names, head.chosen(estimates), truth)
         return [_roc(names, estimates, truth), table, _calibration(estimates, truth)]
     truth = labels[:, None] == np.arange(len(names))
-    confusion = _confusion(names, estimates.argmax(1), labels)
+    confusion = _confusion(names, head.chosen(estimates), labels)
     if len(names) == 2:
-        names, estimates, truth = names[1:], estimates[:, 1:], truth[:, 1:]
+        own = slice(positive(head), positive(head) + 1)
+        names, estimates, truth = names[own], estimates[:, own], truth[:, own]
     return [_roc(names, estimates, truth), confusion, _calibration(estimates, truth)]
 
 

@@ -1,1 +1,1 @@
-"""Predictions as rows, and quickly for a few examples."""
+"""The rows of `predict`, quick scoring of a few examples, and the server."""

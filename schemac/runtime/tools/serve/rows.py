@@ -103,6 +103,30 @@ class RowMaker:
         return copied(self.leading, batch, as_json) | self.answers(batch, as_json)
 
 
+class Flat(NamedTuple):
+    """Rows as a table, with a column for each class or other part of a value."""
+
+    parts: dict[str, Any]
+
+    @classmethod
+    def of(cls, maker: RowMaker, with_errors: bool) -> "Flat":
+        errors = {maker.error_column: ()} if with_errors else {}
+        return cls(dict.fromkeys(maker.leading, ()) | maker.predicted | errors)
+
+    @property
+    def headings(self) -> list[str]:
+        return [
+            heading
+            for name, parts in self.parts.items()
+            for heading in [f"{name}.{part}" for part in parts] or [name]
+        ]
+
+    def cells(self, row: Row) -> Iterator[Any]:
+        for name, parts in self.parts.items():
+            value = row.get(name)
+            yield from [value and value[part] for part in parts] or [value]
+
+
 def rows_of(columns: Columns) -> list[Row]:
     values = zip(*columns.values(), strict=True)
     return [dict(zip(columns, each, strict=True)) for each in values]

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ...data.batch import Examples
-from ...data.conversions import keys_of
+from ...data.conversions import as_floats, keys_of
 from ...data.history import History
 from ...data.selection import gather
 from ...data.shaping import Shaper, listed, split_key_option, with_facts
@@ -51,13 +51,15 @@ class Labeller:
             )
         for name in self._labels.keys() & self._inputs:
             raise UsageError(f"'{name}' is a label, so it cannot be an input")
+        self._weights = [*listed(options.weight)]
         self._cutoff, self._horizon = shaper.cutoff_column, self._read_horizon()
 
         # The table of the examples, and then any of earlier labels.
         self._stores: dict[str, tuple[Store, str | None]] = {}
         with ExitStack() as stack:
             if options.labels is not None:
-                self._open(stack, "own", options.labels, self._cutoff, [*self._inputs])
+                others = [*self._inputs, *self._weights]
+                self._open(stack, "own", options.labels, self._cutoff, others)
             if (past := options.past_labels) is not None:
                 file, column = past if isinstance(past, tuple) else (past, None)
                 self._open(
@@ -205,6 +207,13 @@ class Labeller:
             picks = np.append(picks, -1)[np.where(counts, offsets[:-1], -1)]
         names = [*self._labels, *self._inputs]
         own = {f"cell:{name}": np.append(rows.cells[name], "")[picks] for name in names}
+        for name in self._weights:
+            column, owners = rows.table.values(
+                name, DOUBLE, rows.cells[name], rows.lines
+            )
+            weights = np.full(len(rows.keys) + 1, np.nan)
+            weights[owners] = as_floats(column, DOUBLE)
+            own["weight"] = weights[picks]
         return with_facts(examples, line=np.append(rows.lines, -1)[picks], **own)
 
     def _without_duplicates(self, rows: Rows) -> Rows:

@@ -34,23 +34,23 @@ class Validator:
     def __init__(self, objective: Objective, held_out: Sequence[Array]) -> None:
         self.objective, self.held_out = objective, held_out
         self.members = len(held_out)
-        self._records, self._places, self._votes = np.unique(
+        self.records, self._places, self._votes = np.unique(
             np.concatenate(held_out), return_inverse=True, return_counts=True
         )
-        self.margin = 1 + min(_NOISE / max(len(self._records), 1), _WIDEST_MARGIN)
+        self.margin = 1 + min(_NOISE / max(len(self.records), 1), _WIDEST_MARGIN)
 
     @torch.no_grad()
     def __call__(
         self, networks: Sequence[nn.Module]
     ) -> tuple[float | None, dict[str, float]]:
         """The loss, and for each target the factor that it was tempered by."""
-        if not len(self._records):
+        if not len(self.records):
             return None, {}
         if self.objective.is_opaque:
-            parts = batches(self._records, _BATCH)
+            parts = batches(self.records, _BATCH)
             losses = [self.objective.loss_of(networks[0], e) * len(e) for e in parts]
-            return float(sum(losses)) / len(self._records), {}
-        return self.objective.tempered_loss(self._embed(networks), self._records)
+            return float(sum(losses)) / len(self.records), {}
+        return self.objective.tempered_loss(self._embed(networks), self.records)
 
     @torch.no_grad()
     def outputs(self, networks: Sequence[nn.Module]) -> Outputs:
@@ -67,7 +67,7 @@ class Validator:
             ]
         )
         device = embeddings.device
-        sums = embeddings.new_zeros(len(self._records), embeddings.shape[1])
+        sums = embeddings.new_zeros(len(self.records), embeddings.shape[1])
         sums.index_add_(0, on(device, self._places), embeddings)
         return sums / on(device, self._votes)[:, None]
 

@@ -11,6 +11,7 @@ from ...blend.parts import Blend, BlendStats
 from ...data.batch import BaseBatch, Examples
 from ...model import BaseModel
 from ...nn.bags import Holder
+from ...nn.inference import Outputs
 from ...nn.inputs import ListFeatures
 from ...nn.network import twin
 from ...nn.preparing import Prepared
@@ -18,8 +19,9 @@ from ...schema.errors import UsageError, note
 from ..explain.histograms import profile
 from ..migrate import additions
 from . import checks, schedule, streaming, validation
+from .decisions import Deciding
 from .distributed import current_ranks
-from .early_stopping import Epoch
+from .early_stopping import Epoch, Validator
 from .loop import Interrupted, Loop
 from .objective import Objective
 from .options import FitOptions
@@ -28,6 +30,7 @@ from .plans import Plan, Planning
 from .processes import Ranks
 from .randomness import seeded
 from .survey import in_memory
+from .weights import Weighing
 
 # The last epoch after a split by time has this share of the learning rate.
 _ENDING_RATE = 0.3
@@ -35,6 +38,8 @@ _ENDING_RATE = 0.3
 _PRETRAINED_RATE = 1e-3
 # A batch, or a Dataset.
 Data = Iterable[BaseBatch]
+# From the network's outputs for the held-out examples, a blend and its outputs.
+Blender = Callable[[Plan, Outputs], tuple[BlendStats, Outputs]]
 
 
 def fit(model: BaseModel, data: Data, valid: Data | None, **given: Any) -> list[Epoch]:
@@ -43,8 +48,10 @@ def fit(model: BaseModel, data: Data, valid: Data | None, **given: Any) -> list[
     if valid is not None and options.split_by_time is not None:
         raise UsageError("give either validation data or a time to split by")
     ranks, rng = current_ranks(), np.random.default_rng(options.seed % 2**64)
+    deciding = Deciding(model, options)
     with seeded(options.seed, next(model.parameters()).device):
         plan = _plan(model, data, valid, options, rng, ranks)
+        ranks.by_first(lambda: deciding.check(plan.validator))
         if model.training_state.is_pretrained and not options.learning_rate:
             options = replace(options, learning_rate=_PRETRAINED_RATE)
         blender, model.decoders = _blender(model, options), {}
@@ -55,35 +62,53 @@ def fit(model: BaseModel, data: Data, valid: Data | None, **given: Any) -> list[
             finally:
                 model.provenance["epochs"] = loop.history()
             # Before the last epoch learns from what was held out.
-            blend = ranks.by_first(lambda: blender(plan))
+            blend, decisions = ranks.by_first(
+                lambda: _conclude(model, plan, blender, deciding)
+            )
             if plan.ending:
                 batch_size = math.ceil(plan.minibatches.size / loop.schedule.steps)
                 rate = _ENDING_RATE * loop.schedule.learning_rate
                 last = FitOptions(1, batch_size, rate, options.seed, progress=False)
                 Loop(model, plan.ending, last, rng, ranks).run()
             model.blend.adopt(blend)
+            model.set_state(replace(model.training_state, decisions=decisions))
             return history
 
 
-def _blender(model: BaseModel, options: FitOptions) -> Callable[[Plan], BlendStats]:
+def _conclude(
+    model: BaseModel, plan: Plan, blender: Blender, deciding: Deciding
+) -> tuple[BlendStats, dict[str, Any]]:
+    try:
+        blend, outputs = blender(plan, _held_out_outputs(model, plan.validator))
+        return blend, deciding.decide(plan, outputs)
+    except KeyboardInterrupt:
+        raise Interrupted from None
+
+
+def _held_out_outputs(model: BaseModel, judge: Validator) -> Outputs:
+    if not len(judge.records):
+        return {}
+    if model.overrides("forward", "embed"):
+        held = model.batch_class(judge.objective.examples.view(judge.records))
+        return model.infer(held, model.heads)
+    return judge.outputs(model.networks[: judge.members])
+
+
+def _blender(model: BaseModel, options: FitOptions) -> Blender:
     """It takes the model's blend away, and later gives the one to adopt."""
     earlier, model.blend = model.blend, Blend()
     if model.overrides("loss", "forward", "embed") or not options.blend:
-        return lambda _: BlendStats()
+        return lambda _, outputs: (BlendStats(), outputs)
     # LightGBM takes seconds to import, which the other commands should not pay.
     from ..blend import fitting, rows
 
-    def blend(plan: Plan) -> BlendStats:
+    def blend(plan: Plan, outputs: Outputs) -> tuple[BlendStats, Outputs]:
         judge, seed = plan.validator, options.seed % 2**31
-        if not any(map(len, judge.held_out)):
-            return BlendStats._make(earlier.stats)
-        try:
-            outputs = judge.outputs(model.networks)
-            held = rows.HeldOut(judge.objective.examples, judge.held_out, outputs)
-            own = rows.Rows(model, plan.examples, held, seed)
-            return fitting.fit(own, model.heads, earlier, seed)
-        except KeyboardInterrupt:
-            raise Interrupted from None
+        if not outputs:
+            return BlendStats._make(earlier.stats), outputs
+        held = rows.HeldOut(judge.objective.examples, judge.held_out, outputs)
+        own = rows.Rows(model, plan.examples, held, seed)
+        return fitting.fit(own, model.heads, earlier, seed), own.blended
 
     return blend
 
@@ -105,6 +130,11 @@ def _plan(
     checks.require_something_to_learn(model.heads, examples, held_out)
     if held_out is not None:
         validation.refuse_overlap(examples, held_out)
+    weighing = Weighing(model, options.weight, examples, survey is not None)
+    data, valid = weighing.training(data), (
+        None if valid is None else weighing.others(valid)
+    )
+    weighing.prepare(examples := data.examples, options.use)
     total = survey.examples if survey else len(examples)
     additions.calibrate_new_fields(model, examples, options.use, total)
     model.provenance["profile"] = profile(model, examples)
@@ -144,7 +174,7 @@ def _plan(
         survey,
         examples,
         model.heads,
-        lambda e: Objective.of(model, model.batch_class(e)),
+        lambda e: Objective.of(model, weighing.others(model.batch_class(e))),
     )
 
 

@@ -23,10 +23,10 @@ from .early_stopping import EarlyStopping, Epoch
 from .minibatches import steps_of
 from .objective import temper
 from .optimiser import Optimiser
-from .options import FitOptions
+from .options import FitOptions, Progress
 from .plans import Plan
 from .processes import Ranks, Stepping
-from .randomness import generators, seed_all
+from .randomness import generators, seed_all, seeded
 from .schedule import Schedule
 
 # Looking at the loss waits for the device, so it is done once in this many steps.
@@ -77,16 +77,18 @@ class Loop:
             unit="batch",
             disable=None if shows else True,
         )
-        is_stopped = False
+        is_stopped = is_enough = False
         with (
             self._bar,
             _fitting(self.model),
             _deferring_ctrl_c() as ctrl_c,
             self.ranks.stepping(self.model, self.networks) as stepping,
         ):
-            while not (is_stopped or self._stopping.is_over(self.schedule)):
+            while not (
+                is_stopped or is_enough or self._stopping.is_over(self.schedule)
+            ):
                 is_stopped = self._train(stepping, ctrl_c)
-                self._validate()
+                is_enough = self._call_back(self._validate())
                 if shows:
                     self._report()
 
@@ -146,7 +148,8 @@ class Loop:
                 "try a lower learning rate"
             )
 
-    def _validate(self) -> None:
+    def _validate(self) -> list[Tensor]:
+        """Returns the weights that it judged."""
         self.model.eval()
         weights = self._optimiser.average()
         with self._optimiser.trying(weights):
@@ -156,6 +159,19 @@ class Loop:
         if self._stopping.add(loss, valid, factors, self.validator.margin):
             self._best = weights
         self._steps, self._total = 0, 0.0
+        return weights
+
+    def _call_back(self, weights: list[Tensor]) -> bool:
+        """Whether a callback asks to stop. None can change what training draws."""
+        if not (callbacks := self.options.callbacks):
+            return False
+        losses = self._stopping.losses
+        progress = Progress(len(losses), *losses[-1], self.model)
+        with self._optimiser.trying(weights), seeded(self.options.seed, self._device):
+            answers = self.ranks.by_first(
+                lambda: [_is_true(e(progress)) for e in callbacks]
+            )
+        return any(answers)
 
     def _save(self) -> None:
         if not self.options.state_file:
@@ -212,6 +228,11 @@ class Loop:
         elif count % math.ceil(epochs / 10) == 0:
             # Without a terminal, a few plain lines suit a log better than a bar.
             print(text, file=sys.stderr)
+
+
+def _is_true(answer: object) -> bool:
+    """A logger may return anything, which must not end the training."""
+    return isinstance(answer, bool | np.bool_) and bool(answer)
 
 
 @contextmanager

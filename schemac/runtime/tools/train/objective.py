@@ -30,6 +30,20 @@ class _Target(NamedTuple):
     labels: Array
 
 
+class _Judged(NamedTuple):
+    """One target's outputs for those of some examples that have its label."""
+
+    head: Head
+    output: Tensor
+    labels: Tensor
+    weights: Tensor | None
+
+    def loss(self, output: Tensor) -> Tensor:
+        """The sum, for this output or one that is made from it."""
+        losses = self.head.losses(output, self.labels)
+        return (losses if self.weights is None else losses * self.weights).sum()
+
+
 @dataclass(frozen=True)
 class Objective:
     examples: Examples
@@ -59,8 +73,9 @@ class Objective:
         return np.flatnonzero(np.any([t.places >= 0 for t in self.targets], axis=0))
 
     def digest(self) -> int:
-        """A checksum of the labels."""
-        arrays = (a for each in self.targets for a in (each.places, each.labels))
+        """A checksum of the labels and their weights."""
+        arrays = [a for each in self.targets for a in (each.places, each.labels)]
+        arrays.append(self.examples.facts.get("weight", np.zeros(0)))
         return zlib.crc32(b"".join(each.tobytes() for each in arrays))
 
     def loss_of(self, network: nn.Module, records: Array) -> Tensor:
@@ -69,8 +84,8 @@ class Objective:
     def loss(self, embedding: Tensor, records: Array) -> Tensor:
         """The sum of the targets' mean losses."""
         total = embedding[:0].sum()
-        for head, output, labels in self._outputs(embedding, records):
-            total = total + head.losses(output, labels).sum() / max(len(labels), 1)
+        for each in self._outputs(embedding, records):
+            total = total + each.loss(each.output) / max(len(each.labels), 1)
         return total
 
     def tempered_loss(
@@ -82,20 +97,23 @@ class Objective:
         plain loss, it would be stopped early.
         """
         total, factors = 0.0, {}
-        for head, output, labels in self._outputs(embedding, records):
-            if len(labels):
-                loss, factors[head.name] = _best_tempering(head, output, labels)
+        for each in self._outputs(embedding, records):
+            if len(each.labels):
+                loss, factors[each.head.name] = _best_tempering(each)
                 total += loss
         return total, factors
 
-    def _outputs(
-        self, embedding: Tensor, records: Array
-    ) -> Iterator[tuple[Head, Tensor, Tensor]]:
+    def _outputs(self, embedding: Tensor, records: Array) -> Iterator[_Judged]:
+        weights = self.examples.facts.get("weight")
         for head, places, labels in self.targets:
             places, output = places[records], head(embedding)
             if (places < 0).any():
                 output = output[on(output.device, np.flatnonzero(places >= 0))]
-            yield head, output, torch.from_numpy(labels[places[places >= 0]])
+            known = places >= 0
+            own = (
+                None if weights is None else on(output.device, weights[records[known]])
+            )
+            yield _Judged(head, output, torch.from_numpy(labels[places[known]]), own)
 
 
 @dataclass(frozen=True)
@@ -118,16 +136,15 @@ def temper(head: Head, factor: float) -> None:
         head.bias.copy_(torch.from_numpy(prior).to(head.bias).lerp(head.bias, factor))
 
 
-def _best_tempering(head: Head, output: Tensor, labels: Tensor) -> tuple[float, float]:
+def _best_tempering(judged: _Judged) -> tuple[float, float]:
     """The mean loss at the best factor for the logits, and that factor."""
-    prior = head.prior()
-    if prior is None:
-        return float(head.losses(output, labels).mean()), 1.0
+    head, output, labels, _ = judged
+    if (prior := head.prior()) is None:
+        return float(judged.loss(output)) / len(labels), 1.0
     start = torch.from_numpy(prior).to(output)
 
     def total(log_factor: float) -> float:
-        tempered = torch.lerp(start, output, math.exp(log_factor))
-        return float(head.losses(tempered, labels).sum())
+        return float(judged.loss(torch.lerp(start, output, math.exp(log_factor))))
 
     # A few examples are no reason to move far from 1.
     best = _minimum(lambda x: total(x) + x**2, math.log(_FLATTEST), math.log(_SHARPEST))

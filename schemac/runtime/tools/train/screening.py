@@ -23,6 +23,7 @@ from ..explain.rows_by_path import Place, places_in
 from ..explain.subject import Subject
 
 _MOST_EXAMPLES = 20_000
+WEIGHT = "is the weight, which may follow from the label"
 
 
 def calibrate(
@@ -35,10 +36,11 @@ def calibrate(
     schema, earlier = model.schema, model.training_state.left_out
     used = [route for text in use for route in schema.find(text).named]
     _refuse_misspelled_keys(model, examples)
-    model.set_state(replace(model.training_state, left_out={}))
+    left_out = {p: r for p, r in earlier.items() if r == WEIGHT and p not in use}
+    model.set_state(replace(model.training_state, left_out=dict(left_out)))
     # What is a time shows only in calibration.
     remarks = model.calibrate_encoders(examples)
-    subject, left_out = Subject(model), {}
+    subject = Subject(model)
     some = examples.view(
         np.arange(0, len(examples), len(examples) // _MOST_EXAMPLES + 1)
     )
@@ -48,13 +50,18 @@ def calibrate(
         reasons = _reasons(model, subject, place, some, total or len(examples))
         if reason := next(reasons, None):
             left_out[place.path] = reason
-    if left_out or earlier:
+    if left_out != model.training_state.left_out:
         model.set_state(replace(model.training_state, left_out=left_out))
         remarks = model.calibrate_encoders(examples)
     for path, reason in left_out.items():
-        flag = f"--use {shlex.quote(path)}"
-        LOG.warning(f"note: '{path}' is left out, as it {reason}; to read it: {flag}")
+        if reason != WEIGHT:
+            say_left_out(path, reason)
     announce(remarks, schema)
+
+
+def say_left_out(path: str, reason: str) -> None:
+    flag = f"--use {shlex.quote(path)}"
+    LOG.warning(f"note: '{path}' is left out, as it {reason}; to read it: {flag}")
 
 
 def _reasons(

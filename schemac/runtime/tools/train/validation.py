@@ -58,13 +58,7 @@ def by_place(
 
 def by_time(examples: Examples, labelled: Array, field: str) -> Split | None:
     """The latest examples are held out. None if all are of one time."""
-    times = _times(examples, field)
-    if field != "cutoff":
-        # A record or a key counts by its latest time.
-        units = units_of(examples)
-        np.maximum.at(latest := np.full(len(units), NO_TIME), units, times)
-        times = latest[units]
-    times = times[labelled]
+    times = times_of(examples, field)[labelled]
     start = first_held(latest_of([np.stack([times, np.ones_like(times)])]), len(times))
     if start is None:
         return None
@@ -187,7 +181,8 @@ def _cutoffs(examples: Examples) -> Array:
     return examples.facts.get("cutoff", np.zeros(len(examples))).astype(np.uint64)
 
 
-def _times(examples: Examples, field: str) -> Array:
+def times_of(examples: Examples, field: str) -> Array:
+    """Each one's cutoff; or by a field, the latest time of its record or key."""
     schema = examples.forest.schema
     if field == "cutoff" and "cutoff" in examples.facts:
         return examples.facts["cutoff"]
@@ -195,4 +190,6 @@ def _times(examples: Examples, field: str) -> Array:
     times = gather_times(examples.forest, schema.find(field), unit)
     if (times == NO_TIME).all():
         raise UsageError(f"cannot split by '{field}': no example has a time there")
-    return times
+    units = units_of(examples)
+    np.maximum.at(latest := np.full(len(units), NO_TIME), units, times)
+    return np.asarray(latest[units])
