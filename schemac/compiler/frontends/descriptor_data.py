@@ -5,7 +5,11 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from google.protobuf import json_format
-from google.protobuf.descriptor_pb2 import FileDescriptorProto, FileDescriptorSet
+from google.protobuf.descriptor_pb2 import (
+    FieldOptions,
+    FileDescriptorProto,
+    FileDescriptorSet,
+)
 
 # The options that change how a message is encoded. No others are kept.
 _OPTIONS = {"features", "map_entry", "packed", "allow_alias", "message_set_wire_format"}
@@ -80,6 +84,11 @@ def _trim_options(options: Any) -> None:
             for feature, _ in value.ListFields():
                 if feature.is_extension:
                     value.ClearExtension(feature)
+                # Whether these are there depends on what described the file.
+                elif feature.GetOptions().retention == FieldOptions.RETENTION_SOURCE:
+                    value.ClearField(feature.name)
+            if not value.ListFields():
+                options.ClearField(field.name)
 
 
 def _json_name(name: str) -> str:
