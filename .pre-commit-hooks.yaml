@@ -11,4 +11,4 @@
   entry: schemac compile
   language: python
   pass_filenames: false
-  files: (\.(proto|avsc)|pyproject\.toml)$
+  always_run: true

@@ -10,6 +10,7 @@ import tomllib
 from pathlib import Path
 
 import pytest
+import yaml
 
 from .conftest import REPOSITORY, python
 
@@ -117,3 +118,42 @@ def test_the_readmes_example_runs_from_an_install(tmp_path, form):
     where = run(scripts / "python", "-c", "import schemac; print(schemac)", cwd=work)
     assert str(packages) in where
     check_the_readmes_example(work, scripts)
+
+
+@pytest.mark.packaging
+def test_the_ci_and_pre_commit_instructions_run_from_a_clone(tmp_path):
+    page = (REPOSITORY / "docs" / "compiling.md").read_text()
+    section = page.partition("## CI and pre-commit")[2].partition("\n## ")[0]
+    pin, steps, hooks = re.findall(r"```\w+\n(.*?)```", section, re.DOTALL)
+    run("git", "clone", REPOSITORY, tmp_path / "schemac")
+    run(sys.executable, "-m", "venv", tmp_path / "venv")
+    run("git", "init", "-b", "main", shop := tmp_path / "shop")
+    shutil.copytree(REPOSITORY / "schemas", shop / "schemas")
+    (shop / "pyproject.toml").write_text(
+        'tool.schemac.schemas = ["schemas/user.proto"]'
+    )
+    (shop / ".pre-commit-config.yaml").write_text(hooks)
+    environment = os.environ | {
+        "PATH": os.pathsep.join([str(tmp_path / "venv" / "bin"), os.environ["PATH"]]),
+        "PRE_COMMIT_HOME": str(tmp_path / "cache"),
+    }
+    commit = "git -c user.name=a -c user.email=a@example.com commit -am change"
+    pre_commit = f"{sys.executable} -m pre_commit"
+
+    def shell(script, folder=shop):
+        return run("bash", "-ec", script, cwd=folder, env=environment)
+
+    shell(pin)
+    shell(f"{pre_commit} install; git add .; {commit}")
+
+    shell("pip uninstall -y schemac; git clone . ../runner/shop")
+    out = [shell(e["run"], tmp_path / "runner/shop") for e in yaml.safe_load(steps)]
+    assert "Successfully installed schemac" in out[0]
+    assert "generated is up to date" in out[1]
+
+    shell("sed -i.old 's/ country = / region = /' schemas/user.proto")
+    with pytest.raises(AssertionError, match=r"(?s:Failed.*)\n *\+.*region"):
+        shell(commit)
+    with pytest.raises(AssertionError, match="files were modified by this hook"):
+        shell(f"{pre_commit} try-repo ../schemac schemac-compile --all-files")
+    shell(commit)

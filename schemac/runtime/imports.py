@@ -15,7 +15,7 @@ from .schema.errors import UsageError
 from .version import VERSION
 
 _HERE = Path(__file__).parent
-_INSTALL = "pip install git+SCHEMAC_URL@COMMIT; or compile with --vendor all"
+_INSTALL = "pip install . in a clone of schemac; or compile with --vendor all"
 _REGENERATE = "schemac compile, as at the top of this package's files"
 
 
