@@ -1,12 +1,16 @@
 """The arguments of the `schemac` command, and its help."""
 
 import argparse
+import re
 from collections.abc import Sequence
 from importlib import metadata
 from pathlib import Path
+from typing import NoReturn
 
 from ..runtime.formats.documents import FORMATS
+from ..runtime.schema.errors import did_you_mean
 from ..runtime.tools.cli.arguments import add_limit, positive
+from .diagnostics import error
 from .options import JoinOption
 from .passes.joins import HISTORY, NESTED_HISTORY
 
@@ -25,6 +29,8 @@ _FIELD = (
     "every place of that type; field[key] is one key of a map. -I, --target, "
     "--exclude, --as, --join and --time can be given several times."
 )
+# A comma ends a plugin's option, unless it is in a map's [key] or a test's "value".
+_PLUGIN_OPTION = re.compile(r"""(?:\[[^\]]*\]|[=<>]\s*(?:"[^"]*"|'[^']*')|[^,])+""")
 
 
 def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
@@ -82,6 +88,28 @@ def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
     )
     _add_infer_options(infer)
     return parser.parse_args(argv)
+
+
+class _PluginParser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise error(None, message.replace("argument --", "option ", 1))
+
+
+def parse_plugin_options(parameter: str) -> argparse.Namespace:
+    """`target=a,force` means `--target=a --force`."""
+    parser = _PluginParser(add_help=False, allow_abbrev=False)
+    _add_output_options(parser)
+    _add_schema_options(parser)
+    known = re.findall(r"--([\w-]+)", parser.format_help())
+    options = [*filter(None, map(str.strip, _PLUGIN_OPTION.findall(parameter)))]
+    for name in (each.partition("=")[0] for each in options):
+        if name == "check":
+            parser.error("a plugin cannot check; run `schemac compile --check`")
+        if name not in known:
+            names = [each for each in dict.fromkeys(known) if each != "check"]
+            hint = did_you_mean(name, names) or f"; the options are {', '.join(names)}"
+            parser.error(f"unknown option '{name}'{hint}")
+    return parser.parse_args([f"--{each}" for each in options])
 
 
 def _add_infer_options(parser: argparse.ArgumentParser) -> None:

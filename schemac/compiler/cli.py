@@ -16,8 +16,10 @@ from .diagnostics import Collector, CompileError, error
 from .diff.report import compare
 from .diff.sides import plan_sides
 from .frontends import read_schemas
+from .frontends.parsed import Parsed
 from .options import Options
 from .output import (
+    Change,
     apply_changes,
     changed_options,
     other_packages,
@@ -32,6 +34,8 @@ from .render.files import render
 from .render.outline import outline, summary
 
 _SUFFIXES = {"protobuf": ".pb", "avro": ".avro", "documents": ".jsonl"}
+# What a bad schema, option or file can raise.
+FAILURES = CompileError, UsageError, OSError, RecursionError
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -42,27 +46,33 @@ def main(argv: Sequence[str] | None = None) -> int:
         project = find_project()
         if arguments.command == "diff":
             return _diff(arguments, project)
-        packages = _plan(_requests(arguments.files, arguments, project))
+        packages = plan(arguments, project)
         if arguments.command == "inspect":
             _print("\n\n".join(map(outline, packages)))
             return 0
         folder = arguments.output or project.output or DEFAULT_OUTPUT
         arguments.vendor = arguments.vendor or project.vendor
         return _compile(packages, folder, arguments)
-    except CompileError as problem:
-        print(problem, file=sys.stderr)
-    except UsageError as problem:
-        print(f"schemac: {problem}", file=sys.stderr)
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 0
-    except OSError as problem:
-        print(f"schemac: {problem.filename}: {problem.strerror}", file=sys.stderr)
-    except RecursionError:
-        print("schemac: the schema is nested too deeply", file=sys.stderr)
+    except FAILURES as problem:
+        print(explain(problem), file=sys.stderr)
     except KeyboardInterrupt:
         return 130
     return 2
+
+
+def explain(problem: Exception) -> str:
+    if isinstance(problem, OSError):
+        return f"schemac: {problem.filename}: {problem.strerror}"
+    if isinstance(problem, RecursionError):
+        return "schemac: the schema is nested too deeply"
+    return str(problem) if isinstance(problem, CompileError) else f"schemac: {problem}"
+
+
+def warn(warning: str) -> None:
+    print(f"warning: {warning}", file=sys.stderr)
 
 
 def _infer(arguments: argparse.Namespace) -> int:
@@ -78,7 +88,10 @@ def _infer(arguments: argparse.Namespace) -> int:
 
 
 def _requests(
-    files: Sequence[Path], arguments: argparse.Namespace, project: Project
+    files: Sequence[Path],
+    arguments: argparse.Namespace,
+    project: Project,
+    parsed: Parsed | None = None,
 ) -> list[Options]:
     """A listed schema brings its options; a flag replaces the one of its name."""
     flags: dict[str, Any] = {
@@ -106,7 +119,7 @@ def _requests(
     if "root" in flags:
         # One package, with the listed options only if they are for that root.
         whole = [each for each in listed if len(each.files) == len(named)]
-        listed = [each for each in whole if _has_root(each, flags["root"])]
+        listed = [each for each in whole if _has_root(each, flags["root"], parsed)]
         listed = listed or [Options(tuple(named.values()))]
     else:
         covered = {file.resolve() for each in listed for file in each.files}
@@ -115,20 +128,22 @@ def _requests(
     return [replace(each, **flags) for each in listed]
 
 
-def _has_root(options: Options, name: str) -> bool:
-    schemas = read_schemas(options.files, options.include, options.root is None)
+def _has_root(options: Options, name: str, parsed: Parsed | None) -> bool:
+    schemas = read_schemas(options.files, options.include, options.root is None, parsed)
     roots = find_roots(schemas, options.root)
     return any(root.product is find_roots(schemas, name)[0].product for root in roots)
 
 
-def _plan(requests: Sequence[Options]) -> list[Package]:
+def plan(
+    arguments: argparse.Namespace, project: Project, parsed: Parsed | None = None
+) -> list[Package]:
     packages, problems = [], Collector()
-    for options in requests:
+    for options in _requests(arguments.files, arguments, project, parsed):
         with problems.catching():
-            packages += plan_packages(options)
+            packages += plan_packages(options, parsed)
     problems.raise_any()
     for warning in dict.fromkeys(w for each in packages for w in each.warnings):
-        print(f"warning: {warning}", file=sys.stderr)
+        warn(warning)
     return packages
 
 
@@ -150,18 +165,24 @@ def _diff(arguments: argparse.Namespace, project: Project) -> int:
     return int(report.is_breaking)
 
 
+def plan_output(
+    packages: list[Package], folder: Path, vendors_all: bool
+) -> tuple[dict[str, str], list[Change]]:
+    kept = runtime_of_others(folder, [each.name for each in packages])
+    files = render(packages, vendors_all, kept)
+    changes = plan_changes(folder, files)
+    for warning in changed_options(changes):
+        warn(warning)
+    return files, changes
+
+
 def _compile(
     packages: list[Package], folder: Path, arguments: argparse.Namespace
 ) -> int:
-    kept = runtime_of_others(folder, [each.name for each in packages])
-    files = render(packages, arguments.vendor == "all", kept)
-    changes = plan_changes(folder, files)
-    warnings = list(changed_options(changes))
+    files, changes = plan_output(packages, folder, arguments.vendor == "all")
     if not arguments.files:
-        unlisted = other_packages(folder, files)
-        warnings += [f"{each} is not listed under [tool.schemac]" for each in unlisted]
-    for warning in warnings:
-        print(f"warning: {warning}", file=sys.stderr)
+        for unlisted in other_packages(folder, files):
+            warn(f"{unlisted} is not listed under [tool.schemac]")
     if arguments.check:
         report = "".join(change.report() for change in changes)
         _print(report or f"{folder} is up to date.")

@@ -44,17 +44,20 @@ def plan_changes(folder: Path, files: Mapping[str, str]) -> list[Change]:
     for name, new in files.items():
         path = folder / name
         old = _read(path)
-        if old == new:
-            continue
-        objection = None if old is None else _objection(path, old)
-        # The output folder may be a package of the user's own.
-        if not (objection and name == "__init__.py"):
+        if old != new and not is_users_own(folder, name):
+            objection = None if old is None else _objection(path, old)
             changes.append(Change(path, old, new, objection))
     changes += [Change(path, _read(path), None) for path in _stale(folder, files)]
     return changes
 
 
-def apply_changes(
+def is_users_own(folder: Path, name: str) -> bool:
+    """The output folder may be a package of the user's, whose `__init__.py` stays."""
+    old = _read(folder / name) if name == "__init__.py" else None
+    return old is not None and bool(_objection(folder / name, old))
+
+
+def refuse_harm(
     folder: Path, files: Mapping[str, str], changes: list[Change], force: bool
 ) -> None:
     problems = [
@@ -66,6 +69,12 @@ def apply_changes(
         problems += map(_stranded, other_packages(folder, files))
     if problems:
         raise CompileError(*problems)
+
+
+def apply_changes(
+    folder: Path, files: Mapping[str, str], changes: list[Change], force: bool
+) -> None:
+    refuse_harm(folder, files, changes, force)
     # A loader comes last, so that even a killed run leaves no file looking edited.
     ordered = sorted(changes, key=lambda each: each.path.name == _LOADER)
     write_all({each.path: each.new for each in ordered})

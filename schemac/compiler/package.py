@@ -7,6 +7,7 @@ from pathlib import Path
 
 from .diagnostics import error
 from .frontends import read_schemas
+from .frontends.parsed import Parsed
 from .options import Options
 from .passes import cycles
 from .passes.annotate import about, annotate
@@ -60,8 +61,8 @@ class Package:
         return [product for stage in self.stages for product in stage]
 
 
-def plan_packages(options: Options) -> list[Package]:
-    schemas = read_schemas(options.files, options.include, options.root is None)
+def plan_packages(options: Options, parsed: Parsed | None = None) -> list[Package]:
+    schemas = read_schemas(options.files, options.include, options.root is None, parsed)
     roots = find_roots(schemas, options.root)
     if options.name and len(roots) > 1:
         files = ", ".join(str(root.path) for root in roots)

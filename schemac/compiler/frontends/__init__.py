@@ -7,6 +7,7 @@ from ..diagnostics import Collector, CompileError, error
 from ..tree import Schemas
 from . import avro, protobuf
 from .languages import language_of
+from .parsed import Parsed
 
 
 def _read_documents(paths: Sequence[Path], include: Sequence[Path]) -> Schemas:
@@ -27,16 +28,23 @@ _READERS = {
 
 
 def read_schemas(
-    files: Sequence[Path], include: Sequence[Path], may_split: bool = False
+    files: Sequence[Path],
+    include: Sequence[Path],
+    may_split: bool = False,
+    parsed: Parsed | None = None,
 ) -> list[Schemas]:
     """One result for each language among the files.
 
     With `may_split`, files that cannot share one set of names give a result each.
+    With `parsed`, the files are taken from there, and need not be on disk.
     """
     for folder in include:
         if not folder.is_dir():
             raise error(None, f"-I {folder}: no such folder")
     unique = {file.resolve(): file for file in files}
+    if parsed:
+        named = [unique[real] for real in sorted(unique)]
+        return [protobuf.lower(parsed.descriptors(named))]
     languages = {unique[real]: language_of(unique[real]) for real in sorted(unique)}
     results, problems = [], Collector()
     for language, (read_together, read_apart) in _READERS.items():

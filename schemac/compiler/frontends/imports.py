@@ -2,7 +2,7 @@
 
 import importlib.util
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
@@ -113,19 +113,22 @@ class Imports:
         for file in (importer, *self._named):
             yield from file.parents
             yield from file.resolve().parents
-        yield from _bundled_folders()
+        yield from bundled_folders()
 
     def _name(self, file: ProtoFile) -> str:
         """The name under which it is imported; or else, the least of its path."""
         if name := self._names.get(file.path.resolve()):
             return name
-        parts = file.path.resolve().parts[1:]
-        names = ["/".join(parts[-count:]) for count in range(1, len(parts) + 1)]
-        name = next(
-            (each for each in names if each not in self.files), f"_/{names[-1]}"
-        )
+        name = least_name(file.path, self.files)
         self.files[name], self._names[file.path.resolve()] = file, name
         return name
+
+
+def least_name(path: Path, taken: Container[str]) -> str:
+    """The shortest end of the path that names no other file."""
+    parts = path.resolve().parts[1:]
+    names = ["/".join(parts[-count:]) for count in range(1, len(parts) + 1)]
+    return next((each for each in names if each not in taken), f"_/{names[-1]}")
 
 
 def is_library(name: str) -> bool:
@@ -133,7 +136,7 @@ def is_library(name: str) -> bool:
     return name.startswith("google/")
 
 
-def _bundled_folders() -> Iterator[Path]:
+def bundled_folders() -> Iterator[Path]:
     """Where google/protobuf, google/api, google/type and the like are installed."""
     for package, relative in (("grpc_tools", "_proto"), ("google.api", "../..")):
         spec = importlib.util.find_spec(package)

@@ -53,8 +53,12 @@ _WELL_KNOWN = {
 }
 
 
+def lower(descriptors: Descriptors) -> Schemas:
+    return _Lowering(descriptors).schemas()
+
+
 def read_protobuf(paths: Sequence[Path], include: Sequence[Path]) -> Schemas:
-    return _Lowering(read_descriptors(paths, include)).schemas()
+    return lower(read_descriptors(paths, include))
 
 
 def read_protobuf_apart(
@@ -63,7 +67,7 @@ def read_protobuf_apart(
     """One file, with the extensions of the other named ones that do not clash."""
 
     def read(paths: Sequence[Path]) -> Schemas:
-        return _Lowering(read_descriptors(paths, include, others)).schemas()
+        return lower(read_descriptors(paths, include, others))
 
     schemas, together = read([path]), [path]
     for other in filter(may_extend, others):
