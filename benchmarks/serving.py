@@ -48,7 +48,7 @@ class Load(NamedTuple):
 
 
 def peer(name: str, checkpoint: str, port: int) -> None:
-    """What a user would write; with `def`, and with `async def`, which has no threads."""
+    """What a user would write: with `def`, and without threads with `async def`."""
     package, app = importlib.import_module(name), fastapi.FastAPI()
     model, load = package.Model.load(checkpoint), package.load
     torch.set_num_threads(1)
