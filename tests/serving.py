@@ -67,18 +67,24 @@ def serving(package, model, folder, *flags, is_warm=True):
     model.save(checkpoint := folder / "served.safetensors")
     above = Path(package.__file__).parents[package.__name__.count(".") + 1]
     arguments = ["serve", "-m", checkpoint, "--port", 0, *flags]
+    env = {"PYTHONPATH": f"{above}{os.pathsep}{REPOSITORY}"}
+    with started(["-m", package.__name__, *arguments], folder, env) as server:
+        server.wait_for("Ready" if is_warm else "")
+        yield server
+
+
+@contextlib.contextmanager
+def started(arguments, folder, env):
     with subprocess.Popen(
-        [sys.executable, "-m", package.__name__, *map(str, arguments)],
+        [sys.executable, *map(str, arguments)],
         cwd=folder,
-        env=os.environ | {"PYTHONPATH": f"{above}{os.pathsep}{REPOSITORY}"},
+        env=os.environ | env,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         text=True,
     ) as process:
         try:
-            server = Server(process)
-            server.wait_for("Ready" if is_warm else "")
-            yield server
+            yield Server(process)
         finally:
             process.kill()
 

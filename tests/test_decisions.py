@@ -212,12 +212,12 @@ def test_what_has_no_weight_is_not_learned(number):
 
 
 def test_the_commands(build, command):
-    package = build.avro(record(id="long", x="float"), "--key", "id")
+    package = build.avro(record(id="long", x="float"))
     records = [e | {"id": n} for n, e in enumerate(drawn(coin, 1000))]
     schema = record(id="long", x="float")
     Path("d.avro").write_bytes(container(schema, records))
     pd.DataFrame(records)[["id", "y", "w"]].to_csv("labels.csv", index=False)
-    data = "d.avro", "--labels", "labels.csv"
+    data = "d.avro", "--labels", "labels.csv", "--key", "id"
     flags = "--weight w --class-weight false=9 --members 1 --epochs 2 -o m.safetensors"
 
     assert command(package, "train", *data, *flags.split())[0] == 0

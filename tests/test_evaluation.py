@@ -22,7 +22,7 @@ def same_weights():
 def flat(report, path=()):
     """Each number by the keys that lead to it."""
     if not isinstance(report, dict | list):
-        return {path: report}
+        return {path: str(report) if isinstance(report, bool) else report}
     pairs = report.items() if isinstance(report, dict) else enumerate(report)
     return {p: v for key, each in pairs for p, v in flat(each, (*path, key)).items()}
 

@@ -5,6 +5,7 @@ import random
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from generated import event, user
@@ -38,8 +39,8 @@ def test_what_belongs_together_stays_in_one_fold(build, by):
         for n in range(100)
     ]
     if by == "key":
-        package = build.avro(item, "--target", "y", "--key", "owner")
-        data = package.load(items)
+        package = build.avro(item, "--target", "y")
+        data = package.load(items, key="owner")
     else:
         flags = "--each items --target items.y --exclude items.owner"
         package = build.avro(record(items=array(item)), *flags.split())
@@ -65,11 +66,11 @@ def test_folds_by_time_learn_only_from_the_past(build):
 def test_no_fold_learns_a_label_that_reaches_into_its_period():
     events = [{"customer_id": f"c{n}", "at": related.day(0)} for n in range(10)]
     rows = [(f"c{n}", d) for n in range(10) for d in range(10, 90, 10)]
-    labels = pytest.importorskip("pandas").DataFrame(
+    labels = pd.DataFrame(
         {"customer_id": key, "as_of": related.day(d), "y": (d + int(key[1])) % 3 == 0}
         for key, d in rows
     )
-    data = event.load(events, labels=labels, cutoff="as_of", horizon="20d")
+    data = event.load(events, labels=labels, label="y", cutoff="as_of", horizon="20d")
     cutoffs = data.examples.facts["cutoff"]
     step = np.diff(np.unique(cutoffs))[0]
 

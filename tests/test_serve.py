@@ -6,6 +6,8 @@ import io
 import json
 import random
 import re
+import shlex
+import shutil
 import signal
 import socket
 import time
@@ -25,6 +27,7 @@ from .conftest import (
     REPOSITORY,
     container,
     delimited,
+    examples_in,
     message_of,
     python,
     rows_of,
@@ -32,7 +35,7 @@ from .conftest import (
     sample,
     varint,
 )
-from .serving import alike, serving
+from .serving import alike, serving, started
 
 PROTOBUF, SECRET = "application/x-protobuf", "s3cret-text"
 
@@ -123,9 +126,7 @@ def test_embeddings_anomalies_and_explanations(server, users):
 
     assert alike(vectors, users.model.eval().embed(data).tolist())
     assert alike(scores, [row["anomaly_score"] for row in users.base.anomalies(data)])
-    assert alike(
-        row["explanation"], {"churned": users.model.explain(data[:1], 0).to_json()}
-    )
+    assert alike(row["explanation"], {"churned": users.model.explain(data[:1], 0)})
 
 
 @pytest.mark.parametrize(
@@ -302,6 +303,42 @@ def test_tritonclient(server, users, protocol):
     client.close()
 
 
+@pytest.mark.services
+def test_the_manuals_client(server):
+    (code,) = (each for each in examples_in("serving.md") if "tritonclient" in each)
+
+    result = python("-c", code.replace("8001", str(server.grpc_port)))
+
+    chances = map(float, result.stdout.strip("[]\n").split())
+    assert sum(chances) == pytest.approx(1), result.stderr
+
+
+@pytest.mark.slow
+def test_the_dockerfile_leaves_nothing_to_compile(users, tmp_path):
+    """Its steps in a folder, but for installing, as there may be no Docker engine."""
+    text = (REPOSITORY / "docs/serving.md").read_text().replace("/app", str(tmp_path))
+    env = dict(each.split("=") for each in re.search("\nENV (.*)", text)[1].split())
+    warm = shlex.split(re.search("\nRUN python (.*) &&", text)[1])
+    command = json.loads(re.search("\nCMD (.*)", text)[1])[1:]
+    shutil.copytree(REPOSITORY / "generated", tmp_path / "generated")
+    users.model.save(tmp_path / "model.safetensors")
+
+    built = python(*warm, cwd=tmp_path, env=env)
+    kernels = sorted((tmp_path / "kernels").rglob("*.nbc"))
+    assert built.returncode == 0 and kernels, built.stderr
+
+    with started([*command, "--host=127.0.0.1", "--port=0"], tmp_path, env) as server:
+        server.wait_for("Ready")
+        for path in ("/predict", "/embed", "/explain"):
+            server.rows(path, users.json[:2])
+            server.rows(path, users.wire[0], PROTOBUF)
+        server.rows("/predict", delimited(users.wire * 200), PROTOBUF)
+        server.call("/predict", b"\x32\x03\x11\x00\x00", PROTOBUF)
+        assert server.metric("schemac_drift_examples") > 0
+        assert server.stop() == 0
+    assert sorted((tmp_path / "kernels").rglob("*.nbc")) == kernels
+
+
 @pytest.mark.slow
 def test_a_life_from_warming_up_to_sigterm(users, tmp_path):
     def begin():
@@ -404,6 +441,9 @@ def test_a_group_takes_its_rows_and_a_cutoff(tmp_path):
 def test_a_join_takes_each_tables_rows(build, tmp_path):
     package, cutoff = related.shop(build), "2024-03-01T00:00:00Z"
     customers, others = related.tables(0, 60, 600)
+    for name in ("orders", "reviews"):
+        others[name] = [each for each in others[name] if each.get("at")]
+    others["orders"] = [each for each in others["orders"] if "customer" in each]
     options = {"forecast": "idle=count(orders)==0", "horizon": "14d"}
     model = fitted(package, package.load(customers, joins=others, **options))
     wanted = model.predict(package.load(customers, joins=others, cutoff=cutoff))

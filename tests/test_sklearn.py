@@ -46,13 +46,13 @@ def test_cross_val_score_with_the_defaults(plain):
 
 
 def test_grid_search_finds_the_rate_that_learns(plain):
-    X, grid = records(), {"learning_rate": [1e-7, 1e-2]}
+    X, new, grid = records(), records(100, 1), {"learning_rate": [1e-7, 1e-2]}
 
     search = GridSearchCV(plain.Estimator(task="regression", **QUICK), grid, cv=2)
     search.fit(X, 10 * sizes(X))
 
     assert search.best_params_ == {"learning_rate": 1e-2}
-    assert search.score(new := records(100, 1), 10 * sizes(new)) > 0.8
+    assert search.score(new, 10 * sizes(new)) > 0.8
 
 
 @pytest.mark.parametrize(
@@ -75,13 +75,14 @@ def test_classes_come_back_as_they_were_given(plain, classes):
 def test_y_takes_the_place_of_the_target_which_is_never_read():
     data = sample(user, 300)
     own = np.array([each["churned"] for each in data.to_records()])
-    flipped = user.load([each | {"churned": True} for each in data.to_records()])
+    flipped = user.load([e | {"churned": not e["churned"]} for e in data.to_records()])
 
     first = user.Estimator(**QUICK).fit(data)
     second = user.Estimator(**QUICK).fit(flipped, own)
 
     assert first.classes_.tolist() == [False, True]
-    assert np.allclose(first.predict_proba(data), second.predict_proba(data), atol=1e-4)
+    assert (second.predict_proba(data) == second.predict_proba(flipped)).all()
+    assert second.score(flipped, own) > 0.8
     assert first.score(data) == pytest.approx(first.score(data, own))
 
 

@@ -296,10 +296,12 @@ def test_imports_run_one_way_and_tools_use_public_names():
 def test_what_the_runtime_imports_is_declared():
     project = tomllib.loads((REPOSITORY / "pyproject.toml").read_text())["project"]
     extras = project["optional-dependencies"]
-    declared = " ".join(project["dependencies"] + extras["run"] + extras["onnx"])
+    own = [e for name in ("run", "onnx", "serve", "sklearn") for e in extras[name]]
+    declared = " ".join(project["dependencies"] + own).replace("-", "_")
+    spelled = {"google": "protobuf", "sklearn": "scikit_learn"}
     found = {
         e for p in RUNTIME.rglob("*.py") for e in imports_of(p) if isinstance(e, str)
     }
 
     for name in found - sys.stdlib_module_names - {"compression"}:
-        assert name.replace("google", "protobuf") in declared
+        assert spelled.get(name, name) in declared

@@ -207,7 +207,7 @@ def test_a_score_that_is_undefined_is_none():
     )
 
     undefined = [name for name, value in scores.items() if value is None]
-    assert undefined == ["auc", "average_precision", "f1"]
+    assert undefined == ["auc", "average_precision", "precision", "recall", "f1"]
     assert scores_of(metrics.Regression(), np.arange(3.0), np.ones(3))["r2"] is None
     assert (
         scores_of(metrics.Regression(), np.array([0.0, 1.0]), np.array([0.0, 4.0]))[

@@ -85,9 +85,8 @@ def _scorers(context: Context) -> dict[str, Scorer | str]:
         most = min(
             arguments.max_examples, _MOST_EXPLAINED if name == "explain" else 2**62
         )
-        reading = Reading(
-            context.reader, own, _options(context, own), arguments.max_body * 2**20
-        )
+        options, size = _options(context, own), arguments.max_body * 2**20
+        reading = Reading(context.reader, own, options, size, arguments.keep)
         scorers[name] = Scorer(
             own, answers, reading, arguments.keep, most, context.device()
         )

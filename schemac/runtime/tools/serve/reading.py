@@ -1,13 +1,13 @@
 """From a request to its examples.
 
-Each request is read alone, as a reader infers some things from all that it is given,
-and one client's records must not change what another's mean.
+A reader infers some things from all that it is given, and one client's records must not
+change what another's mean. So requests are read together only where it infers nothing.
 """
 
 import io
 import re
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from http import HTTPStatus
@@ -21,7 +21,7 @@ from ...model import BaseModel
 from ...nn.network import field_modules
 from ...schema.errors import DataError, UsageError, shown
 from ..partition.sizes import stored_size
-from .requests import Refusal, Request
+from .requests import Refusal, Request, is_related
 
 # A compressed body may expand to this many times the limit on its size.
 _EXPANSION = 32
@@ -60,6 +60,7 @@ class Reading:
         model: BaseModel,
         options: Mapping[str, Any],
         most_bytes: int,
+        keep: Sequence[str],
     ) -> None:
         self.reader, self.options, self._model = reader, options, model
         self._most_bytes, state = _EXPANSION * most_bytes, model.training_state
@@ -68,6 +69,15 @@ class Reading:
             route.field for each in hidden for route in model.schema.find(each).named
         }
         self._read = {f"{e.owner.rpartition('.')[2]}.{e.union or e.name}" for e in read}
+        self._is_plain = not (
+            is_related(reader) or reader.schema.item or state.has_cutoffs
+        )
+        # Judged on the whole are the spelling of Avro's JSON, a document's drift, and
+        # whether a label that Protobuf's JSON omits is zero.
+        kept = [route.field for each in keep for route in model.schema.find(each).named]
+        dicts = () if any(each.is_label or each.child for each in kept) else (dict,)
+        types: Any = {".pb": (bytes, *dicts), ".avro": bytes}
+        self._plain_types = types.get(reader.suffix, ())
 
     def load(self, request: Request) -> BaseBatch:
         """What would be a warning is an error: no client reads the server's log."""
@@ -78,6 +88,23 @@ class Reading:
             data = self._strictly(request.records, options)
         if self._model.training_state.has_cutoffs:
             anchors(data.examples, self._model.training_state.table)
+        return data
+
+    def stands_alone(self, request: Request) -> bool:
+        """Whether each record is one example, and reads the same among any others."""
+        given = request.cutoff, request.format, self.options.get("cutoff")
+        return (
+            self._is_plain
+            and given == (None, None, None)
+            and all(isinstance(each, self._plain_types) for each in request.records)
+        )
+
+    def together(self, requests: Sequence[Request]) -> BaseBatch | None:
+        """Of those that stand alone; or None, if any needs a closer look."""
+        records = [each for request in requests for each in request.records]
+        data = self._without_doubt(records, self.options)
+        if data is None or data.examples.filtered or len(data) != len(records):
+            return None
         return data
 
     def table_at_fault(self, request: Request) -> str:
@@ -123,15 +150,20 @@ class Reading:
                 raise error
         return data
 
+    def _without_doubt(
+        self, records: list[Any], options: Mapping[str, Any]
+    ) -> BaseBatch | None:
+        with listening() as heard:
+            strict = {**options, "allow_unknown_fields": False}
+            data: BaseBatch = self.reader.load(records, **strict)
+        return None if heard else data
+
     def _record_or_file(self, body: bytes, options: Mapping[str, Any]) -> BaseBatch:
         """A file of records does not read as one, or only with unknown fields."""
         error = None
         if not options.get("format"):
             try:
-                with listening() as heard:
-                    strict = {**options, "allow_unknown_fields": False}
-                    data: BaseBatch = self.reader.load([body], **strict)
-                if not heard:
+                if (data := self._without_doubt([body], options)) is not None:
                     return data
             except DataError as own:
                 error = own

@@ -33,6 +33,10 @@ class Scorer:
     watch: Callable[[Examples], None] = lambda _: None
 
     def __call__(self, requests: Sequence[Request]) -> list[Columns | Exception]:
+        if len(requests) > 1 and all(map(self.reading.stands_alone, requests)):
+            found = _attempt(self._together, requests)
+            if isinstance(found, list):
+                return found
         results: dict[int, Any] = {}
         # Examples with a cutoff cannot be joined to those without.
         alike: dict[frozenset[str], dict[int, BaseBatch]] = {}
@@ -61,6 +65,19 @@ class Scorer:
             | {name: each[end - len(data) : end] for name, each in answers.items()}
             for data, end in zip(batches, ends, strict=True)
         ], examples
+
+    def _together(self, requests: Sequence[Request]) -> list[Columns] | None:
+        """With one `load`, whose cost is mostly the same for any number of records."""
+        sizes = [len(each.records) for each in requests]
+        self._refuse_over(max(sizes))
+        if (data := self.reading.together(requests)) is None:
+            return None
+        (columns,), examples = self.columns([data])
+        self.watch(examples)
+        return [
+            {name: each[start:end] for name, each in columns.items()}
+            for start, end in itertools.pairwise([0, *itertools.accumulate(sizes)])
+        ]
 
     def _load(self, request: Request) -> BaseBatch:
         if not self.model.schema.grouping:
