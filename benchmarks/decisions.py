@@ -105,9 +105,9 @@ def main() -> None:
     arguments = parser.parse_args()
     logging.disable(logging.WARNING)
     warnings.simplefilter("ignore")
-    for name in arguments.only:
-        print(f"\n| data set | {_HEADINGS[name]} |", flush=True)
-        with tempfile.TemporaryDirectory() as scratch:
+    with tempfile.TemporaryDirectory() as scratch:
+        for name in arguments.only:
+            print(f"\n| data set | {_HEADINGS[name]} |", flush=True)
             for row in globals()[name](arguments.folder, Path(scratch)):
                 cells = (e if isinstance(e, str) else f"{e or 0:.3f}" for e in row)
                 print(f"| {' | '.join(cells)} |", flush=True)

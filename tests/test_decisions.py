@@ -218,9 +218,10 @@ def test_the_commands(build, command):
     Path("d.avro").write_bytes(container(schema, records))
     pd.DataFrame(records)[["id", "y", "w"]].to_csv("labels.csv", index=False)
     data = "d.avro", "--labels", "labels.csv", "--key", "id"
-    flags = "--weight w --class-weight false=9 --members 1 --epochs 2 -o m.safetensors"
+    flags = "--label y --weight w --class-weight false=9 --members 1 --epochs 2 -o m.safetensors"
 
-    assert command(package, "train", *data, *flags.split())[0] == 0
+    code, _, error = command(package, "train", *data, *flags.split())
+    assert code == 0, error
     table = command(package, "evaluate", *data, "-m", "m.safetensors")[1]
     rows = rows_of(command(package, "predict", "d.avro", "-m", "m.safetensors")[1])
 

@@ -20,9 +20,9 @@ def same_weights():
 
 
 def flat(report, path=()):
-    """Each number by the keys that lead to it."""
+    """Each number by the keys that lead to it. Any other value joins its keys."""
     if not isinstance(report, dict | list):
-        return {path: str(report) if isinstance(report, bool) else report}
+        return {path: report} if type(report) in (int, float) else {(*path, report): 0}
     pairs = report.items() if isinstance(report, dict) else enumerate(report)
     return {p: v for key, each in pairs for p, v in flat(each, (*path, key)).items()}
 

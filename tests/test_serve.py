@@ -126,7 +126,7 @@ def test_embeddings_anomalies_and_explanations(server, users):
 
     assert alike(vectors, users.model.eval().embed(data).tolist())
     assert alike(scores, [row["anomaly_score"] for row in users.base.anomalies(data)])
-    assert alike(row["explanation"], {"churned": users.model.explain(data[:1], 0)})
+    assert alike(row["explanation"], users.model.explain(data[:1], 0))
 
 
 @pytest.mark.parametrize(

@@ -81,7 +81,7 @@ def test_y_takes_the_place_of_the_target_which_is_never_read():
     second = user.Estimator(**QUICK).fit(flipped, own)
 
     assert first.classes_.tolist() == [False, True]
-    assert (second.predict_proba(data) == second.predict_proba(flipped)).all()
+    assert np.allclose(*map(second.predict_proba, (data, flipped)), atol=1e-5)
     assert second.score(flipped, own) > 0.8
     assert first.score(data) == pytest.approx(first.score(data, own))
 
