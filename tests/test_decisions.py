@@ -11,10 +11,11 @@ import pytest
 import torch
 from sklearn import metrics
 
+from generated import user
 from schemac.runtime.tools.evaluate import coverage
 from schemac.runtime.tools.evaluate.thresholds import Goal, Points
 
-from .conftest import array, container, record, rows_of, slow_but
+from .conftest import array, container, record, rows_of, sample, slow_but
 
 KIND = {"type": "enum", "name": "K", "symbols": ["A", "B", "C"]}
 BINARY = record(x="float", w=["null", "float"], y="boolean")
@@ -196,6 +197,23 @@ def test_a_weight_counts_as_copies(binary, tmp_path, way):
     got = chances(model, binary.load(records))
     assert got.mean() == pytest.approx(0.8, abs=0.03)
     assert got.std() < 0.05
+
+
+def test_weights_are_not_dropped_in_silence(binary):
+    model = fitted(binary, data := binary.load(drawn(coin, 100)), weight="w")
+    options = {"epochs": 1, "progress": False}
+
+    with pytest.raises(
+        binary.UsageError, match="give --weight again, or --weight none"
+    ):
+        model.fit(data, **options)
+    model.fit(data, weight="none", **options)
+    assert model.fit(data, **options)
+
+
+def test_a_field_in_a_list_is_no_weight():
+    with pytest.raises(user.UsageError, match="an example has several"):
+        fitted(user, sample(user, 50), weight="orders.total")
 
 
 def test_what_has_no_weight_is_not_learned(number):

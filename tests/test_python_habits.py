@@ -60,6 +60,8 @@ def test_a_frame_has_the_columns_of_the_csv_file(model, command):
     pd.testing.assert_frame_equal(whole, wanted, atol=1e-5)
     pd.testing.assert_frame_equal(streamed, wanted, atol=1e-5)
     assert [*model.predict_frame(user.load([]))] == [*whole][2:]
+    with pytest.raises(TypeError, match="a batch from this package, got DataFrame"):
+        model.predict_frame(whole)
 
 
 def test_a_skipped_record_keeps_its_row_in_a_frame(model):

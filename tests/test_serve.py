@@ -431,6 +431,7 @@ def test_a_group_takes_its_rows_and_a_cutoff(tmp_path):
             path = f"/predict?cutoff={cutoff}"
             for rows in pool.map(lambda _: server.rows(path, own), range(32)):
                 assert alike(rows, whole)
+        assert server.rows(path, {"customer_id": "old", "at": "2005-01-01T00:00:00Z"})
         status, answer = server.call("/predict", own)
         assert status == 400 and "cutoff" in answer["error"]
         status, answer = server.call(path, [*own[:2], {"amount": "much"}])

@@ -86,6 +86,20 @@ def test_y_takes_the_place_of_the_target_which_is_never_read():
     assert first.score(data) == pytest.approx(first.score(data, own))
 
 
+def test_words_for_a_boolean_target_are_read_and_never_sorted():
+    data = sample(user, 200)
+    own = np.array([each["churned"] for each in data.to_records()])
+
+    # In order, the true one comes first.
+    estimator = user.Estimator(**QUICK).fit(data, y := np.where(own, "Yes", "no"))
+
+    rows = estimator.model_.predict(data)
+    assert (estimator.predict(data) == "Yes").tolist() == [r["churned"] for r in rows]
+    assert estimator.score(data, y) > 0.8
+    with pytest.raises(user.UsageError, match="gone|stayed"):
+        estimator.fit(data, np.where(own, "gone", "stayed"))
+
+
 @pytest.mark.parametrize("kind", ["frame", "batch"])
 def test_frames_and_batches_are_split_as_records_are(plain, kind):
     X, estimator = records(100), plain.Estimator(**QUICK | {"epochs": 2})

@@ -13,6 +13,7 @@ class TrainingState:
     is_calibrated: bool = False
     is_pretrained: bool = False
     is_fitted: bool = False
+    is_weighted: bool = False
     members: int = 1
     # The task of each head that is calibrated, and which of those only a table has.
     tasks: dict[str, str] = field(default_factory=dict)

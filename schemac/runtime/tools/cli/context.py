@@ -76,10 +76,11 @@ class Context:
 
     def weight_column(self) -> bool:
         """Whether `--weight` names a column of the label table, and no field."""
-        if not (getattr(self.arguments, "weight", None) and self.arguments.labels):
+        weight = getattr(self.arguments, "weight", None)
+        if weight in (None, "none") or not self.arguments.labels:
             return False
         try:
-            self.reader.schema.find(self.arguments.weight)
+            self.reader.schema.find(weight)
         except UsageError:
             return True
         return False

@@ -91,7 +91,8 @@ class BaseRecordEstimator(BaseEstimator):  # type: ignore[misc]
             if self._is_classifier(head, y):
                 classes, codes = np.unique(y, return_inverse=True)
                 cells = _cells(head, classes)
-                kind: Any = "binary" if cells == ["false", "true"] else "category"
+                is_flag = isinstance(head, Binary) or cells == ["false", "true"]
+                kind: Any = "binary" if is_flag else "category"
                 data = labelled(
                     data, name, kind, np.array(cells, object)[codes].tolist()
                 )
@@ -224,9 +225,9 @@ def _cells(head: Head | None, classes: Array) -> list[str]:
     values = classes.tolist()
     if isinstance(head, Binary) and len(values) > 2:
         raise UsageError(f"'{head.name}' is true or false, and y has {shown(values)}")
-    if len(values) == 2 and (
-        isinstance(head, Binary) or (not head and values == [0, 1])
-    ):
+    # The order of two words does not say which is true, so they are read as words.
+    is_pair = len(values) == 2 and not isinstance(values[0], str)
+    if is_pair and (isinstance(head, Binary) or (not head and values == [0, 1])):
         return ["false", "true"]
     return [
         str(int(e) if isinstance(e, float) and e.is_integer() else e) for e in values

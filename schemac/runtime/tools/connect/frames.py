@@ -17,7 +17,8 @@ def of_model(model: BaseModel, data: Iterable[BaseBatch], keep: Sequence[str]) -
     if (first := next(batches, None)) is None:
         return pandas.DataFrame()
     keep = [keep] if isinstance(keep, str) else keep
-    maker = RowMaker(model, model.examples_of(first), keep)
+    like = model.examples_of(first if isinstance(first, BaseBatch) else data)
+    maker = RowMaker(model, like, keep)
     flat = Flat.of(maker, with_errors=True)
     rows = maker.rows(itertools.chain([first], batches), as_json=False)
     columns = list(zip(*map(flat.cells, rows), strict=True)) or [()] * len(

@@ -25,8 +25,11 @@ from .requests import Refusal, Request, is_related
 
 # A compressed body may expand to this many times the limit on its size.
 _EXPANSION = 32
-# What a newer or an older writer's bytes give, and both formats mean to be read.
-_EVOLVED = re.compile(r"ignored [\d,]+ unknown fields?$|the writer's schema lacks ")
+# What a newer or an older writer's bytes give, and both formats mean to be read; and
+# events long before the cutoff, which in a single example are no sign of a wrong unit.
+_HARMLESS = re.compile(
+    r"ignored [\d,]+ unknown fields?$|the writer's schema lacks |.*; check their units$"
+)
 _MISSING = re.compile(r"(\S+) is missing from some records")
 # The ways in which warnings name a field.
 _NAMED = re.compile(r"'([^']+)'|^\w+\.(\S+) is missing|^(\S+): read ")
@@ -40,7 +43,8 @@ def hear_warning(message: object, *_: object, **__: object) -> None:
 
 def error_of(warning: str) -> DataError:
     named = _NAMED.search(warning)
-    return DataError(warning, path=named[named.lastindex or 0] if named else None)
+    reason = re.sub("^left out", "cannot use", warning).removesuffix("; read as absent")
+    return DataError(reason, path=named[named.lastindex or 0] if named else None)
 
 
 @contextmanager
@@ -145,7 +149,7 @@ class Reading:
             if (
                 missing[1] in self._read
                 if missing
-                else not _EVOLVED.match(error.reason)
+                else not _HARMLESS.match(error.reason)
             ):
                 raise error
         return data

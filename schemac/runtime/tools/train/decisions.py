@@ -29,6 +29,9 @@ from .weights import weights_of
 # Unasked, a class that is this rare gets the threshold with the best F1, as 0.5 may
 # never predict it. That takes so many validation examples of it, and some skill.
 _RARE, _FEWEST_RARE, _LIFT = 0.05, 5, 2
+# Against so many held-out positives, the model's own probabilities count as much. With
+# a handful, the labels alone would choose a threshold by luck.
+_TRUSTED = 30
 _SUITS = {
     "threshold": "a target with two classes, or a list of classes",
     "class_weight": "a target with classes",
@@ -185,15 +188,20 @@ def _threshold(
     if goal.name:
         chances, truth = head.estimates(outputs)[:, own], _truth(head, labels)
         weights = weights[:, None] if is_list else weights
-        sides = chances, weights * ~truth, weights * truth
-        points = Points.of(*map(np.ravel, sides))
-        best = points.at(points.best(goal))
-        if not asked and best["precision"] < _LIFT * points.scores["precision"][-1]:
+        likely = truth + (chances - truth) * _TRUSTED / (_TRUSTED + truth.sum())
+        seen, points = (
+            Points.of(*map(np.ravel, (chances, weights * (1 - e), weights * e)))
+            for e in (truth, likely)
+        )
+        precision = seen.scores["precision"]
+        if not asked and precision[seen.best(goal)] < _LIFT * precision[-1]:
             return {}
+        best = points.at(points.best(goal))
         threshold = best.pop("threshold")
         scores = ", ".join(f"{name} {value:.3f}" for name, value in best.items())
         cause = f"for {goal}" if asked else "for f1, as the class is rare"
-        note(f"Threshold of '{head.name}', {cause}: {threshold:.4g}, with {scores}.")
+        scores += ", by weight" * bool(np.ptp(weights))
+        note(f"Threshold of '{head.name}', {cause}: {threshold:.4g}. Expect {scores}.")
         if not points.reaches(goal):
             warn(f"no threshold of '{head.name}' reaches {goal}; took the nearest")
     by_class = np.ones(len(tasks.classes_of(head)))

@@ -39,10 +39,17 @@ class Weighing:
     def __init__(
         self, model: BaseModel, weight: Any, examples: Examples, is_sample: bool
     ) -> None:
-        self._model, self._mean = model, 1.0
+        self._model, self._mean, has_own = model, 1.0, "weight" in examples.facts
+        if isinstance(weight, str) and weight == "none":
+            weight = None
+        elif model.training_state.is_weighted and weight is None and not has_own:
+            raise UsageError(
+                "this model was trained with weights; give --weight again, or "
+                "--weight none"
+            )
         self._field = weight if isinstance(weight, str) else None
         self._values = None if self._field else weight
-        self._is_used = weight is not None or "weight" in examples.facts
+        self._is_used = weight is not None or has_own
         if self._is_used and model.overrides("loss", "forward", "embed"):
             raise UsageError(
                 "a model with a loss or forward of its own takes no weight"
@@ -77,6 +84,7 @@ class Weighing:
     def prepare(self, examples: Examples, use: Sequence[str]) -> None:
         """Before a first training: hide the field, and start from weighted shares."""
         model, field = self._model, self._field
+        model.set_state(replace(model.training_state, is_weighted=self._is_used))
         if not self._is_used or (state := model.training_state).is_fitted:
             return
         for head in model.heads:
@@ -94,6 +102,14 @@ class Weighing:
         """The weights, and which examples have a label. The others need none."""
         if self._field:
             weights = np.full(len(examples), np.nan)
+            owners = join([each.owners for each in self._finder.found(examples)])
+            # A group's is its last event's, as its label is.
+            if (
+                np.bincount(owners).max(initial=0) > 1
+                and not examples.forest.is_grouped
+            ):
+                message = "cannot be a weight: an example has several"
+                raise UsageError(f"'{self._field}' {message}")
             records, values = self._finder.labels(examples)
             weights[records] = values
         else:
