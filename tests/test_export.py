@@ -231,7 +231,7 @@ def test_the_inputs_are_as_the_manual_says(shop):
 @pytest.mark.slow
 def test_an_ensemble_exports_to_a_stated_depth(build, command):
     package = build.proto("message M { M next = 1; bool on = 2; }")
-    model = with_members(package.Model(), 2)
+    model = as_trained(with_members(package.Model(), 2))
     model.save("m.safetensors")
     arguments = "export", "-m", "m.safetensors", "-o", "m.onnx"
     data = package.load([{"next": {"on": True}}, {"on": True}, {"next": {}}])
