@@ -97,6 +97,9 @@ class Contest:
     def train(self) -> None:
         """Three passes over the records. Ours include preparing and validating."""
         data = self.package.load(self.shape.delimited).to(self.device)
+        valid = self.package.load(
+            shapes.write(self.name, self.folder, 256, 1).delimited
+        )
         model = self.package.Model(self.package.Config(members=1))
         model.to(self.device).calibrate(data)
         peer = plain.Classifier(self._dicts(), TARGET, self.device)
@@ -112,7 +115,7 @@ class Contest:
                 "blend": False,
                 "progress": False,
             }
-            ours = functools.partial(model.fit, data, data[:256], **options)
+            ours = functools.partial(model.fit, data, valid, **options)
             compare(f"three epochs in batches of {size}", ours, theirs, 3)
 
     def accuracy(self) -> None:

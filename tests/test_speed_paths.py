@@ -9,7 +9,7 @@ import torch
 from benchmarks import shapes, shop
 from generated import thread, user
 
-from .conftest import delimited, runtime, sample
+from .conftest import array, delimited, record, runtime, sample
 
 
 def module(name):
@@ -36,7 +36,7 @@ def test_sparse_gradients_agree_with_dense_ones(package, monkeypatch):
         is_sparse = any(each.is_sparse for each in grads.values())
         return is_sparse, loss, {name: g.to_dense() for name, g in grads.items()}
 
-    monkeypatch.setattr(optimiser, "_is_large", lambda table: True)
+    monkeypatch.setattr(optimiser, "is_large", lambda table: True)
     with optimiser.sparse_gradients(model):
         is_sparse, *fast = run()
     is_still_sparse, *plain = run()
@@ -218,3 +218,54 @@ def test_a_few_examples_go_to_torch_if_it_hides_its_hooks(by_torch, monkeypatch)
 
     assert stands_in(user, model, data) is None
     np.testing.assert_equal(model.infer(data, model.heads), expected)
+
+
+@pytest.fixture(scope="module")
+def wide(build):
+    """Amounts, codes, flags and times, in a record and in the items of a list."""
+    fields = {f"x{n}": ["null", "double"] for n in range(5)}
+    fields |= {"code": "int", "other": "int", "on": "boolean", "name": "string"}
+    fields["at"] = {"type": "long", "logicalType": "timestamp-millis"}
+    items = array(record("Item", **fields))
+    return build.avro(record(**fields, items=items, y="boolean"), "--target", "y")
+
+
+@pytest.mark.parametrize("case", ["plain", "members", "hook", "frozen"])
+def test_merged_fields_train_as_separate_ones_do(wide, monkeypatch, case):
+    merging, rng = runtime(wide, "tools.train.merging"), random.Random(0)
+
+    def row():
+        own = {f"x{n}": rng.choice([None, rng.random()]) for n in range(5)}
+        own |= {"code": rng.randrange(50), "other": rng.randrange(20), "name": "a"}
+        return own | {"on": rng.random() < 0.5, "at": rng.randrange(10**12, 2 * 10**12)}
+
+    def trained():
+        torch.manual_seed(0)
+        model = wide.Model(wide.Config(dim=8, members=1 + (case == "members")))
+        encoder = [*model.calibrate(data).network.children()][-1]
+        if case == "hook":
+            encoder.on.register_forward_hook(lambda _, inputs, part: 2 * part)
+        encoder.x0.weight.requires_grad_(case != "frozen")
+        model.fit(data, epochs=2, blend=False, progress=False)
+        return model
+
+    made, usual = [], merging.Merging.lasting
+    monkeypatch.setattr(
+        merging.Merging, "lasting", lambda s: made.append(s) or usual(s)
+    )
+    # The two would draw different rows to drop.
+    monkeypatch.setattr(merging.Embedding, "dropped", lambda _, values, *rest: values)
+    data = wide.load(
+        [row() | {"items": [row()] * (n % 3), "y": n % 4 == 0} for n in range(600)]
+    )
+    merged = trained()
+    monkeypatch.setattr(merging, "_FEWEST", 99)
+    separate = trained()
+
+    counts = [len(each.merged) for each in made]
+    assert counts == [{"members": 4, "hook": 0}.get(case, 2), 0]
+    torch.testing.assert_close(
+        merged.state_dict(), separate.state_dict(), rtol=1e-2, atol=1e-3, equal_nan=True
+    )
+    storages = [e.untyped_storage().data_ptr() for e in merged.parameters() if len(e)]
+    assert len({*storages}) == len(storages)

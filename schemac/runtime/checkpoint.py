@@ -8,7 +8,8 @@ import inspect
 import json
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -123,33 +124,31 @@ def owners(model: Any) -> Owners:
     return found
 
 
-def stored_names(model: Any, named: Owners | None = None) -> dict[str, str]:
+def stored_names(model: Any) -> dict[str, str]:
     """The checkpoint's name for each entry of the state dict."""
-    named = owners(model) if named is None else named
-    names = {key: f"other/{key}" for key in model.state_dict()}
+    named, names = owners(model), {key: f"other/{key}" for key in model.state_dict()}
     for path, part in model.named_modules():
         for key in part.state_dict() if part in named else ():
             names[f"{path}.{key}"] = "/".join([*named[part], key])
     return names
 
 
-def restore(
-    model: Any, tensors: dict[str, Tensor], named: Owners, format_: int
-) -> None:
-    """Load the `named` modules, and those that a subclass adds. Others stay."""
-    state, everyone = model.state_dict(), stored_names(model)
-    for key, name in stored_names(model, named).items():
-        is_fresh = name.startswith("other/") and not everyone[key].startswith("other/")
-        # Statistics that format 1 lacks have defaults that change nothing.
-        is_newer = format_ == 1 and name not in tensors and ".stats_" in key
-        if not (is_fresh or is_newer or key == "stats"):
-            if ".second." in key and name not in tensors:
-                raise UsageError("it was trained without that pretrained encoder")
-            state[key] = tensors[name]
-    # A field's second reading is made only as its statistics are loaded.
-    paths = {"/".join(named[m]): p for p, m in model.named_modules() if m in named}
+def restore(model: Any, tensors: Mapping[str, Tensor], named: Owners, old: int) -> None:
+    """Load the `named` modules, and a subclass's own, from tensors of format `old`."""
+    stored, state = defaultdict[str, Any](dict), model.state_dict()
     for name, tensor in tensors.items():
-        owner, _, key = name.rpartition("/")
-        if "second." in key and owner in paths:
-            state[f"{paths[owner]}.{key}"] = tensor
-    model.load_state_dict(state)
+        stored[name.rpartition("/")[0]][name.rpartition("/")[2]] = tensor
+    others = {k: state[k] for k, n in stored_names(model).items() if n == f"other/{k}"}
+    del others["stats"]
+    # Each loads apart, as torch would search all the keys for each field's.
+    parts = [(each, each.state_dict(), "/".join(name)) for each, name in named.items()]
+    for module, own, owner in (*parts, (model, others, "other")):
+        for key in own.keys() - stored[owner].keys():
+            if "second." in key:
+                raise UsageError("it was trained without that pretrained encoder")
+            # Statistics that format 1 lacks have defaults that change nothing.
+            if old > 1 or "stats_" not in key:
+                raise KeyError(f"{owner}/{key}")
+        # A field's second reading is made only as its statistics are loaded.
+        own |= {k: t for k, t in stored[owner].items() if k in own or "second." in k}
+        module.load_state_dict(own, strict=module is not model)

@@ -86,6 +86,9 @@ class Holder(FieldEncoder):
             items = children.index_select(0, own)
         if not self.stats.is_bounded:
             return items
+        if items.requires_grad and not torch.compiler.is_exporting():
+            # Over many levels gradients fade to subnormal numbers, which are very slow.
+            items.register_hook(lambda grad: nn.functional.hardshrink(grad, 1e-25))
         longest = 2 * math.sqrt(self.config.dim)
         excess: Tensor = items.norm(dim=1, keepdim=True) / longest
         return items / excess.clamp(min=1)

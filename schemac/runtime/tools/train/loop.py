@@ -20,6 +20,7 @@ from ...leaves.base import Calibrated
 from ...model import BaseModel
 from ...schema.errors import UsageError, note
 from .early_stopping import EarlyStopping, Epoch
+from .merging import Merging
 from .minibatches import steps_of
 from .objective import temper
 from .optimiser import Optimiser
@@ -56,16 +57,25 @@ class Loop:
             options.learning_rate,
         )
         self._device = next(model.parameters()).device
-        self._optimiser, self._stopping = (
-            Optimiser(model, self.schedule),
-            EarlyStopping(),
+        # DistributedDataParallel watches the model's own parameters.
+        self._merging = Merging(
+            self.networks, self.validator.objective, ranks.count == 1
         )
+        self._optimiser = Optimiser(model, self.schedule, self._merging.merged)
+        self._stopping = EarlyStopping()
         self._best: list[Tensor] = []
         # Within the epoch: the steps taken, and the sum of their losses.
         self._steps, self._total = 0, 0.0
 
     def run(self) -> list[Epoch]:
         """Train, and leave the model with the weights that validated best."""
+        with self._merging.lasting():
+            return self._run()
+
+    def history(self) -> list[Epoch]:
+        return self._stopping.history()
+
+    def _run(self) -> list[Epoch]:
         self.model.zero_grad()
         if not self.ranks.is_first:
             seed_all(self.options.seed + self.ranks.number, self._device)
@@ -82,7 +92,7 @@ class Loop:
             self._bar,
             _fitting(self.model),
             _deferring_ctrl_c() as ctrl_c,
-            self.ranks.stepping(self.model, self.networks) as stepping,
+            self.ranks.stepping(self.model, self._merging.networks) as stepping,
         ):
             while not (
                 is_stopped or is_enough or self._stopping.is_over(self.schedule)
@@ -100,14 +110,13 @@ class Loop:
             raise Interrupted
         return self.history()
 
-    def history(self) -> list[Epoch]:
-        return self._stopping.history()
-
     def _train(self, stepping: Stepping, ctrl_c: threading.Event) -> bool:
         """What is left of an epoch. Says whether Ctrl-C cut it short."""
         self.model.train()
         self._order = self.rng.bit_generator.state
         buffers = self.minibatches.buffers(self.schedule.steps, self.rng)
+        merge = self._merging.objective
+        buffers = (each._replace(objective=merge(each.objective)) for each in buffers)
         steps = itertools.islice(steps_of(buffers), self._steps, None)
         losses: list[Tensor] = []
         file, none = self.options.state_file, [0] * len(self.networks)

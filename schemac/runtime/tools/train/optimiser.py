@@ -1,7 +1,7 @@
 """What happens to the weights at each step: AdamW, pruning and averaging."""
 
 import math
-from collections.abc import Container, Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -46,7 +46,7 @@ def sparse_gradients(model: nn.Module) -> Iterator[None]:
     tables = [
         each
         for each in model.modules()
-        if isinstance(each, Embedding) and (each in of_text or _is_large(each))
+        if isinstance(each, Embedding) and (each in of_text or is_large(each))
     ]
     for each in tables:
         each.is_sparse = each.weight.is_cpu and each.weight.dtype is torch.float32
@@ -57,7 +57,7 @@ def sparse_gradients(model: nn.Module) -> Iterator[None]:
             del each.is_sparse
 
 
-def _is_large(table: Embedding) -> bool:
+def is_large(table: Embedding) -> bool:
     return table.keep_rates is not None and len(table.weight) > _LARGE
 
 
@@ -133,21 +133,31 @@ class _SparseState:
 
 
 class Optimiser:
-    def __init__(self, model: nn.Module, schedule: Schedule) -> None:
+    def __init__(
+        self, model: nn.Module, schedule: Schedule, merged: Sequence[Any] = ()
+    ) -> None:
+        """The parameters of the `merged` modules take the place of their `parts`."""
         self.schedule = schedule
         self.steps = self._averaged_at = 0
-        tables = [each for each in model.modules() if isinstance(each, Embedding)]
+        whole = nn.ModuleList([model, *merged])
+        parts = {each for own in merged for each in own.parts}
+        tables = [each for each in whole.modules() if isinstance(each, Embedding)]
         self._tables = [
             each.weight
             for each in tables
             if each.keep_rates is not None or not schedule.is_small
         ]
-        self._large = [each.weight for each in tables if _is_large(each)]
+        self._large = [
+            e.weight
+            for e in model.modules()
+            if isinstance(e, Embedding) and is_large(e)
+        ]
         self._sparse: dict[nn.Parameter, _SparseState] = {}
         steps = _MEMORY * max(schedule.steps, 4)
         decay = 1 / (LEARNING_RATE * steps)
+        trained = [each for each in whole.parameters() if each not in parts]
         self._groups = _parameter_groups(
-            model, set(self._tables), decay, schedule.learning_rate
+            model, trained, set(self._tables), decay, schedule.learning_rate
         )
         self._weights = [p.detach() for each in self._groups for p in each.parameters]
         self.means = [each.clone() for each in self._weights]
@@ -251,16 +261,20 @@ def _prunable(model: nn.Module) -> Iterator[tuple[float, list[Tensor], Tensor]]:
 
 
 def _parameter_groups(
-    model: Any, tables: Container[nn.Parameter], decay: float, rate: float
+    model: Any,
+    parameters: Sequence[nn.Parameter],
+    tables: Container[nn.Parameter],
+    decay: float,
+    rate: float,
 ) -> list[_Adam]:
     groups: dict[tuple[float, float], list[nn.Parameter]] = {}
     heads = {*model.heads.parameters()} if model.training_state.is_pretrained else ()
     of_heads = min(_HEAD_SHARE, max(_HEAD_RATE / rate, 1))
-    for each in model.parameters():
+    for each in parameters:
         if each.requires_grad and each.numel():
             share = of_heads if each in heads else 1
             settings = (share, decay / share if each.ndim > 1 else 0)
             if each in tables:
                 settings = _TABLE_RATE, _TABLE_DECAY
             groups.setdefault(settings, []).append(each)
-    return [_Adam(parameters, *settings) for settings, parameters in groups.items()]
+    return [_Adam(own, *settings) for settings, own in groups.items()]
