@@ -18,12 +18,13 @@ def kernel(function: F, **options: Any) -> F:
     # No kernel allocates, and reference counts in a hot loop would triple its time.
     # Nor does any divide by zero, and checking for it would prevent vectorising.
     options |= {"nogil": True, "_nrt": False, "error_model": "numpy"}
-    dispatcher: F = numba.njit(**options)(function)
+    dispatcher: F = numba.njit(no_cfunc_wrapper=True, **options)(function)
     return dispatcher
 
 
 def inlined(function: F) -> F:
-    return kernel(function, forceinline=True)
+    """For other kernels alone: a way in from Python would take time to compile."""
+    return kernel(function, forceinline=True, no_cpython_wrapper=True)
 
 
 @inlined
