@@ -10,6 +10,7 @@ import shlex
 import shutil
 import signal
 import socket
+import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
@@ -87,6 +88,18 @@ def server(users, tmp_path_factory):
 
 def test_it_listens_on_loopback(server):
     assert server.host == "127.0.0.1"
+
+
+def test_the_manuals_first_request(server):
+    page = (REPOSITORY / "docs/serving.md").read_text()
+    start, ask = re.search("```sh\n(.*)\n(.*)", page).groups()
+    (shown,) = json.loads(re.search("```json\n(.*)", page)[1])
+
+    ask = shlex.split(ask.replace("localhost:8000", f"127.0.0.1:{server.port}"))
+    (row,) = json.loads(subprocess.check_output([*ask, "--silent", "--noproxy", "*"]))
+
+    assert start == "python -m generated.user serve -m model.safetensors --keep id"
+    assert ([*row], row["id"]) == ([*shown], shown["id"])
 
 
 def test_json_gives_the_rows_of_predict(server, users):
