@@ -100,8 +100,9 @@ class Reader:
 
 
 def readme(reader):
-    reader.made_up("user.proto", "--target churned", "users/a.jsonl", "later/a.jsonl")
-    shutil.rmtree("generated")
+    users = [{"orders": [{"total": n % 17}], "churned": n % 17 > 9} for n in range(200)]
+    parts = {"users/a.json": users[:150], "later/a.json": users[150:]}
+    write_files(Path(), {name: json.dumps(each) for name, each in parts.items()})
 
 
 def compiling(reader):
