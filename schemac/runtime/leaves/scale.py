@@ -36,7 +36,7 @@ class Scale(NamedTuple):
         if not len(usable):
             return cls()
         values = values.clip(-LARGEST, LARGEST)
-        order = usable[np.argsort(values[usable], kind="stable")]
+        order = usable[np.argsort(values[usable])]
         contexts = scope.context[order]
         groups, keys = [order], contexts[:1].copy()
         if (contexts != contexts[0]).any():

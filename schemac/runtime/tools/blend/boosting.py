@@ -89,21 +89,24 @@ def _grow(
 ) -> Grown:
     """Find how many rounds suit the held-out rows, and then learn from those too."""
 
-    def loss(scores: Array, data: Any) -> tuple[float, Array, Array]:
+    def rows_of(scores: Array, data: Any) -> tuple[Array, Array]:
         rows = data.get_label().astype(np.int64)
-        return problem.loss(scores.reshape(len(rows), -1), rows)
+        return scores.reshape(len(rows), -1), rows
 
-    settings = settings | {
-        "objective": lambda scores, data: [
-            each.reshape(scores.shape) for each in loss(scores, data)[1:]
-        ]
-    }
+    def objective(scores: Array, data: Any) -> list[Array]:
+        both = problem.derivatives(*rows_of(scores, data))
+        return [each.reshape(scores.shape) for each in both]
+
+    def loss(scores: Array, data: Any) -> tuple[str, float, bool]:
+        return "loss", problem.loss(*rows_of(scores, data)) / len(scores), False
+
+    settings = settings | {"objective": objective}
     found: Any = lightgbm.cv(
         settings,
         data,
         rounds,
         folds=problem.splits,
-        feval=lambda scores, data: ("loss", loss(scores, data)[0] / len(scores), False),
+        feval=loss,
         callbacks=[lightgbm.early_stopping(_PATIENCE, False, False, _NOTABLE)],
         return_cvbooster=True,
     )["cvbooster"]

@@ -142,7 +142,7 @@ def _judge(
     rows: Rows, problem: Problem, scores: list[Array | None], shares: Array
 ) -> None:
     def loss(own: Any) -> str:
-        return f"{problem.loss(own, problem.held)[0] / len(own):.4f}"
+        return f"{problem.loss(own, problem.held) / len(own):.4f}"
 
     named = [e for e in zip(PARTS, scores, shares, strict=True) if e[1] is not None]
     texts = [f"{n} {loss(e)}{'' if share else ' (dropped)'}" for n, e, share in named]

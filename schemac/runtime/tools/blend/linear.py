@@ -24,10 +24,12 @@ class Fitted(NamedTuple):
 def vocabulary(units: Array, hashes: Array, width: int) -> Linear:
     """The commonest tokens, with no weights yet. `units` has each one's record."""
     keys, codes = np.unique(hashes, return_inverse=True)
-    counts = np.bincount(np.unique(units * len(keys) + codes) % max(len(keys), 1))
+    # Asked for counts, NumPy sorts, which is far faster here than its hashing.
+    pairs = np.unique(units * len(keys) + codes, return_counts=True)[0]
+    counts, total = np.bincount(pairs % max(len(keys), 1)), np.bincount(units) > 0
     most = min((counts >= _FEWEST).sum(), _MOST_TOKENS, _MOST_WEIGHTS // width)
     kept = np.sort(np.argsort(-counts, kind="stable")[:most])
-    rarities = 1 + np.log((1 + len(np.unique(units))) / (1 + counts[kept]))
+    rarities = 1 + np.log((1 + total.sum()) / (1 + counts[kept]))
     return Linear(keys[kept], rarities.astype(np.float32))
 
 
@@ -48,7 +50,8 @@ def _weights(inputs: sparse.csr_array, problem: Problem, rows: Array) -> Array:
 
     def loss(flat: Array) -> tuple[float, Array]:
         weights = flat.reshape(scales.shape)
-        total, slopes, _ = problem.loss(inputs @ (weights * scales), rows)
+        scores = inputs @ (weights * scales)
+        total, slopes = problem.loss(scores, rows), problem.derivatives(scores, rows)[0]
         slopes = (inputs.T @ slopes) * scales + _PENALTY * weights
         return total + _PENALTY / 2 * float(flat @ flat), slopes.ravel()
 

@@ -50,21 +50,24 @@ class Problem(NamedTuple):
         rows = np.concatenate([each.held for each in self.splits])
         return np.concatenate(scores)[np.unique(rows, return_index=True)[1]]
 
-    def loss(self, scores: Array, rows: Array) -> tuple[float, Array, Array]:
-        """Its sum, and its first and second derivatives by each score."""
-        losses, slopes, curvatures = self._unweighted(scores, self.labels[rows])
-        weights = self.weights[rows]
-        return float((losses * weights).sum()), slopes * weights, curvatures * weights
-
-    def _unweighted(self, scores: Array, labels: Array) -> tuple[Array, Array, Array]:
+    def loss(self, scores: Array, rows: Array) -> float:
+        """The sum for some rows."""
+        labels = self.labels[rows]
         if (prior := self.head.prior()) is None:
-            errors = scores - labels
-            return errors**2 / 2, errors, np.ones_like(errors)
-        logits = scores + prior
-        if type(self.head) is MultiClass:
-            logs = special.log_softmax(logits, axis=1)
-            losses, chances = -logs * labels, np.exp(logs)
+            losses = (scores - labels) ** 2 / 2
+        elif type(self.head) is MultiClass:
+            losses = -special.log_softmax(scores + prior, axis=1) * labels
         else:
-            losses = np.logaddexp(0, logits) - logits * labels
-            chances = special.expit(logits)
-        return losses, chances - labels, chances * (1 - chances)
+            losses = np.logaddexp(0, logits := scores + prior) - logits * labels
+        return float((losses * self.weights[rows]).sum())
+
+    def derivatives(self, scores: Array, rows: Array) -> tuple[Array, Array]:
+        """The loss's first and second, by each score."""
+        labels, weights = self.labels[rows], self.weights[rows]
+        if (prior := self.head.prior()) is None:
+            return (scores - labels) * weights, np.ones_like(scores) * weights
+        if type(self.head) is MultiClass:
+            chances = special.softmax(scores + prior, axis=1)
+        else:
+            chances = special.expit(scores + prior)
+        return (chances - labels) * weights, chances * (1 - chances) * weights

@@ -57,7 +57,8 @@ def _nearest(
     scores, rows = np.array(parts), problem.held
 
     def loss(shares: Array) -> tuple[float, Array]:
-        total, slopes, _ = problem.loss(np.tensordot(shares, scores, 1), rows)
+        blend = np.tensordot(shares, scores, 1)
+        total, slopes = problem.loss(blend, rows), problem.derivatives(blend, rows)[0]
         gaps = shares - start
         slopes = (scores * slopes).sum((1, 2)) + 2 * penalty * gaps
         return total + penalty * float(gaps @ gaps), slopes

@@ -130,7 +130,7 @@ def _histogram(series: Series) -> Histogram:
         is_frequent &= is_shared(values, series.units)[firsts]
         bins["keys"] = sorted(values[firsts[is_frequent]].tolist())
     elif len(rows := np.flatnonzero(np.isfinite(values))):
-        rows = rows[np.argsort(values[rows], kind="stable")]
+        rows = rows[np.argsort(values[rows])]
         finite = blurred(values[rows].clip(-1e300, 1e300), series.units[rows])
         deciles = np.quantile(finite, np.linspace(0, 1, 11), method="nearest")
         # The first bin is for what lies below all of these, and the last for above.

@@ -137,7 +137,7 @@ def _is_identifier(place: Place) -> bool:
         return False
     contents, name = Contents.at(place), place.field.label
     values, scalar = contents.values, place.field.scalar
-    if values is None or len(np.unique(contents.owners)) < len(values):
+    if values is None or np.count_nonzero(np.bincount(contents.owners)) < len(values):
         return False
     if ID_WORDS.search(words_of(name)):
         return bool(scalar and scalar.meaning in ("number", "text", "bytes"))
