@@ -7,13 +7,13 @@ from pathlib import Path
 
 from ...runtime.schema.errors import UsageError
 from ...runtime.schema.matching import Match, match
-from ...runtime.schema.tests import parse_target
 from ..describing import describe
 from ..diagnostics import CompileError, error
 from ..frontends import read_schemas
 from ..options import Options
 from ..package import Package, plan_package
 from ..passes.roots import Root, find_roots, matches_stem, matching_types
+from ..passes.targets import parse_target
 from ..tree import Schemas
 
 

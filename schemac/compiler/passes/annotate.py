@@ -9,7 +9,7 @@ from functools import partial
 from ...runtime.schema.errors import UsageError
 from ...runtime.schema.paths import Step
 from ...runtime.schema.spelling import spell
-from ...runtime.schema.tests import Test, parse_target
+from ...runtime.schema.tests import Test
 from ..diagnostics import Collector, CompileError, Position, error
 from ..options import Options
 from ..tree import Field, Form, Keyed, Kind, Product, Role, deep_copy, reachable
@@ -18,7 +18,7 @@ from .examples import Grouping
 from .joins import joins_in, set_time, table_of
 from .kinds import keyed_objection, objection, parse_kind
 from .paths import Selection, find, from_root, isolate, select
-from .targets import Target, check_test, place_of, task_of
+from .targets import Target, check_test, parse_target, place_of, task_of
 
 
 @dataclass(frozen=True)

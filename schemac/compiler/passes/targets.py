@@ -1,19 +1,22 @@
 """`--target`: the one place that a target names, and the task that its type picks."""
 
+import re
 import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+from ...runtime.schema.errors import UsageError
 from ...runtime.schema.paths import Path, PathError, Step
 from ...runtime.schema.spelling import spell
-from ...runtime.schema.tests import Test, check
+from ...runtime.schema.tests import Test, check, parse_test
 from ..diagnostics import error
 from ..tree import Field, Keyed, Kind, Product
 from .kinds import default_kind
 from .paths import Selection, from_root
 
 Task = Literal["Binary", "MultiClass", "MultiLabel", "Regression", "Inferred"]
+_DERIVED = re.compile(r"\s*([^=!<>\[]+?)\s*=(?![=<>])(.*)", re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -29,6 +32,16 @@ class Target:
         """Whether its path may have several steps, apart from those of `--each`."""
         path = self.test.field if self.test else self.name
         return "." in path or "[" in path
+
+
+def parse_target(text: str) -> tuple[str | None, Test]:
+    """A derived target's name and test; or for a plain one, None and its field."""
+    if derived := _DERIVED.fullmatch(text):
+        return derived[1], parse_test(derived[2])
+    test = parse_test(text)
+    if test.operator:
+        raise UsageError(f"a test needs a name to be a target, as in 'NAME={text}'")
+    return None, test
 
 
 def place_of(

@@ -1,4 +1,4 @@
-"""The notation of tests and targets. They are parsed, never evaluated."""
+"""The notation of tests. They are parsed, never evaluated."""
 
 import operator
 import re
@@ -22,7 +22,6 @@ _FIELD = r"""(?:\[(?:"[^"]*"|'[^']*'|[^\]]*)\]|[^=!<>])+?"""
 _TEST = re.compile(
     rf"\s*({_FIELD})\s*(?:(==|!=|<=|>=|<(?!>)|>)\s*(.*?))?\s*", re.DOTALL
 )
-_DERIVED = re.compile(r"\s*([^=!<>\[]+?)\s*=(?![=<>])(.*)", re.DOTALL)
 
 
 class Test(NamedTuple):
@@ -53,16 +52,6 @@ def parse_test(text: str) -> Test:
             f"'{text}': a test has one operator; quote a value that has more"
         )
     return Test(field, symbol, value)
-
-
-def parse_target(text: str) -> tuple[str | None, Test]:
-    """A derived target's name and test; or for a plain one, None and its field."""
-    if derived := _DERIVED.fullmatch(text):
-        return derived[1], parse_test(derived[2])
-    test = parse_test(text)
-    if test.operator:
-        raise UsageError(f"a test needs a name to be a target, as in 'NAME={text}'")
-    return None, test
 
 
 def check(path: Path[Any], test: Test) -> None:
