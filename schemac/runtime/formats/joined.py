@@ -30,8 +30,8 @@ class Source:
     def __init__(self, reader: Any, schema_file: Path, **options: Any) -> None:
         self._reader, self._file, self._options = reader, schema_file, options
 
-    def reader(self, schema: Schema, root: Type) -> Reader[Any]:
-        batch = type("Batch", (BaseBatch,), {"schema": _alone(schema, root)})
+    def reader(self, root: Type) -> Reader[Any]:
+        batch = type("Batch", (BaseBatch,), {"schema": _alone(root)})
         reader: Reader[Any] = self._reader(batch, self._file, **self._options)
         return reader
 
@@ -42,9 +42,9 @@ class JoinedReader(Reader[B]):
     ) -> None:
         schema = batch.schema
         # By the name of its join; that of the package's own records is "".
-        self.readers = {"": own.reader(schema, schema.root)}
+        self.readers = {"": own.reader(schema.root)}
         for join in schema.joins:
-            self.readers[join.name] = joined[join.name].reader(schema, join.child)
+            self.readers[join.name] = joined[join.name].reader(join.child)
         self._own = self.readers[""]
         super().__init__(batch, self._own.schema_file)
         vars(self).update(formats=self._own.formats, suffix=self._own.suffix)
@@ -94,7 +94,7 @@ class JoinedReader(Reader[B]):
         return forest
 
 
-def _alone(schema: Schema, root: Type) -> Schema:
+def _alone(root: Type) -> Schema:
     """One table as its files have it: subclasses of its types, without the joins."""
     for type_ in (types := [root]):
         held = (child for field, child in type_.links if not isinstance(field, Join))
