@@ -137,13 +137,14 @@ def restore(model: Any, tensors: Mapping[str, Tensor], named: Owners, old: int) 
     """Load the `named` modules, and a subclass's own, from tensors of format `old`."""
     stored, state = defaultdict[str, Any](dict), model.state_dict()
     for name, tensor in tensors.items():
-        stored[name.rpartition("/")[0]][name.rpartition("/")[2]] = tensor
+        owner, _, key = name.rpartition("/")
+        stored[owner][key] = tensor
     others = {k: state[k] for k, n in stored_names(model).items() if n == f"other/{k}"}
     del others["stats"]
     # Each loads apart, as torch would search all the keys for each field's.
     parts = [(each, each.state_dict(), "/".join(name)) for each, name in named.items()]
     for module, own, owner in (*parts, (model, others, "other")):
-        for key in own.keys() - stored[owner].keys():
+        for key in (each for each in own if each not in stored[owner]):
             if "second." in key:
                 raise UsageError("it was trained without that pretrained encoder")
             # Statistics that format 1 lacks have defaults that change nothing.
