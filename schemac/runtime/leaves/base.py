@@ -186,10 +186,8 @@ class FieldEncoder(Calibrated, ABC):
 
     def set_second(self, second: "FieldEncoder | None") -> None:
         """One of the same kind stays, with its weights."""
-        if (type(second), second and second.length) != (
-            type(self.second),
-            self.second and self.second.length,
-        ):
+        new, old = ((type(e), e and e.length) for e in (second, self.second))
+        if new != old:
             self.second = second and second.to(self.weight).train(self.training)
             if second:
                 second.label, second.scalar = self.label, self.scalar

@@ -73,9 +73,8 @@ def _describe(
 ) -> tuple[float, float, Array, Array]:
     """A centre and spread that outliers do not move, the bins' edges, the sentinels."""
     distinct, firsts, counts = np.unique(ordered, return_index=True, return_counts=True)
-    recurs = is_shared(ordered, records)[firsts] & (
-        counts >= max(3, len(ordered) / 1000)
-    )
+    is_frequent = counts >= max(3, len(ordered) / 1000)
+    recurs = is_shared(ordered, records)[firsts] & is_frequent
     is_amount = ~_are_sentinels(distinct, recurs)
     amounts = is_amount.repeat(counts)
     edges = np.unique(ordered := blurred(ordered[amounts], records[amounts]))

@@ -116,11 +116,8 @@ class Number(FieldEncoder):
         if not (is_long and len(values := column.values[column.mask()])):
             return 0.0
         low, high = int(values.min()), int(values.max())
-        return (
-            float(low >> 32 << 32)
-            if 2 * (high - low) < 2**53 <= max(high, -low)
-            else 0.0
-        )
+        is_far_and_narrow = 2 * (high - low) < 2**53 <= max(high, -low)
+        return float(low >> 32 << 32) if is_far_and_narrow else 0.0
 
     def prepare(self, column: Any, scope: Scope) -> NumberFeatures:
         stats, context = self.stats, scope.context

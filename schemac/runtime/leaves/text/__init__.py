@@ -82,9 +82,8 @@ def fit_vocabulary(column: Strings, records: Array, most_buckets: int) -> Vocabu
     sample = pieces(distinct.take(np.arange(0, len(distinct), stride)))
     offsets, hashes = (each[:-1] for each in sample)
     buckets = min(max(2 * len(np.unique(hashes)), _FEWEST_BUCKETS), most_buckets)
-    shared = np.bincount(
-        codes, is_shared(codes, records) & column.mask(), len(distinct)
-    )
+    recurs = is_shared(codes, records) & column.mask()
+    shared = np.bincount(codes, recurs, len(distinct))
     vocabulary = Vocabulary.fit(distinct.hashes(), shared, _MOST_VALUES, buckets)
     if len(distinct) <= FEW_VALUES:
         return vocabulary
@@ -175,9 +174,8 @@ class Text(FieldEncoder):
         self.table.fit_to(stats.vocabulary)
         kind: Any = _SECOND[int(stats.holds)]
         if name := stats.model.tobytes().decode():
-            kind = functools.partial(
-                need("tools.pretrained", name).Pretrained, name=name
-            )
+            tool = need("tools.pretrained", name)
+            kind = functools.partial(tool.Pretrained, name=name)
         self.set_second(kind and kind(self.config))
 
     def survey(self, column: Strings, records: Array) -> Remark | None:
@@ -197,11 +195,8 @@ class Text(FieldEncoder):
         return self.second.instants(column) if self.second else None
 
     def calibrate(self, column: Strings, scope: Scope) -> None:
-        old, weight, most = (
-            self.stats.vocabulary,
-            self.table.weight,
-            self.config.token_buckets,
-        )
+        old, weight = self.stats.vocabulary, self.table.weight
+        most = self.config.token_buckets
         new = fit_vocabulary(self._unless_muted(column), scope.record, most)
         self.adopt(self.stats._replace(vocabulary=new))
         self.table.carry_over(weight, new.rows_in(old))

@@ -41,11 +41,8 @@ class Clock(NamedTuple):
 
     @property
     def scales(self) -> list[Scale]:
-        return [
-            self.recency,
-            self.elapsed,
-            *[self.size] * (self.size.edges.shape[1] > 1),
-        ]
+        size = [self.size] if self.size.edges.shape[1] > 1 else []
+        return [self.recency, self.elapsed, *size]
 
     @property
     def width(self) -> int:
