@@ -68,10 +68,9 @@ def assemble(
 
 
 def _without_unset(rows: Examples, newest: int) -> Examples:
-    times = rows.facts.get("time")
-    return (
-        rows if times is None else with_facts(rows, time=without_unset(times, newest))
-    )
+    if (times := rows.facts.get("time")) is None:
+        return rows
+    return with_facts(rows, time=without_unset(times, newest))
 
 
 def _report_groups(events: int, groups: int) -> None:
@@ -111,11 +110,12 @@ def _cut_off(shaper: Shaper, examples: Examples, groups: Groups | None) -> Examp
     # Such an example would be here only because of what happened after its cutoff.
     has_begun = (times != NO_TIME) & (times <= cutoffs)
     own = None if groups else shaper.schema.time
-    tally.add("unborn", partial(_report_unborn, own), (~has_begun).sum(), len(examples))
+    left_out = (~has_begun).sum()
+    tally.add("not begun", partial(_report_not_begun, own), left_out, len(examples))
     return examples.view(np.flatnonzero(has_begun))
 
 
-def _report_unborn(time: str | None, count: int, total: int) -> None:
+def _report_not_begun(time: str | None, count: int, total: int) -> None:
     what = f"'{time}'" if time else "event"
     if count == total:
         raise UsageError(f"no {what} is at or before its cutoff; check their units")

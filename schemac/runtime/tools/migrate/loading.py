@@ -152,7 +152,7 @@ def _poolings(config: Config, found: Match, schema: Schema) -> dict[str, Sequenc
 
 
 def _carried_over(old: TrainingState, found: Match) -> TrainingState:
-    """What was state, in the new schema's names."""
+    """The training state, in the new schema's names."""
     kept = _kept_fields(found)
     generations = {
         n: old.generations[o] for n, o in kept.items() if o in old.generations

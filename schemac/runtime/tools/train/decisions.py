@@ -56,7 +56,7 @@ class Deciding:
                 raise UsageError(f"interval is a share, such as 0.9; got {level!r}")
             given["interval"] = float(level)
 
-    def check(self, judge: Validator) -> None:
+    def check(self, validator: Validator) -> None:
         """Before time is spent on training."""
         heads = self._model.heads
         for option, wanted in _SUITS.items():
@@ -69,7 +69,7 @@ class Deciding:
                 hint = did_you_mean(name, known) or f"; there are {shown(known)}"
                 raise UsageError(f"there is no class '{name}' to weigh{hint}")
         for head in heads:
-            asked, labels = self._asked(head), _held(head, judge)[1]
+            asked, labels = self._asked(head), _held(head, validator)[1]
             lacking = ""
             if "interval" in asked:
                 fewest = coverage.fewest_for(asked["interval"])
@@ -85,13 +85,14 @@ class Deciding:
 
     def decide(self, plan: Plan, outputs: Outputs) -> dict[str, Any]:
         """`outputs` are for the held-out examples, and NaN where there is none."""
-        judge, decisions = plan.validator, {}
+        validator, decisions = plan.validator, {}
         for head in self._model.heads:
-            asked, (places, labels) = self._asked(head), _held(head, judge)
+            asked, (places, labels) = self._asked(head), _held(head, validator)
             own = outputs[head.name][places] if outputs else np.zeros(0)
             known = ~np.isnan(own).any(tuple(range(1, own.ndim)))
             own, labels = own[known], labels[known]
-            weights = weights_of(judge.objective.examples)[judge.records[places[known]]]
+            records = validator.records[places[known]]
+            weights = weights_of(validator.objective.examples)[records]
             if "interval" in asked:
                 found = _interval(head, own, labels, asked["interval"])
             elif "class_weight" in asked:
@@ -119,10 +120,10 @@ def _suits(option: str, head: Head) -> bool:
     return isinstance(head, Regression) == (option == "interval")
 
 
-def _held(head: Head, judge: Validator) -> tuple[Array, Array]:
+def _held(head: Head, validator: Validator) -> tuple[Array, Array]:
     """The places of the held-out examples that have a label, and those labels."""
-    target = next(each for each in judge.objective.targets if each.head is head)
-    rows = target.places[judge.records]
+    target = next(each for each in validator.objective.targets if each.head is head)
+    rows = target.places[validator.records]
     return np.flatnonzero(rows >= 0), target.labels[rows[rows >= 0]]
 
 

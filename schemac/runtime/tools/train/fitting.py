@@ -85,13 +85,13 @@ def _conclude(
         raise Interrupted from None
 
 
-def _held_out_outputs(model: BaseModel, judge: Validator) -> Outputs:
-    if not len(judge.records):
+def _held_out_outputs(model: BaseModel, validator: Validator) -> Outputs:
+    if not len(validator.records):
         return {}
     if model.overrides("forward", "embed"):
-        held = model.batch_class(judge.objective.examples.view(judge.records))
+        held = model.batch_class(validator.objective.examples.view(validator.records))
         return model.infer(held, model.heads)
-    return judge.outputs(model.networks[: judge.members])
+    return validator.outputs(model.networks[: validator.members])
 
 
 def _blender(model: BaseModel, options: FitOptions) -> Blender:
@@ -103,10 +103,10 @@ def _blender(model: BaseModel, options: FitOptions) -> Blender:
     from ..blend import fitting, rows
 
     def blend(plan: Plan, outputs: Outputs) -> tuple[BlendStats, Outputs]:
-        judge, seed = plan.validator, options.seed % 2**31
+        validator, seed = plan.validator, options.seed % 2**31
         if not outputs:
             return BlendStats._make(earlier.stats), outputs
-        held = rows.HeldOut(judge.objective.examples, judge.held_out, outputs)
+        held = rows.HeldOut(validator.objective.examples, validator.held_out, outputs)
         own = rows.Rows(model, plan.examples, held, seed)
         return fitting.fit(own, model.heads, earlier, seed), own.blended
 

@@ -158,7 +158,7 @@ class Loop:
             )
 
     def _validate(self) -> list[Tensor]:
-        """Returns the weights that it judged."""
+        """Returns the weights that it validated."""
         self.model.eval()
         weights = self._optimiser.average()
         with self._optimiser.trying(weights):
