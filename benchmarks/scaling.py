@@ -5,6 +5,7 @@ own. Its peak memory is counted from where a small first run left it. Linux only
 """
 
 import argparse
+import itertools
 import logging
 import multiprocessing
 import random
@@ -22,6 +23,7 @@ from schemac.runtime.formats.varints import varint
 
 from . import shapes, shop
 from .packages import compile_and_import
+from .timing import seconds
 
 _NODE = """syntax = "proto3";
 message Node { double weight = 1; repeated Node children = 2; bool churned = 3; }"""
@@ -81,6 +83,17 @@ def _measure(schema: Path, small: Path, file: Path) -> tuple[float, float]:
     return time.process_time() - start, _megabytes("VmHWM") - memory
 
 
+def _opening(scratch: Path, fields: int) -> float:
+    """The seconds that `Model.load` takes."""
+    kinds = itertools.cycle(["double", "string", "bool"])
+    lines = (f"{next(kinds)} f{each} = {each};" for each in range(1, fields + 1))
+    schema, path = scratch / "wide.proto", scratch / "model.safetensors"
+    schema.write_text(f'syntax = "proto3"; message Wide {{ {" ".join(lines)} }}')
+    model = compile_and_import(scratch / f"wide{fields}", schema).Model()
+    model.save(path)
+    return min(seconds(lambda: model.load(path)) for _ in range(3))
+
+
 def main() -> None:
     argparse.ArgumentParser(description=__doc__).parse_args()
     print("| ten times the | from | time | peak memory |\n|---|--:|--:|--:|")
@@ -100,6 +113,10 @@ def main() -> None:
             for low, high, unit in zip(before, after, ("s", "MB"), strict=True)
         ]
         print(f"| {name} | {size:,} | {' | '.join(cells)} |", flush=True)
+    with tempfile.TemporaryDirectory() as scratch:
+        low, high = (_opening(Path(scratch), each) for each in (200, 2000))
+    cell = f"{low:.3g} to {high:.3g} s ({high / low:.1f}x)"
+    print(f"| fields, for `Model.load` | 200 | {cell} | |")
 
 
 if __name__ == "__main__":

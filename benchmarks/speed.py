@@ -117,6 +117,8 @@ class Contest:
             }
             ours = functools.partial(model.fit, data, valid, **options)
             compare(f"three epochs in batches of {size}", ours, theirs, 3)
+        two = functools.partial(_on_two_threads, ours)
+        compare("the same on two threads, our one", two, ours, 1)
 
     def accuracy(self) -> None:
         """Each side's shortest schedule that reaches the goal, in whole epochs.
@@ -173,14 +175,19 @@ class Contest:
             with mock.patch.object(arrays, "_MOST_ROWS", -1):
                 return model.predict(load([payload]))
 
+        # On so few records, the default model has the most members.
+        (fitted := self.package.Model()).fit(
+            load(path)[:1000], epochs=2, progress=False
+        )
         contenders = (
+            lambda payload: fitted.predict(load([payload])),
             lambda payload: model.predict(load([payload])),
             by_torch,
             lambda payload: peer.predict([self.walk(parse(payload))]),
         )
         messages = itertools.islice(self._messages(path), 2000)
         payloads = [each.SerializeToString() for each in messages]
-        times: list[list[float]] = [[], [], []]
+        times: list[list[float]] = [[], [], [], []]
         # Turns of a hundred records, so that each side runs as it would in a server.
         for first in range(0, len(payloads), 100):
             for score, own in zip(contenders, times, strict=True):
@@ -188,9 +195,11 @@ class Contest:
                     start = time.perf_counter()
                     score(payload)
                     own.append(time.perf_counter() - start)
-        ours, eager, theirs = np.quantile(times, [0.5, 0.99], axis=1).T
+        default, ours, eager, theirs = np.quantile(times, [0.5, 0.99], axis=1).T
         report("score one record, median", ours[0], theirs[0])
         report("score one record, p99", ours[1], theirs[1])
+        name = f"the default model with {len(fitted.networks)} members, median"
+        report(name, default[0], theirs[0])
         report("score one record, our eager network", ours[0], eager[0])
         report("the same without the tools, median", eager[0], theirs[0])
 

@@ -230,7 +230,9 @@ def wide(build):
     return build.avro(record(**fields, items=items, y="boolean"), "--target", "y")
 
 
-@pytest.mark.parametrize("case", ["plain", "members", "hook", "frozen"])
+@pytest.mark.parametrize(
+    "case", ["plain", "members", "hook", "forward", "frozen", "tied", "gradient"]
+)
 def test_merged_fields_train_as_separate_ones_do(wide, monkeypatch, case):
     merging, rng = runtime(wide, "tools.train.merging"), random.Random(0)
 
@@ -245,6 +247,12 @@ def test_merged_fields_train_as_separate_ones_do(wide, monkeypatch, case):
         encoder = [*model.calibrate(data).network.children()][-1]
         if case == "hook":
             encoder.on.register_forward_hook(lambda _, inputs, part: 2 * part)
+        elif case == "forward":
+            encoder.combine.register_forward_pre_hook(lambda _, parts: parts[:-3])
+        elif case == "tied":
+            encoder.x1.weight = encoder.x0.weight
+        elif case == "gradient":
+            encoder.x0.weight.register_hook(torch.neg)
         encoder.x0.weight.requires_grad_(case != "frozen")
         model.fit(data, epochs=2, blend=False, progress=False)
         return model
@@ -263,7 +271,7 @@ def test_merged_fields_train_as_separate_ones_do(wide, monkeypatch, case):
     separate = trained()
 
     counts = [len(each.merged) for each in made]
-    assert counts == [{"members": 4, "hook": 0}.get(case, 2), 0]
+    assert counts == [{"members": 4, "forward": 0, "tied": 1}.get(case, 2), 0]
     torch.testing.assert_close(
         merged.state_dict(), separate.state_dict(), rtol=1e-2, atol=1e-3, equal_nan=True
     )

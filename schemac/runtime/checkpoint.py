@@ -133,8 +133,10 @@ def stored_names(model: Any) -> dict[str, str]:
     return names
 
 
-def restore(model: Any, tensors: Mapping[str, Tensor], named: Owners, old: int) -> None:
-    """Load the `named` modules, and a subclass's own, from tensors of format `old`."""
+def restore(
+    model: Any, tensors: Mapping[str, Tensor], named: Owners, version: int
+) -> None:
+    """Load the `named` modules, and a subclass's own, from a file of that format."""
     stored, state = defaultdict[str, Any](dict), model.state_dict()
     for name, tensor in tensors.items():
         owner, _, key = name.rpartition("/")
@@ -145,10 +147,10 @@ def restore(model: Any, tensors: Mapping[str, Tensor], named: Owners, old: int) 
     parts = [(each, each.state_dict(), "/".join(name)) for each, name in named.items()]
     for module, own, owner in (*parts, (model, others, "other")):
         for key in (each for each in own if each not in stored[owner]):
-            if "second." in key:
+            if "second." in key and module is not model:
                 raise UsageError("it was trained without that pretrained encoder")
             # Statistics that format 1 lacks have defaults that change nothing.
-            if old > 1 or "stats_" not in key:
+            if version > 1 or "stats_" not in key:
                 raise KeyError(f"{owner}/{key}")
         # A field's second reading is made only as its statistics are loaded.
         own |= {k: t for k, t in stored[owner].items() if k in own or "second." in k}

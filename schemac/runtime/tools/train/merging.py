@@ -23,6 +23,7 @@ from ...leaves.number import Number, NumberFeatures
 from ...leaves.time import Time
 from ...leaves.vocabulary import Embedding
 from ...nn.network import modules_by_type
+from ...nn.product import Encoder
 from ...schema.tables import Field
 from .objective import Objective
 from .optimiser import is_large
@@ -31,7 +32,8 @@ from .optimiser import is_large
 _FEWEST = 8
 # Features are moved this many fields at a time, so that they are never all held twice.
 _AT_ONCE = 32
-_CHECKED = np.arange(16)
+_CHECKED = np.arange(256)
+_HOOKS = "_backward_hooks", "_post_accumulate_grad_hooks"
 # The weights of a field: its projection, and its table. It may lack either.
 Weights = tuple[nn.Parameter | None, Embedding | None]
 
@@ -126,31 +128,33 @@ class Merging:
         self, networks: Sequence[nn.Module], sample: Objective, may: bool
     ) -> None:
         self.networks, self.merged = networks, list[Merged]()
-        self._own = self._made = sample
-        self._features: dict[Field, Any] | None = None
+        self._new = list[nn.Module]()
+        # The latest objective, and what was made of it.
+        self._last: tuple[Objective | None, Objective] = None, sample
         if not (may and type(sample) is Objective and len(sample.examples)):
             return
         self.networks = [self._copy(each, sample) for each in networks]
         if self.merged and not self._agrees(networks, sample):
             self._separate()
             self.networks, self.merged = networks, []
-        for table in (each for own in self.merged for each in own.tables):
-            vars(table).update(training=True, is_fitting=True)
+        # The model cannot set the mode of what it does not hold. These only train.
+        for each in (*self._new, *(e for own in self.merged for e in own.tables)):
+            vars(each).update(training=True, is_fitting=True)
 
     def objective(self, own: Objective) -> Objective:
         if not self.merged:
             return own
-        if own is not self._own or self._features is None:
+        if own is not self._last[0]:
             prepared = copy.copy(own.prepared)
-            prepared.features = self._features = features = dict(prepared.features)
+            prepared.features = features = dict(prepared.features)
             # The members are alike, so one's features serve all.
             for each in {each.fields[0]: each for each in self.merged}.values():
                 if each.fields[0] in features:
                     blocks = each.features(features)
                     features |= dict.fromkeys(each.fields, _NoFeatures())
                     features[each.fields[0]] = blocks
-            self._own, self._made = own, replace(own, prepared=prepared)
-        return self._made
+            self._last = own, replace(own, prepared=prepared)
+        return self._last[1]
 
     @contextmanager
     def lasting(self) -> Iterator[None]:
@@ -164,30 +168,35 @@ class Merging:
             each.data = each.detach().clone()
 
     def _copy(self, network: nn.Module, sample: Objective) -> nn.Module:
-        """It shares all else with the network."""
-        shared: dict[int, Any] = {id(each): each for each in network.parameters()}
+        """Only it and its encoders are new. All that they hold is the network's."""
+        named = network.named_parameters(remove_duplicate=False)
+        uses, count = Counter(each for _, each in named), len(self.merged)
+        parts = *uses, *network.buffers(), *[*network.modules()][1:]
+        shared = {id(each): each for each in parts if not isinstance(each, Encoder)}
         for own in modules_by_type(network, sample.examples.forest.schema).values():
-            shared |= {id(each): each for each in own.values()}
-            fields = {f: found for f, m in own.items() if (found := _weights_of(m))}
+            plain = {f: m for f, m in own.items() if _is_plain(m, uses)}
+            fields = {f: found for f, m in plain.items() if (found := _weights_of(m))}
             if len(fields) >= _FEWEST:
                 self.merged.append(merged := Merged(fields))
                 shared |= {id(own[each]): _Taken() for each in fields}
                 shared[id(own[merged.fields[0]])] = merged
-        if not self.merged:
+        if len(self.merged) == count:
             return network
-        encoders = [*network.children()]
-        shared |= {id(e.combine): e.combine for e in encoders if hasattr(e, "combine")}
-        return copy.deepcopy(network, shared)
+        made = copy.deepcopy(network, shared)
+        self._new += [made, *(e for e in made.modules() if isinstance(e, Encoder))]
+        return made
 
     @torch.no_grad()
     def _agrees(self, networks: Sequence[nn.Module], sample: Objective) -> bool:
-        """Someone's own `forward`, or a hook, may do more than add the fields up."""
+        """Someone's own `forward` may do more than add the fields up."""
         if {*Counter(tuple(e.fields) for e in self.merged).values()} != {len(networks)}:
             return False
         records = _CHECKED[: len(sample.examples)]
         was_training = networks[0].training
+        for each in (*networks, *self.networks):
+            each.eval()
         try:
-            wanted = sample.prepared.embed([e.eval() for e in networks], records)
+            wanted = sample.prepared.embed([*networks], records)
             got = self.objective(sample).prepared.embed([*self.networks], records)
         except (AttributeError, TypeError):
             return False
@@ -197,8 +206,20 @@ class Merging:
         return torch.allclose(got, wanted, 1e-3, 1e-4)
 
 
+def _is_plain(module: nn.Module, uses: Mapping[nn.Parameter, int]) -> bool:
+    """Whether the user has not frozen, tied, cast or hooked any part of it."""
+    parameters = [*module.parameters()]
+    # torch has no public way to see hooks, so all that it keeps under that word counts.
+    kept = [v for e in module.modules() for k, v in vars(e).items() if "hooks" in k]
+    kept += [getattr(each, name, None) for each in parameters for name in _HOOKS]
+    return not any(kept) and all(
+        each.requires_grad and each.dtype is torch.float32 and uses[each] == 1
+        for each in parameters
+    )
+
+
 def _weights_of(module: nn.Module) -> Weights | None:
-    """If it is a field whose part is no more than a projection and a look-up."""
+    """If it is a field whose part is no more than a projection and a small look-up."""
     weights: Weights
     if type(module) is Category:
         weights = None, module.table
@@ -208,11 +229,7 @@ def _weights_of(module: nn.Module) -> Weights | None:
         weights = module.weight, module.codes if len(module.codes.weight) else None
     else:
         return None
-    is_plain = all(
-        each.requires_grad and each.dtype is torch.float32
-        for each in module.parameters()
-    )
-    return weights if is_plain and not (weights[1] and is_large(weights[1])) else None
+    return None if weights[1] and is_large(weights[1]) else weights
 
 
 def _dense(features: Any, part: int) -> Dense:
