@@ -14,6 +14,8 @@ _ROUNDS = 3
 
 def run(folder: str, cache: str, *commands: str) -> None:
     own = {"PYTHONPATH": str(Path(__file__).parents[1]), "NUMBA_CACHE_DIR": cache}
+    # Both run from bytecode, as installed packages do.
+    own |= {"PYTHONPYCACHEPREFIX": f"{folder}/bytecode", "PYTHONDONTWRITEBYTECODE": ""}
     for each in commands:
         command = [sys.executable, "-m", "generated.user", *each.split()]
         env = os.environ | own
@@ -26,7 +28,7 @@ def main() -> None:
     samples = "sample -n 2000 -o users.pb", "sample -n 500 --seed 1 -o new.pb"
     times = []
     with tempfile.TemporaryDirectory() as folder:
-        run(folder, f"{folder}/samples", *samples)
+        run(folder, f"{folder}/samples", *samples, train, predict)
         for cache in (f"{folder}/{each // 2}" for each in range(2 * _ROUNDS)):
             times.append(seconds(lambda c=cache: run(folder, c, train, predict)))
     first, second = (statistics.median(times[each::2]) for each in (0, 1))
