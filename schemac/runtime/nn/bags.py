@@ -88,7 +88,7 @@ class Holder(FieldEncoder):
             return items
         if items.requires_grad and not torch.compiler.is_exporting():
             # Over many levels gradients fade to subnormal numbers, which are very slow.
-            items.register_hook(lambda grad: nn.functional.hardshrink(grad, 1e-25))
+            items.register_hook(lambda grad: grad.hardshrink(1e-25))  # type: ignore[no-untyped-call]
         longest = 2 * math.sqrt(self.config.dim)
         excess: Tensor = items.norm(dim=1, keepdim=True) / longest
         return items / excess.clamp(min=1)

@@ -88,7 +88,9 @@ class Merged(nn.Module):
 
     def _stacked(self, parts: list[nn.Parameter]) -> nn.Parameter:
         whole = torch.cat([each.detach() for each in parts])
-        for each, view in zip(parts, whole.split([*map(len, parts)]), strict=True):
+        for each, view in zip(
+            parts, torch.split(whole, [*map(len, parts)]), strict=True
+        ):
             each.data = view
         self.parts += parts
         return nn.Parameter(whole)
@@ -232,11 +234,8 @@ def _weights_of(module: nn.Module) -> Weights | None:
     return None if weights[1] and is_large(weights[1]) else weights
 
 
-def _dense(features: Any, part: int) -> Dense:
-    found: Dense = (
-        features.parts[part] if type(features) is NumberFeatures else features
-    )
-    return found
+def _dense(features: Any, part: int) -> Any:
+    return features.parts[part] if type(features) is NumberFeatures else features
 
 
 def _values(features: Any, part: int) -> Tensor:
@@ -246,7 +245,7 @@ def _values(features: Any, part: int) -> Tensor:
 def _side_by_side(features: Sequence[Dense]) -> Tensor:
     """Each keeps a view of its own columns, for validation."""
     block = torch.cat([torch.as_tensor(each.values) for each in features], 1)
-    views = block.split([each.values.shape[1] for each in features], 1)
+    views = torch.split(block, [each.values.shape[1] for each in features], 1)
     for each, view in zip(features, views, strict=True):
         each.values = view
     return block
