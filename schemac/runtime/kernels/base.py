@@ -18,7 +18,8 @@ def kernel(function: F, **options: Any) -> F:
     # No kernel allocates, and reference counts in a hot loop would triple its time.
     # Nor does any divide by zero, and checking for it would prevent vectorising.
     options |= {"nogil": True, "_nrt": False, "error_model": "numpy"}
-    dispatcher: F = numba.njit(**options | {"no_cfunc_wrapper": True})(function)
+    options["no_cfunc_wrapper"] = True
+    dispatcher: F = numba.njit(**options)(function)
     return dispatcher
 
 
