@@ -440,3 +440,20 @@ def test_like_chunks_share_one_buffer(build):
     file.listed_size = len(file.getvalue())
 
     assert len(list(reader.parts(file, *reader.options({}), merge=True))) == 1
+
+
+def test_json_lines_of_any_length_are_json(build):
+    package = build.proto(
+        "message M { string id = 1; double x = 2; int32 n = 3; string s = 4; }"
+    )
+    rng = random.Random(0)
+
+    for width in [*range(130)] * 4:
+        records = [
+            {"id": f"u{n:03}", "x": rng.choice([1.5, rng.random()]), "n": 1}
+            | {"s": "a" * width}
+            for n in range(rng.choice([1, 2, 5, 50]))
+        ]
+        for each in (records, [own | {"x": 1.5} for own in records]):
+            text = "".join(json.dumps(own) + "\n" for own in each)
+            assert package.load(text.encode()).to_records() == each

@@ -86,7 +86,9 @@ def _detect(source: Source, decoder: Decoder, limits: Limits) -> str:
     root = decoder.layout.schema.root
     opening, first = opening_text(source), _try_delimited(source, frames, CHUNK_BYTES)
     # A large file is held whole only if its start leaves some doubt.
-    if len(head) >= 4096 and _JSON_MEMBER.match(opening or "") and not first.is_sure:
+    is_unlikely = len(head) >= 4096 and not first.is_sure
+    # A brace is also the length 123, so lines of JSON may pass for delimited records.
+    if _JSON_MEMBER.match(opening or "") and (is_unlikely or holds_json_lines(source)):
         return "json"
     is_settled = first.parses and first.is_sure and first.score >= _TRIAL_RECORDS
     is_large = len(source.view(CHUNK_BYTES)) == CHUNK_BYTES
