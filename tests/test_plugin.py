@@ -295,11 +295,12 @@ def test_edits_take_force_and_left_overs_are_named():
     assert re.search("left-over files: .*generated/_runtime/data/assembly.py", err)
 
 
-def test_a_folder_that_cannot_be_found_is_warned_of_or_named(schemac):
+def test_a_folder_that_cannot_be_found_is_refused_until_it_is_named(schemac):
     write({"order.proto": ORDER, "flags": "-I.\n--schemac_out=generated\norder.proto"})
     code, err = run(*PROTOC, "@flags")
-    assert code == 0
+    assert code == 1
     assert "output=DIR" in err
+    assert not contents("generated")
 
     schemac("compile", REPOSITORY / "schemas/user.avsc")
     assert run(*PROTOC, "@flags", "--schemac_opt=output=generated") == (0, "")

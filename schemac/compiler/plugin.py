@@ -30,8 +30,8 @@ protoc-gen-schemac is `schemac compile` as a plugin, for protoc or buf to run:
 
 Its options are the flags of `schemac compile --help`, without the dashes."""
 _UNSEEN = (
-    "cannot tell where the output goes, so other packages and edits there are not "
-    "protected; name the folder with output=DIR, and give buf `strategy: all`"
+    "cannot tell where the output goes, so other packages and edits there could be "
+    "lost; name the folder with output=DIR, and give buf `strategy: all`"
 )
 _SPLIT = (
     "buf compiles each folder apart, and then drops files of the same name; "
@@ -79,7 +79,7 @@ def _generate(request: CodeGeneratorRequest) -> dict[str, str]:
     arguments, project = parse_plugin_options(request.parameter), find_project()
     caller = find_caller(request.parameter)
     if not caller and not arguments.output:
-        warn(_UNSEEN)
+        raise error(None, _UNSEEN)
     caller = caller or Caller(None, [Path()])
     if caller.splits:
         folders = {f.parent.resolve() for e in caller.roots for f in e.rglob("*.proto")}
