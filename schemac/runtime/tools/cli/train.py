@@ -38,10 +38,8 @@ def train(context: Context) -> None:
     own["weight"] = None if context.weight_column() else arguments.weight
 
     def run(data: Data, **options: Any) -> None:
-        valid, options = (
-            _validation_data(context, model, context.device()),
-            options | own,
-        )
+        valid = _validation_data(context, model, context.device())
+        options |= own
         if arguments.folds:
             if not isinstance(data, BaseBatch):
                 raise UsageError("--folds needs the data in memory; raise --buffer")

@@ -27,7 +27,7 @@ from ..evaluate.tasks import classes_of
 from ..train.randomness import seeded
 from .given import labelled
 
-_TASKS = {"classification": "classifier", "regression": "regressor"}
+_TASKS = "classification", "regression"
 _OF_CONFIG = "dim", "depth", "dropout", "pooling", "members"
 _OF_FIT = (
     *("epochs", "batch_size", "learning_rate", "blend", "use"),

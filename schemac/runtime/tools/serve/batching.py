@@ -38,7 +38,8 @@ class Batcher(Generic[T]):
             while self._waiting and total < _BYTES and len(items) < self._most:
                 item, size, future = self._waiting.popleft()
                 if not future.cancelled():
-                    items, futures = [*items, item], [*futures, future]
+                    items.append(item)
+                    futures.append(future)
                     total += size
             results = await self._results(items, total) if items else []
             for future, result in zip(futures, results, strict=True):

@@ -20,8 +20,9 @@ from ...formats.reader import Reader
 from ...model import BaseModel
 from ...nn.network import field_modules
 from ...schema.errors import DataError, UsageError, shown
+from ...schema.paths import short_name
 from ..partition.sizes import stored_size
-from .requests import Refusal, Request, is_related
+from .requests import Refusal, Request, is_related, readers_of
 
 # A compressed body may expand to this many times the limit on its size.
 _EXPANSION = 32
@@ -72,7 +73,7 @@ class Reading:
         read = field_modules(model.network, model.schema).keys() - {
             route.field for each in hidden for route in model.schema.find(each).named
         }
-        self._read = {f"{e.owner.rpartition('.')[2]}.{e.union or e.name}" for e in read}
+        self._read = {f"{short_name(e.owner)}.{e.union or e.name}" for e in read}
         self._is_plain = not (
             is_related(reader) or reader.schema.item or state.has_cutoffs
         )
@@ -179,7 +180,7 @@ class Reading:
             raise replace(error if error and not other.path else other) from None
 
     def _refuse_expansion(self, body: bytes, options: Mapping[str, Any]) -> None:
-        own = getattr(self.reader, "readers", {"": self.reader})[""]
+        own = readers_of(self.reader)[""]
         total, reading = 0, self.reader.options(options)[0]
         with listening(), suppress(DataError):
             for part in own.parts(io.BytesIO(body), reading):

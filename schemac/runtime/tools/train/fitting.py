@@ -131,9 +131,8 @@ def _plan(
     if held_out is not None:
         validation.refuse_overlap(examples, held_out)
     weighing = Weighing(model, options.weight, examples, survey is not None)
-    data, valid = weighing.training(data), (
-        None if valid is None else weighing.others(valid)
-    )
+    data = weighing.training(data)
+    valid = None if valid is None else weighing.others(valid)
     weighing.prepare(examples := data.examples, options.use)
     total = survey.examples if survey else len(examples)
     additions.calibrate_new_fields(model, examples, options.use, total)

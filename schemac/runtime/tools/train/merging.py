@@ -47,8 +47,8 @@ class Merged(nn.Module):
         self.weight = self._stacked([*weights.values()]) if weights else None
         # The optimiser treats tables whose rows are dropped at random otherwise.
         self.tables, self.looked_up = nn.ModuleList(), list[dict[Field, int]]()
+        tables = {f: t for f, (_, t) in fields.items() if t is not None}
         for is_whole in (False, True):
-            tables = {f: t for f, (_, t) in fields.items() if t is not None}
             own = {
                 f: t for f, t in tables.items() if (t.keep_rates is None) == is_whole
             }
