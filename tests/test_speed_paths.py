@@ -23,26 +23,80 @@ def threads():
     torch.set_num_threads(before)
 
 
+def gradients(model, data):
+    model.zero_grad()
+    (loss := model.loss(data)).backward()
+    return loss, {n: p.grad for n, p in model.named_parameters() if p.grad is not None}
+
+
+def assert_fusing_changes_nothing(package, model, data, monkeypatch):
+    fusing = runtime(package, "tools.train.fusing")
+    monkeypatch.setattr(fusing, "_FEWEST_EMPTY", 1)
+    tables = [e.weight for e in model.modules() if type(e) is fusing.Embedding]
+    before = [{*vars(each)} for each in model.modules()]
+    plain = gradients(model, data)
+
+    for sparse in ([], tables):
+        with fusing.fusing(model.networks, sparse):
+            loss, grads = gradients(model, data)
+        assert any(each.is_sparse for each in grads.values()) == bool(sparse)
+        dense = {name: each.to_dense() for name, each in grads.items()}
+        torch.testing.assert_close((loss, dense), plain, rtol=1e-3, atol=1e-5)
+    assert [{*vars(each)} for each in model.modules()] == before
+
+
+@pytest.mark.parametrize("pooling", ["mean,max,soft_sum,count", "attention", "count"])
 @pytest.mark.parametrize("package", [user, thread])
-def test_sparse_gradients_agree_with_dense_ones(package, monkeypatch):
-    data, optimiser = sample(package, 80), module("tools.train.optimiser")
-    model = package.Model(package.Config(dim=20)).calibrate(data)
+def test_fused_gradients_agree_with_torchs(package, pooling, monkeypatch):
+    data = sample(package, 80)
+    torch.manual_seed(0)
+    config = package.Config(dim=20, depth=2, pooling=pooling)
+    model = package.Model(config).calibrate(data)
+
+    assert_fusing_changes_nothing(package, model, data, monkeypatch)
+
+
+def test_fusing_suits_sequences_ties_and_absent_lists(build, monkeypatch):
+    lists = {name: ["null", array("string")] for name in ("tags", "steps")}
+    schema = record(**lists, y="boolean")
+    package = build.avro(schema, "--target", "y", "--as", "steps=sequence")
+    rng, choices = random.Random(0), [None, None, [], [], ["a"] * 3, [*"abcabcdefg"]]
+    rows = [{name: rng.choice(choices) for name in lists} for _ in range(60)]
+    data = package.load([each | {"y": rng.random() < 0.5} for each in rows])
+    torch.manual_seed(0)
+    model = package.Model().calibrate(data)
+
+    assert_fusing_changes_nothing(package, model, data, monkeypatch)
+
+
+def test_fused_rows_are_dropped_at_their_rates_and_independently():
+    kept, rates = module("tools.train.fusing")._kept, np.array([0.5, 0.9, 1], "f")
+    torch.manual_seed(0)
+    rows = torch.arange(3).repeat_interleave(20_000)
+
+    factors, again = (kept(rates, rows).view(3, -1).numpy() for _ in "ab")
+
+    np.testing.assert_allclose((factors > 0).mean(1), rates, atol=0.01)
+    np.testing.assert_allclose(factors.max(1), 1 / rates)
+    others = [again[0], *(np.roll(factors[0], lag) for lag in range(1, 40))]
+    assert np.abs(np.corrcoef(factors[0], others)[0, 1:]).max() < 0.03
+
+
+def test_fused_sums_leave_out_only_the_dropped_rows():
+    torch.manual_seed(0)
+    table = module("leaves.vocabulary").Embedding(5)
+    table.weight = torch.nn.Parameter(torch.randn(9, 5))
+    shares = torch.rand(30) * (torch.rand(30) < 0.5)
+    given = torch.tensor([0, 0, 7, 8, 30, 30]), torch.randint(9, (30,)), shares
 
     def run():
-        model.zero_grad()
-        loss = model.loss(data)
-        loss.backward()
-        grads = {n: p.grad for n, p in model.named_parameters() if p.grad is not None}
-        is_sparse = any(each.is_sparse for each in grads.values())
-        return is_sparse, loss, {name: g.to_dense() for name, g in grads.items()}
+        sums = table.add_up(*given)
+        return sums, torch.autograd.grad(sums.sin().sum(), table.weight)[0].to_dense()
 
-    monkeypatch.setattr(optimiser, "is_large", lambda table: True)
-    with optimiser.sparse_gradients(model):
-        is_sparse, *fast = run()
-    is_still_sparse, *plain = run()
+    with module("tools.train.fusing").fusing([table], [table.weight]):
+        fused = run()
 
-    assert (is_sparse, is_still_sparse) == (True, False)
-    torch.testing.assert_close(fast, plain, rtol=1e-3, atol=1e-5)
+    torch.testing.assert_close(fused, run())
 
 
 def test_training_is_the_same_without_torchs_private_accessors(monkeypatch):
@@ -246,7 +300,7 @@ def test_merged_fields_train_as_separate_ones_do(wide, monkeypatch, case):
         model = wide.Model(wide.Config(dim=8, members=1 + (case == "members")))
         encoder = [*model.calibrate(data).network.children()][-1]
         if case == "hook":
-            encoder.on.register_forward_hook(lambda _, inputs, part: 2 * part)
+            encoder.on.register_forward_hook(lambda _, inputs, part: 2 * part.found())
         elif case == "forward":
             encoder.combine.register_forward_pre_hook(lambda _, parts: parts[:-3])
         elif case == "tied":
@@ -262,7 +316,7 @@ def test_merged_fields_train_as_separate_ones_do(wide, monkeypatch, case):
         merging.Merging, "lasting", lambda s: made.append(s) or usual(s)
     )
     # The two would draw different rows to drop.
-    monkeypatch.setattr(merging.Embedding, "dropped", lambda _, values, *rest: values)
+    monkeypatch.setattr(runtime(wide, "tools.train.fusing"), "_kept", lambda *_: None)
     data = wide.load(
         [row() | {"items": [row()] * (n % 3), "y": n % 4 == 0} for n in range(600)]
     )

@@ -4,10 +4,11 @@ Loops go over slices of rows, which lets the compiler vectorise them.
 """
 
 import math
+from typing import Any
 
 import numpy as np
 
-from .base import Array, F, kernel
+from .base import Array, Arrays, F, at, inlined, kernel
 
 # Of Adam's mean of squared gradients, at each step.
 LOG_DECAY = math.log(0.999)
@@ -29,11 +30,33 @@ def add_rows(
     With one side's indices empty, its rows are in order. No factors means ones.
     """
     for i in range(max(len(targets), len(sources))):
-        target = out[targets[i] if len(targets) else i]
-        source = table[sources[i] if len(sources) else i]
+        target = out[at(targets[i] if len(targets) else i)]
+        source = table[at(sources[i] if len(sources) else i)]
         factor = factors[i] if len(factors) else np.float32(1)
         for j in range(len(target)):
             target[j] += source[j] * factor
+
+
+@kernel
+def draw(rates: Array, rows: Array, seed: int, out: Array) -> None:
+    """For each of `rows`, one over its rate with that chance, and otherwise 0."""
+    for i in range(len(rows)):
+        # The high bits of Knuth's linear congruential generator.
+        seed = seed * 6364136223846793005 + 1442695040888963407
+        rate, chance = rates[at(rows[i])], (seed >> 40 & 0xFFFFFF) / 0x1000000
+        out[i] = np.float32(chance < rate) / rate
+
+
+@kernel
+def thin(offsets: Array, rows: Array, shares: Array, out: Arrays) -> int:
+    """List the owner, row and share of each item whose share is not 0; count them."""
+    (owners, sources, factors), count = out, 0
+    for owner in range(len(offsets) - 1):
+        for i in range(offsets[owner], offsets[owner + 1]):
+            place, share = at(count), shares[at(i)]
+            owners[place], sources[place], factors[place] = owner, rows[at(i)], share
+            count += share != 0
+    return count
 
 
 @kernel
@@ -75,6 +98,12 @@ def activate(total: Array, bias: Array, leak: float) -> None:
             row[j] = value if value > 0 else value * np.float32(leak)
 
 
+@inlined
+def soft(ratio: float) -> Any:
+    """What the soft sum is, as a multiple of the mean."""
+    return np.float32(ratio if ratio < 2 else 2 + math.log(ratio - 1))
+
+
 @kernel
 def pool(out: Array, items: Array, offsets: Array, usual: float, sizes: Array) -> None:
     """Fill each zeroed row with its items' mean, maximum and soft sum, and `sizes`."""
@@ -89,12 +118,41 @@ def pool(out: Array, items: Array, offsets: Array, usual: float, sizes: Array) -
             for j in range(dim):
                 mean[j] += item[j]
                 top[j] = item[j] if i == start or item[j] > top[j] else top[j]
-        ratio = (end - start) / usual
-        scale = np.float32(ratio if ratio < 2 else 2 + math.log(ratio - 1))
-        share = np.float32(1 / max(end - start, 1))
+        scale, share = soft((end - start) / usual), np.float32(1 / max(end - start, 1))
         for j in range(dim):
             mean[j] *= share
             scaled[j] = mean[j] * scale
+
+
+@kernel
+def unpool(
+    out: Array, items: Array, offsets: Array, usual: float, pooled: Array, grads: Arrays
+) -> None:
+    """The items' gradient, from that of `pool`'s rows and another of their means.
+
+    The last of `grads` is room for two rows. Equal maxima share their gradient.
+    """
+    (of_rows, of_means, room), dim, one = grads, items.shape[1], np.float32(1)
+    of_all, of_top = room[0], room[1]
+    for row in range(len(pooled)):
+        start, end = offsets[row], offsets[row + 1]
+        scale, share = soft((end - start) / usual), np.float32(1 / max(end - start, 1))
+        top, first, mean = pooled[row, dim:], of_means[row], of_rows[row]
+        highest, scaled = of_rows[row, dim:], of_rows[row, 2 * dim :]
+        for j in range(dim):
+            of_all[j] = (first[j] + mean[j] + scaled[j] * scale) * share
+        for j in range(dim):
+            of_top[j] = 0
+        for i in range(start, end):
+            item = items[i]
+            for j in range(dim):
+                of_top[j] += one * (item[j] == top[j])
+        for j in range(dim):
+            of_top[j] = highest[j] / max(of_top[j], one)
+        for i in range(start, end):
+            item, target = items[i], out[i]
+            for j in range(dim):
+                target[j] = of_all[j] + of_top[j] * (item[j] == top[j])
 
 
 @kernel

@@ -43,8 +43,20 @@ class Term(NamedTuple):
     weight: Tensor  # (width, dim)
 
 
+class Lookup(NamedTuple):
+    """Likewise `table[rows] * factors`, not yet looked up."""
+
+    table: Tensor
+    rows: Tensor
+    factors: Tensor | None
+
+    def found(self) -> Tensor:
+        vectors = self.table.index_select(0, self.rows)
+        return vectors if self.factors is None else vectors * self.factors[:, None]
+
+
 # What a field adds to its product.
-Part = Term | Tensor | list[Term | Tensor]
+Part = Term | Lookup | Tensor | list[Term | Lookup | Tensor]
 
 
 def on(device: Device, array: Array) -> Tensor:

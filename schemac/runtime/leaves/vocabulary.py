@@ -9,14 +9,14 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from ..data.columns import Array, positions_in
-from .base import Calibrated, owners_in, sum_by
+from .base import Calibrated, Lookup, owners_in, sum_by
 
 # A vocabulary with no more values than this is a set of categories; none is rare.
 FEW_VALUES = 32
 # Training drops a row that was seen this often a quarter of the time, and the rarest
 # half of the time.
 _OFTEN, _MOST_DROPPED = 300, 0.5
-_sum_bags = partial(F.embedding_bag, mode="sum", sparse=True)
+_sum_bags = partial(F.embedding_bag, mode="sum")
 
 
 class Vocabulary(NamedTuple):
@@ -62,8 +62,6 @@ class Embedding(Calibrated):
     weight: nn.Parameter
     # The chance that each row is kept; None if all are.
     keep_rates: Tensor | None
-    # Whether the gradient holds only the rows that were used. `fit` decides.
-    is_sparse = False
 
     def __init__(self, width: int, std: float = 0.02) -> None:
         super().__init__()
@@ -84,25 +82,24 @@ class Embedding(Calibrated):
         if len(old) and len(self.weight):
             self.keep_rows(old, sources, self.std)
 
-    def forward(self, rows: Tensor) -> Tensor:
-        if self.is_sparse:
-            return self.dropped(F.embedding(rows, self.weight, sparse=True), rows)
-        return self.dropped(self.weight.index_select(0, rows), rows)
+    def forward(self, rows: Tensor) -> Lookup:
+        return Lookup(self.weight, rows, self.kept(rows))
 
     def sums(self, offsets: Tensor, rows: Tensor, shares: Tensor) -> Tensor:
         """The weighted sum of each stretch of `rows`."""
-        weight = self.weight
-        shares = self.dropped(shares.to(weight.dtype)[:, None], rows)[:, 0]
-        # This is the faster way, but it has no second derivative and no ONNX form.
-        is_traced = torch.is_grad_enabled() or torch.compiler.is_exporting()
-        if self.is_sparse or not is_traced:
-            return _sum_bags(rows, weight, offsets[:-1], per_sample_weights=shares)
-        vectors = weight.index_select(0, rows) * shares[:, None]
-        return sum_by(vectors, owners_in(offsets, rows.shape[0]), offsets.shape[0] - 1)
+        shares, kept = shares.to(self.weight.dtype), self.kept(rows)
+        return self.add_up(offsets, rows, shares if kept is None else shares * kept)
 
-    def dropped(self, values: Tensor, rows: Tensor, picks: Any = slice(None)) -> Tensor:
-        """In `fit`, zeros for some values, by the chances of `rows[picks]`."""
+    def kept(self, rows: Tensor, picks: Any = slice(None)) -> Tensor | None:
+        """In `fit`, a factor for each of `rows[picks]`: 0 if it is dropped."""
         if not (self.training and self.is_fitting) or self.keep_rates is None:
-            return values
+            return None
         rates = self.keep_rates.index_select(0, rows[picks])
-        return values * torch.rand_like(rates).lt_(rates).div_(rates)[:, None]
+        return torch.rand_like(rates).lt_(rates).div_(rates)
+
+    def add_up(self, offsets: Tensor, rows: Tensor, shares: Tensor) -> Tensor:
+        # This is the faster way, but it has no second derivative and no ONNX form.
+        if not (torch.is_grad_enabled() or torch.compiler.is_exporting()):
+            return _sum_bags(rows, self.weight, offsets[:-1], per_sample_weights=shares)
+        vectors = Lookup(self.weight, rows, shares).found()
+        return sum_by(vectors, owners_in(offsets, rows.shape[0]), offsets.shape[0] - 1)

@@ -86,12 +86,14 @@ class Holder(FieldEncoder):
             items = children.index_select(0, own)
         if not self.stats.is_bounded:
             return items
-        if items.requires_grad and not torch.compiler.is_exporting():
+        is_eager = not torch.compiler.is_exporting()
+        if items.requires_grad and is_eager:
             # Over many levels gradients fade to subnormal numbers, which are very slow.
             items.register_hook(lambda grad: grad.hardshrink(1e-25))  # type: ignore[no-untyped-call]
         longest = 2 * math.sqrt(self.config.dim)
         excess: Tensor = items.norm(dim=1, keepdim=True) / longest
-        return items / excess.clamp(min=1)
+        is_within = is_eager and items.is_cpu and not (excess > 1).any()
+        return items if is_within else items / excess.clamp(min=1)
 
 
 def of_items(scope: Scope, lengths: Array) -> Scope:
@@ -180,13 +182,17 @@ class Bag(Holder):
         rows = Rows(groups.owners.shape[0], {})
         return self.embed_item(rows, self.item(groups.items))
 
-    def forward(self, groups: Groups, children: Tensor | None = None) -> Part:
-        items = self.items(groups, children)
+    def pool(self, groups: Groups, items: Tensor) -> Sequence[Tensor]:
+        """The poolings and the sizes, side by side; then the first pooling alone."""
         pooling = Pooling(self, items, groups)
         pooled = [getattr(pooling, name)() for name in self.poolings]
         sizes = groups.sizes if self.reads_count else groups.sizes[:, 1:]
-        summary = self.summarise(torch.cat([*pooled, sizes.to(items.dtype)], dim=1))
-        return [Term(summary, self.weight), *(p * self.bypass for p in pooled[:1])]
+        return torch.cat([*pooled, sizes.to(items.dtype)], dim=1), *pooled[:1]
+
+    def forward(self, groups: Groups, children: Tensor | None = None) -> Part:
+        pooled, *first = self.pool(groups, self.items(groups, children))
+        summary = self.summarise(pooled)
+        return [Term(summary, self.weight), *(each * self.bypass for each in first)]
 
 
 class Pooling:

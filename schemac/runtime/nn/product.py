@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from ..leaves.base import Part, Term
+from ..leaves.base import Lookup, Part, Term
 from ..schema.config import Config
 from ..schema.tables import Table
 from .inputs import NO_ROWS, Rows
@@ -60,13 +60,16 @@ class Product(nn.Module):
             total = torch.addmm(self.bias, features.to(weight.dtype), weight)
         else:
             total = self.bias.expand(rows._size, -1).clone()
-        for each in parts:
-            if isinstance(each, Tensor):
-                total += each
+        total = self.add(total, [each for each in parts if not isinstance(each, Term)])
         embedding = _activated(total, self.dropout * self.training)
         for deeper in self.deeper:
             embedding = embedding + deeper(embedding)
         return embedding
+
+    def add(self, total: Tensor, parts: Sequence[Lookup | Tensor]) -> Tensor:
+        for each in parts:
+            total += each.found() if isinstance(each, Lookup) else each
+        return total
 
     if TYPE_CHECKING:
         __call__ = forward

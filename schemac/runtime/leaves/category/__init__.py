@@ -8,7 +8,7 @@ from ...data.conversions import keys_of
 from ...schema.config import Config
 from ...schema.scalars import Enumeration, Scalar
 from ...schema.tables import Field
-from ..base import FIELD_STD, Dense, FieldEncoder, Scope
+from ..base import FIELD_STD, Dense, FieldEncoder, Lookup, Scope
 from ..identifiers import is_shared
 from ..vocabulary import FEW_VALUES, Embedding, Vocabulary
 
@@ -68,5 +68,5 @@ class Category(FieldEncoder):
         rows = np.flatnonzero(column.mask() & (self.scalar.meaning != "enum"))
         return rows, keys_of(column, self.scalar)[rows]
 
-    def forward(self, rows: Tensor) -> Tensor:
+    def forward(self, rows: Tensor) -> Lookup:
         return self.table.forward(rows)

@@ -25,7 +25,7 @@ from ...kernels import text as kernel
 from ...schema.config import Config
 from ...schema.literals import parse_number
 from ...schema.times import parse_time
-from ..base import Both, Device, Features, FieldEncoder, Remark, Scope, on
+from ..base import Both, Device, Features, FieldEncoder, Lookup, Remark, Scope, on
 from ..identifiers import (
     ID_WORDS,
     NEARLY_ALL,
@@ -126,7 +126,8 @@ class Texts(Features):
             firsts, numbers = renumber(codes)
             texts, codes = codes[firsts], numbers
             offsets, picks = take_ranges(self.offsets, texts)
-            parts = offsets, self.tokens[picks], self.shares[picks], self.wholes[texts]
+            tokens, shares = self.tokens.take(picks), self.shares.take(picks)
+            parts = offsets, tokens, shares, self.wholes[texts]
         return Tokens._make([*(on(device, each) for each in (*parts, codes)), {}])
 
     def select_each(self, levels: Sequence[Array], device: Device) -> list[Tokens]:
@@ -228,12 +229,12 @@ class Text(FieldEncoder):
         marks = Strings.of([b"", b"*"]).take((column.lengths > 0).astype(np.int64))
         return replace(marks, present=column.present)
 
-    def forward(self, texts: Tokens) -> Tensor:
+    def forward(self, texts: Tokens) -> Lookup:
         if self not in texts.vectors:
             texts.vectors[self] = self.table.sums(*texts[:3]) @ self.weight
-        vectors = texts.vectors[self].index_select(0, texts.text_of_row)
         # The pieces of a short value stand in for each other, so all go together.
-        return self.table.dropped(vectors, texts.wholes, texts.text_of_row)
+        kept = self.table.kept(texts.wholes, texts.text_of_row)
+        return Lookup(texts.vectors[self], texts.text_of_row, kept)
 
 
 # A part that this many of the sampled values share is no accident.

@@ -20,6 +20,7 @@ from ...leaves.base import Calibrated
 from ...model import BaseModel
 from ...schema.errors import UsageError, note
 from .early_stopping import EarlyStopping, Epoch
+from .fusing import fusing
 from .merging import Merging
 from .minibatches import steps_of
 from .objective import temper
@@ -88,6 +89,10 @@ class Loop:
             disable=None if shows else True,
         )
         is_stopped = is_enough = False
+        # A loss of someone's own may need more of torch, such as second derivatives.
+        is_own = self.model.overrides("loss", "forward", "embed")
+        fused = [] if is_own else self._merging.networks
+        sparse = self._optimiser.large if self.ranks.count == 1 else []
         with (
             self._bar,
             _fitting(self.model),
@@ -97,7 +102,9 @@ class Loop:
             while not (
                 is_stopped or is_enough or self._stopping.is_over(self.schedule)
             ):
-                is_stopped = self._train(stepping, ctrl_c)
+                self.model.train()
+                with fusing(fused, sparse):
+                    is_stopped = self._train(stepping, ctrl_c)
                 is_enough = self._call_back(self._validate())
                 if shows:
                     self._report()
@@ -112,7 +119,6 @@ class Loop:
 
     def _train(self, stepping: Stepping, ctrl_c: threading.Event) -> bool:
         """What is left of an epoch. Says whether Ctrl-C cut it short."""
-        self.model.train()
         self._order = self.rng.bit_generator.state
         buffers = self.minibatches.buffers(self.schedule.steps, self.rng)
         merge = self._merging.objective

@@ -56,7 +56,7 @@ class Merged(nn.Module):
                 self._add_table(own)
 
     def forward(self, inputs: Sequence[Tensor]) -> Part:
-        parts: list[Term | Tensor] = []
+        parts: list[Any] = []
         table: Any
         for table, rows in zip(self.tables, inputs, strict=False):
             offsets = torch.arange(len(rows) + 1, device=rows.device) * rows.shape[1]
@@ -81,7 +81,6 @@ class Merged(nn.Module):
         if first.keep_rates is not None:
             rates: Any = [each.keep_rates for each in tables.values()]
             table.keep_rates = torch.cat(rates)
-        table.is_sparse = table.weight.is_cpu
         starts = np.cumsum([0, *(len(each.weight) for each in tables.values())])
         self.looked_up.append(dict(zip(tables, starts.tolist(), strict=False)))
         self.tables.append(table)

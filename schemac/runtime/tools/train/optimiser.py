@@ -14,7 +14,6 @@ from ...data.columns import Array, renumber
 from ...jit import compiled
 from ...kernels import layers
 from ...leaves.number import Number
-from ...leaves.text import Text
 from ...leaves.vocabulary import Embedding
 from ...nn.product import Encoder
 from .schedule import LEARNING_RATE, Schedule
@@ -39,24 +38,6 @@ _PRUNING = 0.8
 _LARGE = 4096
 
 
-@contextmanager
-def sparse_gradients(model: nn.Module) -> Iterator[None]:
-    """On a CPU, have the gradients of text and of large tables list only their rows."""
-    of_text = [each.table for each in model.modules() if isinstance(each, Text)]
-    tables = [
-        each
-        for each in model.modules()
-        if isinstance(each, Embedding) and (each in of_text or is_large(each))
-    ]
-    for each in tables:
-        each.is_sparse = each.weight.is_cpu and each.weight.dtype is torch.float32
-    try:
-        yield
-    finally:
-        for each in tables:
-            del each.is_sparse
-
-
 def is_large(table: Embedding) -> bool:
     return table.keep_rates is not None and len(table.weight) > _LARGE
 
@@ -69,12 +50,6 @@ def _entries(grad: Tensor) -> tuple[Array, Array]:
     except AttributeError:
         rows, values = grad.coalesce().indices(), grad.coalesce().values()
     return rows[0].contiguous().numpy(), values.contiguous().numpy()
-
-
-def _summed(rows: Array, values: Array, count: int) -> Array:
-    sums = np.zeros((count, values.shape[1]), np.float32)
-    compiled(layers.add_rows)(sums, rows, values, layers.IN_ORDER, layers.ONES)
-    return sums
 
 
 class _Adam:
@@ -92,8 +67,6 @@ class _Adam:
             grad, each.grad = each.grad, None
             if grad is None:
                 continue
-            if grad.is_sparse:
-                grad = torch.from_numpy(_summed(*_entries(grad), len(each)))
             if index not in self.moments:
                 self.moments[index] = torch.zeros_like(each), torch.zeros_like(each)
             rows.append((each, grad, *self.moments[index]))
@@ -127,9 +100,14 @@ class _SparseState:
         assert self.table.grad is not None
         (rows, values), self.table.grad = _entries(self.table.grad), None
         firsts, places = renumber(rows)
-        sums = _summed(places, values, len(firsts))
+        if len(firsts) < len(rows):
+            sums = np.zeros((len(firsts), values.shape[1]), np.float32)
+            compiled(layers.add_rows)(
+                sums, places, values, layers.IN_ORDER, layers.ONES
+            )
+            rows, values = rows[firsts], sums
         state = self.table.detach().numpy(), self.squares, self.last_steps
-        compiled(layers.update_rows)(*state, rows[firsts], sums, rate, number)
+        compiled(layers.update_rows)(*state, rows, values, rate, number)
 
 
 class Optimiser:
@@ -147,7 +125,7 @@ class Optimiser:
             for each in tables
             if each.keep_rates is not None or not schedule.is_small
         ]
-        self._large = [
+        self.large = [
             e.weight
             for e in model.modules()
             if isinstance(e, Embedding) and is_large(e)
@@ -168,7 +146,7 @@ class Optimiser:
         """Apply the gradients, and clear them."""
         rate = self.schedule.rate_at(self.steps)
         self.steps += 1
-        for table in self._large:
+        for table in self.large:
             if table.grad is not None and table.grad.is_sparse:
                 if table not in self._sparse:
                     self._sparse[table] = _SparseState(table)

@@ -9,7 +9,6 @@ from torch import Tensor, nn
 
 from ...data.columns import Array
 from .minibatches import Step
-from .optimiser import sparse_gradients
 
 T = TypeVar("T")
 # Sets the gradients, given this rank's step and its share of all the ranks' examples.
@@ -50,5 +49,4 @@ class Ranks:
                 losses.append(loss.detach())
             return torch.stack(losses).mean() if losses[1:] else losses[0]
 
-        with sparse_gradients(model):
-            yield run
+        yield run
