@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from ..data.columns import Array, join, offsets_of
+from ..data.columns import Array, join
 from ..jit import compiled
 from ..kernels import trees
 from ..leaves.base import FieldEncoder, Scope
-from ..nn.bags import of_items
+from ..nn.bags import Holder, of_items
 from ..nn.preparing import Masked, scopes_of
 
 # A token's lowest bits say which field it is from.
@@ -20,7 +20,7 @@ class Fields:
 
     def __init__(self, masked: Masked) -> None:
         self.masked = masked = getattr(masked, "unshared", masked)
-        self.size, scopes = len(masked.forest), scopes_of(masked)
+        self.size, scopes = len(masked.forest), masked.scopes or scopes_of(masked)
         self.leaves: dict[str, tuple[FieldEncoder, Any, Scope]] = {}
         self.tables: dict[str, Scope] = {}
         self._measures: dict[str, dict[str, Array]] = {}
@@ -29,11 +29,13 @@ class Fields:
                 name, column = type_.stored_name(field), masked.columns[field]
                 self.tables[type_.table.__name__] = scope = scopes[field]
                 # One key of a map has an encoder within it.
-                leaf = getattr(modules[field], "encoder", modules[field])
+                leaf: Any = (
+                    modules[field].encoder if field.index < 0 else modules[field]
+                )
                 self.leaves[name] = leaf, column, scope
-                if item := getattr(leaf, "item", None):
+                if isinstance(leaf, Holder) and leaf.item:
                     self.tables[f"{name}[]"] = scope = of_items(scope, column.lengths)
-                    self.leaves[f"{name}[]"] = item, column.items, scope
+                    self.leaves[f"{name}[]"] = leaf.item, column.items, scope
 
     def measures(self, name: str) -> dict[str, Array]:
         if name in self.leaves and name not in self._measures:
@@ -70,19 +72,14 @@ class Fields:
             if name.endswith("[]"):
                 age = age.repeat(self.leaves[name[:-2]][1].lengths)
                 age = self.measures(name).get("age", age)
-            absent = np.full(len(age), np.nan)
+            absent = age * np.nan
             own = [self.measures(f).get(each, absent) for f, each in sources[name]]
-            parts.append(np.stack([scope.context, age, scope.record, *own], axis=1))
-        values = join(parts) if parts else np.zeros((0, 3))
-        values = values[np.lexsort(values.T[[trees.AGE, trees.CONTEXT, 2]])]
+            parts.append(np.array([scope.context, age, scope.record, *own], float).T)
+        values = join(parts or [np.zeros((0, 3))])
         context, age, records = values.T[:3]
-        offsets = offsets_of(np.bincount(records.astype(int), minlength=self.size))
-        is_first = np.diff([context, records], prepend=np.nan).any(0)
-        # Rows of one age share a rank, as their order means nothing.
-        ranks = np.cumsum(np.diff(age, prepend=np.nan) != 0)
-        values[:, trees.RANK] = (
-            ranks - np.maximum.accumulate(ranks * is_first) + 0 * age
-        )
+        values = values.take(np.lexsort((age, context, records)), 0)
+        offsets = values[:, 2].searchsorted(np.arange(self.size + 1))
+        compiled(trees.rank)(values, offsets)
         return [offsets, values]
 
     def aggregates(self, plan: dict[str, Any], queries: Array) -> Array:

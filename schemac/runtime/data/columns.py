@@ -98,6 +98,11 @@ class Column:
     def mask(self) -> Array:
         return np.ones(len(self), bool) if self.present is None else self.present
 
+    def or_nan(self, values: Array) -> Array:
+        """One value for each row as a float, with NaN where the row has none."""
+        present = self.present
+        return values + 0.0 if present is None else np.where(present, values, np.nan)
+
     def present_at(self, rows: Array) -> Array | None:
         return None if self.present is None else self.present[rows]
 

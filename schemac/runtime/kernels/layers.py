@@ -1,6 +1,7 @@
-"""For the tools: layers for a few examples, and the update of a table's rows.
+"""For the tools: layers for a few examples, and the parts of a training step.
 
-Loops go over slices of rows, which lets the compiler vectorise them.
+Loops go over slices of rows, which lets the compiler vectorise them. A tuple of weights
+has one for each member of an ensemble, whose values lie side by side in a row.
 """
 
 import math
@@ -12,6 +13,8 @@ from .base import Array, Arrays, F, at, inlined, kernel
 
 # Of Adam's mean of squared gradients, at each step.
 LOG_DECAY = math.log(0.999)
+# What `pool` makes.
+POOLINGS = ["mean", "max", "soft_sum"]
 # For `add_rows`.
 IN_ORDER, ONES = np.zeros(0, np.int64), np.zeros(0, np.float32)
 
@@ -23,18 +26,20 @@ def summing(function: F) -> F:
 
 @kernel
 def add_rows(
-    out: Array, targets: Array, table: Array, sources: Array, factors: Array
+    tables: Arrays, targets: Array, sources: Array, factors: Array, out: Array
 ) -> None:
     """`out[targets[i]] += table[sources[i]] * factors[i]`.
 
     With one side's indices empty, its rows are in order. No factors means ones.
     """
-    for i in range(max(len(targets), len(sources))):
-        target = out[at(targets[i] if len(targets) else i)]
-        source = table[at(sources[i] if len(sources) else i)]
-        factor = factors[i] if len(factors) else np.float32(1)
-        for j in range(len(target)):
-            target[j] += source[j] * factor
+    for member in range(len(tables)):
+        table = tables[member]
+        for i in range(max(len(targets), len(sources))):
+            row = out[at(targets[i] if len(targets) else i)]
+            source = table[at(sources[i] if len(sources) else i)]
+            factor = factors[i] if len(factors) else np.float32(1)
+            for j in range(len(source)):
+                row[at(member * len(source) + j)] += source[j] * factor
 
 
 @kernel
@@ -60,42 +65,53 @@ def thin(offsets: Array, rows: Array, shares: Array, out: Arrays) -> int:
 
 
 @kernel
-def add_product(out: Array, features: Array, weight: Array) -> None:
-    """`out += features @ weight`, for matrices too small to be worth a library call."""
-    width = len(weight)
-    for i in range(len(out)):
-        target, row = out[i], features[i]
-        for k in range(0, width - 3, 4):
-            a, b, c, d = weight[k], weight[k + 1], weight[k + 2], weight[k + 3]
-            w, x, y, z = row[k], row[k + 1], row[k + 2], row[k + 3]
-            for j in range(len(target)):
-                target[j] += w * a[j] + x * b[j] + y * c[j] + z * d[j]
-        for k in range(width - width % 4, width):
-            a, w = weight[k], row[k]
-            for j in range(len(target)):
-                target[j] += w * a[j]
+def add_product(weights: Arrays, features: Array, out: Array) -> None:
+    """`out += features @ weight`, for matrices too small to be worth a library call.
+
+    Features that are only as wide as one member needs are those of all.
+    """
+    for member in range(len(weights)):
+        weight = weights[member]
+        width, dim = weight.shape
+        first = member * width if features.shape[1] > width else 0
+        for i in range(len(out)):
+            target, row = out[i, member * dim :], features[i, first:]
+            for k in range(0, width - 3, 4):
+                a, b, c, d = weight[k], weight[k + 1], weight[k + 2], weight[k + 3]
+                w, x, y, z = row[k], row[k + 1], row[k + 2], row[k + 3]
+                for j in range(dim):
+                    target[j] += w * a[j] + x * b[j] + y * c[j] + z * d[j]
+            for k in range(width - width % 4, width):
+                a, w = weight[k], row[k]
+                for j in range(dim):
+                    target[j] += w * a[j]
 
 
 @summing
-def linear(out: Array, features: Array, weight: Array) -> None:
+def linear(weights: Arrays, features: Array, out: Array) -> None:
     """`out = features @ weight.T`, likewise."""
-    for i in range(len(out)):
-        row = features[i]
-        for j in range(len(weight)):
-            column, total = weight[j], np.float32(0)
-            for k in range(len(row)):
-                total += row[k] * column[k]
-            out[i, j] = total
+    for member in range(len(weights)):
+        weight = weights[member]
+        dim, width = weight.shape
+        for i in range(len(out)):
+            row = features[i, member * width :]
+            for j in range(dim):
+                column, total = weight[j], np.float32(0)
+                for k in range(width):
+                    total += row[k] * column[k]
+                out[i, member * dim + j] = total
 
 
 @kernel
-def activate(total: Array, bias: Array, leak: float) -> None:
+def activate(biases: Arrays, leak: float, total: Array) -> None:
     """Add the bias, and apply the leaky rectifier."""
-    for i in range(len(total)):
-        row = total[i]
-        for j in range(len(row)):
-            value = row[j] + bias[j]
-            row[j] = value if value > 0 else value * np.float32(leak)
+    for member in range(len(biases)):
+        bias = biases[member]
+        for i in range(len(total)):
+            row = total[i, member * len(bias) :]
+            for j in range(len(bias)):
+                value = row[j] + bias[j]
+                row[j] = value if value > 0 else value * np.float32(leak)
 
 
 @inlined

@@ -12,6 +12,17 @@ STATISTICS = "count", "sum", "mean", "deviation", "min", "max", "newest"
 
 
 @kernel
+def rank(values: Array, offsets: Array) -> None:
+    """Write each RANK, in rows that are sorted by example, context and age."""
+    for i in range(len(offsets) - 1):
+        place, context, age = 0.0, math.nan, math.nan
+        for row in values[offsets[i] : offsets[i + 1]]:
+            # Rows of one age share a rank, as their order means nothing.
+            place = place + (row[AGE] != age) if row[CONTEXT] == context else 0.0
+            context, age, row[RANK] = row[CONTEXT], row[AGE], place + 0 * row[AGE]
+
+
+@kernel
 def aggregate(offsets: Array, values: Array, queries: Array, out: Array) -> None:
     """Fill (examples, queries, STATISTICS), which starts as NaN.
 

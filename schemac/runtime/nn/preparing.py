@@ -37,6 +37,9 @@ class Masked:
     or a field that is new to the model and not yet calibrated.
     """
 
+    # Once `Prepared` has found them, the blend need not.
+    scopes: dict[Field, Scope] | None = None
+
     def __init__(
         self, examples: Examples, network: nn.Module, heads: Any, state: TrainingState
     ) -> None:
@@ -106,9 +109,10 @@ class Prepared:
 
     def __init__(self, masked: Masked, device: torch.device = CPU) -> None:
         self.masked, self.device = masked, device
+        masked.scopes = scopes_of(masked, device)
         self.features = {
             field: masked.modules[field].prepare(masked.columns[field], scope)
-            for field, scope in scopes_of(masked, device).items()
+            for field, scope in masked.scopes.items()
             if field.scalar
         }
 

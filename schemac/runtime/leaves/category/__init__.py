@@ -61,7 +61,7 @@ class Category(FieldEncoder):
         return Dense(self.stats.rows(keys, column.present), scope.device)
 
     def measures(self, column: Column, scope: Scope) -> dict[str, Array]:
-        return {"key": np.where(column.mask(), keys_of(column, self.scalar), np.nan)}
+        return {"key": column.or_nan(keys_of(column, self.scalar))}
 
     def tokens(self, column: Column) -> tuple[Array, Array]:
         # A later schema may renumber an enum, and hashes could not follow that.

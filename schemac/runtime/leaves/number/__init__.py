@@ -137,8 +137,8 @@ class Number(FieldEncoder):
         if scope.times is not None:
             return self.stats.clock.measures(scope)
         values = as_floats(column, self.scalar, float(self.stats.origin))
-        values = np.where(self.stats.is_muted, 0, values.clip(-1e30, 1e30))
-        return {"value": np.where(column.mask(), values, np.nan)}
+        values = np.zeros_like(values) if self.stats.is_muted else values
+        return {"value": column.or_nan(np.maximum(np.minimum(values, 1e30), -1e30))}
 
     def forward(self, inputs: NumberInputs) -> Part:
         part: Term | Tensor = Term(inputs.features, self.weight)

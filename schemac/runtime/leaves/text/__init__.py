@@ -211,7 +211,7 @@ class Text(FieldEncoder):
     def measures(self, column: Strings, scope: Scope) -> dict[str, Array]:
         column = self._unless_muted(column)
         found = {"key": column.hashes(), "length": column.lengths}
-        return {name: np.where(column.mask(), e, np.nan) for name, e in found.items()}
+        return {name: column.or_nan(each) for name, each in found.items()}
 
     def tokens(self, column: Strings) -> tuple[Array, Array]:
         """The whole value, its words, and each pair of them."""

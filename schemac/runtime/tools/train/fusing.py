@@ -55,7 +55,7 @@ def _replacements(module: Any, sparse: Container[int]) -> dict[str, Any]:
         if module.keep_rates is not None and module.training and module.is_fitting:
             found["kept"] = partial(_kept, _array(module.keep_rates))
     elif type(module) in (Bag, Ordered):
-        if module.poolings == ["mean", "max", "soft_sum"] and module.reads_count:
+        if module.poolings == layers.POOLINGS and module.reads_count:
             found["pool"] = partial(_Pool.apply, float(module.stats.usual_length))
         if not module.summarise.dropout:
             found["forward"] = partial(_without_empty, module)
@@ -83,8 +83,8 @@ class _AddRows(torch.autograd.Function):
         ctx.mark_dirty(total)
         ctx.links, ctx.tables = links, [(e.shape, id(e) in sparse) for e in tables]
         out = total.numpy(force=True)
-        for table, (targets, *sources) in zip(tables, links, strict=True):
-            compiled(layers.add_rows)(out, targets, _array(table), *sources)
+        for table, own in zip(tables, links, strict=True):
+            compiled(layers.add_rows)((_array(table),), *own, out)
         return total
 
     @staticmethod
@@ -100,7 +100,7 @@ def _of_table(grad: Array, shape: torch.Size, is_sparse: bool, *links: Array) ->
     targets, sources, factors = links
     firsts, places = renumber(sources) if is_sparse else (range(shape[0]), sources)
     out = np.zeros((len(firsts), shape[1]), np.float32)
-    compiled(layers.add_rows)(out, places, grad, targets, factors)
+    compiled(layers.add_rows)((grad,), places, targets, factors, out)
     if not is_sparse:
         return torch.from_numpy(out)
     rows, values = map(torch.from_numpy, (sources[firsts][None], out))

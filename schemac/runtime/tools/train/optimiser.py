@@ -103,7 +103,7 @@ class _SparseState:
         if len(firsts) < len(rows):
             sums = np.zeros((len(firsts), values.shape[1]), np.float32)
             compiled(layers.add_rows)(
-                sums, places, values, layers.IN_ORDER, layers.ONES
+                (values,), places, layers.IN_ORDER, layers.ONES, sums
             )
             rows, values = rows[firsts], sums
         state = self.table.detach().numpy(), self.squares, self.last_steps
