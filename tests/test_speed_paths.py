@@ -1,6 +1,7 @@
 """The fast paths give what the plain ones do."""
 
 import random
+import time
 
 import numpy as np
 import pytest
@@ -331,3 +332,38 @@ def test_merged_fields_train_as_separate_ones_do(wide, monkeypatch, case):
     )
     storages = [e.untyped_storage().data_ptr() for e in merged.parameters() if len(e)]
     assert len({*storages}) == len(storages)
+
+
+def test_kernels_are_precompiled_for_the_types_that_training_gives_them():
+    model = user.Model()
+    model.fit(sample(user, 400), epochs=1, progress=False)
+    tool = module("tools.cli.precompiling")
+
+    for kernel, *arguments in tool.CALLS:
+        types = tuple(map(tool.numba.typeof, arguments))
+        assert types in tool.compiled(kernel).signatures, kernel.__name__
+
+
+def test_precompiling_fills_an_empty_cache_and_ends_with_the_command(
+    tmp_path, monkeypatch
+):
+    tool, started = module("tools.cli.precompiling"), []
+    popen = tool.subprocess.Popen
+    monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path))
+    monkeypatch.setattr(tool.os, "cpu_count", lambda: 2)
+    monkeypatch.setattr(
+        tool.subprocess,
+        "Popen",
+        lambda *a, **k: started.append(popen(*a, **k)) or started[-1],
+    )
+    user.Model().fit(sample(user, 40), epochs=1, blend=False, progress=False)
+    with tool.precompiling():
+        assert not started
+
+    monkeypatch.setattr(tool, "_is_cache_empty", lambda: True)
+    with tool.precompiling():
+        while not any(tmp_path.rglob("columns.measure*.nbc")):
+            assert started[0].poll() is None
+            time.sleep(0.1)
+
+    assert started[0].returncode

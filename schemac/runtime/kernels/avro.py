@@ -105,6 +105,9 @@ def run_plain_steps(
             value, after = word & 1, position + 1
         elif operation == SET:
             value, after = shortcut >> 16 & _PART, position
+        elif operation == JUMP:
+            step = shortcut >> 16 & _PART
+            continue
         else:
             break
         if after > end:

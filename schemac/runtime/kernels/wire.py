@@ -107,15 +107,18 @@ def is_plainly_ascii(data: Array, position: int, end: int) -> bool:
     """A quick test, two words at a time. Near the data's end it always says no."""
     if end + 16 > len(data):
         return False
+    if end - position <= 16:
+        tail = 2 * (end - position)
+        bits = read_64(data, position) & _TAILS[at(tail)]
+        return not bits | read_64(data, position + 8) & _TAILS[at(tail + 1)]
     bits = 0
-    while end - position > 16:
-        bits |= read_64(data, position) | read_64(data, position + 8)
-        if bits & _HIGH_BITS:
-            return False
-        position += 16
-    tail = 2 * (end - position)
-    bits = read_64(data, position) & _TAILS[at(tail)]
-    return not bits | read_64(data, position + 8) & _TAILS[at(tail + 1)]
+    # Long steps, as no processor can predict the last. Its reads overlap.
+    while position < end and not bits:
+        for offset in (0, 16, 32, 48):
+            start = min(position + offset, end - 16)
+            bits |= (read_64(data, start) | read_64(data, start + 8)) & _HIGH_BITS
+        position += 64
+    return not bits
 
 
 @inlined

@@ -10,7 +10,8 @@ import threading
 import warnings
 from argparse import Namespace
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
+from typing import Any
 
 from ...imports import need
 from ...schema.errors import LOG, DataWarning, UsageError
@@ -35,7 +36,7 @@ def main(package: str, root: str, language: str, compile_command: str) -> int:
         # A console or a locale may lack a tree's lines, or the data's letters.
         sys.stdout.reconfigure(errors="replace")
     try:
-        with _reporting(), _stopping_tidily():
+        with _reporting(), _stopping_tidily(), _precompiling(arguments.command):
             _run(arguments, package, compile_command)
     except BrokenPipeError:
         # The reader, such as `head`, has all it wants. This silences the last flush.
@@ -63,6 +64,12 @@ def _run(arguments: Namespace, package: str, compile_command: str) -> None:
     name = arguments.command
     command = getattr(need(f"tools.cli.{_MODULES.get(name, name)}", name), name)
     command(context(reader, model, compile_command, arguments))
+
+
+def _precompiling(command: str) -> Any:
+    if command not in ("train", "pretrain"):
+        return nullcontext()
+    return need("tools.cli.precompiling", command).precompiling()
 
 
 @contextmanager
