@@ -237,15 +237,25 @@ def test_items_keep_their_contexts_as_a_pair_grows_into_a_cycle(build, tmp_path)
     )
 
 
-def test_format_1_still_loads(build):
+@pytest.mark.parametrize("name", ["format1", "format2", "format2-pretrained"])
+def test_released_formats_still_load(build, name):
     package = build.files(*frozen.ARGUMENTS)
 
-    model = package.Model.load(frozen.FOLDER / "format1.safetensors")
+    model = package.Model.load(frozen.FOLDER / f"{name}.safetensors")
 
-    rows = model.predict(package.load(frozen.FOLDER / "records.pb"))
-    expected = rows_of((frozen.FOLDER / "format1.jsonl").read_text())
-    for row, wanted in zip(rows, expected, strict=True):
-        assert row == {
-            k: v if isinstance(v, str | bool) else pytest.approx(v, rel=1e-5, abs=1e-5)
-            for k, v in wanted.items()
+    score = model.anomalies if "pretrained" in name else model.predict
+    rows = score(package.load(frozen.FOLDER / "records.pb"))
+    expected = rows_of((frozen.FOLDER / f"{name}.jsonl").read_text())
+    assert rows == nearly(expected)
+
+
+def nearly(value, within=1e-5):
+    if isinstance(value, dict):
+        # A surprise is rounded to two places, which another processor may tip.
+        return {
+            k: nearly(e, 0.011 if k == "surprise" else 1e-5) for k, e in value.items()
         }
+    if isinstance(value, list):
+        return [*map(nearly, value)]
+    is_float = isinstance(value, float)
+    return pytest.approx(value, rel=1e-5, abs=within) if is_float else value

@@ -1,9 +1,8 @@
-"""A checkpoint that every later release must load, with what it predicted.
+"""Checkpoints that every later release must load, with what they predicted.
 
     python -m tests.frozen
 
-makes it again, which is right only until its format has been released. A new format
-gets a checkpoint of its own beside this one.
+makes those of today's format, unless they exist. Never change one that was released.
 """
 
 from pathlib import Path
