@@ -54,10 +54,11 @@ def thresholds(folder: Path, scratch: Path) -> Rows:
                 for batch in batches[1:]
             )
             batches = task.package, *map(task.package.load, flipped)
-        half, own, precise = (
-            _scores(*batches, threshold=each)[0]
-            for each in (0.5, None, "precision=0.5")
-        )
+        half, own = (_scores(*batches, threshold=each)[0] for each in (0.5, None))
+        try:
+            precise = _scores(*batches, threshold="precision=0.5")[0]
+        except task.package.UsageError:
+            precise = {"precision": "refused", "recall": ""}
         counted = " / ".join(str((each.labels == rare).sum()) for each in (train, test))
         scores = half["f1"], own["f1"], own["thresholds"]["f1"]["f1"]
         yield [name, counted, *scores, precise["precision"], precise["recall"]]

@@ -130,6 +130,24 @@ def test_a_goal_gives_the_threshold_that_theory_does(binary, option, wanted, wit
     assert chances(model, data).mean() == pytest.approx(0.5, abs=0.04)
 
 
+def test_a_precision_out_of_reach_is_refused_and_the_training_is_kept(binary, command):
+    records = drawn(lambda rng, x: {"x": x, "y": rng.random() < x / 2}, 2000)
+    Path("d.jsonl").write_text("".join(json.dumps(e) + "\n" for e in records))
+    Path("m").write_text("an earlier model")
+    flags = "d.jsonl --members 1 --epochs 2 --no-blend --threshold precision=0.99"
+
+    code, _, error = command(binary, "train", *flags.split(), "-o", "m")
+    in_folds = command(binary, "train", *flags.split(), "--folds", "2", "-o", "f")
+
+    assert code == 2
+    assert "error: no threshold of 'y' reaches precision=0.99" in error
+    assert Path("m").read_text() == "an earlier model"
+    scores = binary.Model.load("m.no-threshold").evaluate(binary.load(records))["y"]
+    assert (scores["threshold"], scores["auc"] > 0.65) == (0.5, True)
+    assert "error: in fold 1, no threshold" in in_folds[2]
+    assert not [*Path().glob("f*")]
+
+
 def test_a_goal_outlasts_a_schema_change_and_more_training(binary, build, tmp_path):
     records = drawn(sloped, 400)
     fitted(binary, records, threshold=0.3).save(path := tmp_path / "m.safetensors")

@@ -11,8 +11,7 @@ import numpy as np
 import pytest
 
 from schemac.runtime.data.columns import Strings
-from schemac.runtime.leaves import text as recognising
-from schemac.runtime.leaves.number import epoch_unit, is_serial
+from schemac.runtime.leaves.noticing import epoch_unit, is_serial, opaque_kind
 
 from .conftest import array, differ, embed, record, same
 
@@ -36,7 +35,7 @@ def kind_of(name, make, count=400):
     rng = random.Random(0)
     values = [make(rng) for _ in range(count)]
     column = Strings.of([e if isinstance(e, bytes) else e.encode() for e in values])
-    return recognising.opaque_kind(column, np.arange(count), name)
+    return opaque_kind(column, np.arange(count), name)
 
 
 OPAQUE = {

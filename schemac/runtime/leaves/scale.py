@@ -9,7 +9,7 @@ from ..data.columns import Array
 from ..jit import compiled
 from ..kernels import numbers
 from .base import Scope
-from .identifiers import blurred, is_shared
+from .noticing import blurred, is_shared
 
 # A context has its own statistics when there are this many of its values.
 _FEWEST_VALUES, _MOST_CONTEXTS = 16, 1024

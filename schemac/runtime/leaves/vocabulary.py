@@ -1,6 +1,5 @@
 """A vocabulary of 64-bit keys, and a learned vector for each of its rows."""
 
-from functools import partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -16,7 +15,6 @@ FEW_VALUES = 32
 # Training drops a row that was seen this often a quarter of the time, and the rarest
 # half of the time.
 _OFTEN, _MOST_DROPPED = 300, 0.5
-_sum_bags = partial(F.embedding_bag, mode="sum")
 
 
 class Vocabulary(NamedTuple):
@@ -100,6 +98,7 @@ class Embedding(Calibrated):
     def add_up(self, offsets: Tensor, rows: Tensor, shares: Tensor) -> Tensor:
         # This is the faster way, but it has no second derivative and no ONNX form.
         if not (torch.is_grad_enabled() or torch.compiler.is_exporting()):
-            return _sum_bags(rows, self.weight, offsets[:-1], per_sample_weights=shares)
+            bags = rows, self.weight, offsets[:-1]
+            return F.embedding_bag(*bags, mode="sum", per_sample_weights=shares)
         vectors = Lookup(self.weight, rows, shares).found()
         return sum_by(vectors, owners_in(offsets, rows.shape[0]), offsets.shape[0] - 1)

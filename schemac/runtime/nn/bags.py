@@ -191,8 +191,8 @@ class Bag(Holder):
 
     def forward(self, groups: Groups, children: Tensor | None = None) -> Part:
         pooled, *first = self.pool(groups, self.items(groups, children))
-        summary = self.summarise(pooled)
-        return [Term(summary, self.weight), *(each * self.bypass for each in first)]
+        around = (each * self.bypass for each in first)
+        return [Term(self.summarise(pooled), self.weight), *around]
 
 
 class Pooling:

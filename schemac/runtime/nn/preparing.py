@@ -37,9 +37,6 @@ class Masked:
     or a field that is new to the model and not yet calibrated.
     """
 
-    # Once `Prepared` has found them, the blend need not.
-    scopes: dict[Field, Scope] | None = None
-
     def __init__(
         self, examples: Examples, network: nn.Module, heads: Any, state: TrainingState
     ) -> None:
@@ -48,6 +45,8 @@ class Masked:
         self.modules = {f: m for own in by_type.values() for f, m in own.items()}
         # The time from which each example's recency is measured; None for its latest.
         self.anchors = None
+        # Once `Prepared` has found them, the blend need not.
+        self.scopes: dict[Field, Scope] = {}
         if state.has_cutoffs:
             self.anchors = need("data.cutoffs").anchors(examples, state.table)
         waiting = []

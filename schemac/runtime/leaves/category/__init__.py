@@ -9,7 +9,7 @@ from ...schema.config import Config
 from ...schema.scalars import Enumeration, Scalar
 from ...schema.tables import Field
 from ..base import FIELD_STD, Dense, FieldEncoder, Lookup, Scope
-from ..identifiers import is_shared
+from ..noticing import is_shared
 from ..vocabulary import FEW_VALUES, Embedding, Vocabulary
 
 _MOST_KEYS = 65_536

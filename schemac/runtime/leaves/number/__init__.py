@@ -1,6 +1,5 @@
 """Quantities, and the codes and epoch times that are stored like them."""
 
-import re
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,18 +12,13 @@ from ...data.conversions import NO_TIME, as_floats, scaled
 from ...schema.config import Config
 from ...schema.scalars import NANOSECONDS
 from ..base import Dense, Device, Features, FieldEncoder, Part, Remark, Scope, Term
-from ..identifiers import (
-    FEWEST,
-    ID_WORDS,
-    NEARLY_ALL,
-    TO_READ,
-    is_shared,
-    never_recur,
-    words_of,
-)
+from ..noticing import TIME_WORDS, TO_READ, epoch_unit, is_serial, is_shared, words_of
 from ..scale import Scale
 from ..time import Clock, without_placeholders
 from ..vocabulary import Embedding, Vocabulary
+
+# A whole number has a vector of its own if it was seen this often.
+_FEWEST_FOR_CODE, _MOST_CODES = 8, 4096
 
 
 class NumberStats(NamedTuple):
@@ -101,7 +95,7 @@ class Number(FieldEncoder):
         new = old._replace(scale=Scale(), codes=Vocabulary())
         if scope.times is not None:
             # Unless its name speaks of time, it may as well be an amount.
-            is_named = bool(_TIME_WORDS.search(words_of(self.label)))
+            is_named = bool(TIME_WORDS.search(words_of(self.label)))
             new = new._replace(clock=Clock.fit(scope, bins, not is_named))
         elif not old.is_muted:
             origin = self._origin(column)
@@ -148,52 +142,6 @@ class Number(FieldEncoder):
             projected = inputs.features.to(self.weight.dtype) @ self.weight
             part = projected * gains.index_select(0, inputs.contexts)
         return part if inputs.codes is None else [part, self.codes(inputs.codes)]
-
-
-# The years 1995, 2060 and 2261, in seconds since 1970.
-_EARLIEST, _LATEST, _NEVER = 7.9e8, 2.85e9, 9.2e9
-# A whole number has a vector of its own if it was seen this often.
-_FEWEST_FOR_CODE, _MOST_CODES = 8, 4096
-_TIME_WORDS = re.compile(
-    r"time|stamp|date|epoch|unix|utc|expir|since|until|deadline|(?<!\w)(at|ts|on"
-    r"|when|start|begin|end|from|to|first|last|seen|due|sent|s|secs?|seconds|\w+ed)\b"
-)
-_AMOUNT_WORDS = re.compile(
-    r"\b(bytes|bits|size|memory|count|total|amount|price|cents|balance|duration"
-    r"|elapsed|latency|timeout|uptime|seed|speed)$|^(bytes|memory|amount|num|elapsed)\b"
-)
-_UNIT_WORDS = {"ms": "milli", "us": "micro", "ns": "nano"}
-
-
-def epoch_unit(values: Array, name: str) -> str | None:
-    """The unit in which nearly all the values are recent times, if there is one."""
-    values, words = values[values > 0], words_of(name)
-    is_named = bool(_TIME_WORDS.search(words))
-    is_other = ID_WORDS.search(words) or _AMOUNT_WORDS.search(words)
-    if is_other or len(values) < (1 if is_named else FEWEST):
-        return None
-    # A second or two in nanoseconds is near 10^9 too, so a stated unit is the only one.
-    endings = {u: rf"\b({u}(ecs?)?|{w}(s|seconds)?)$" for u, w in _UNIT_WORDS.items()}
-    stated = [unit for unit, ending in endings.items() if re.search(ending, words)]
-    # So are many other things, and seconds need a name that speaks of time.
-    for unit in stated or (["s", *endings] if is_named else endings):
-        seconds = values / (10**9 // NANOSECONDS[unit])
-        # One value far in the future may stand for "never".
-        if seconds.min() < _NEVER <= seconds.max():
-            seconds = seconds[seconds < seconds.max()]
-        if ((seconds > _EARLIEST) & (seconds < _LATEST)).mean() >= NEARLY_ALL:
-            return unit
-    return None
-
-
-def is_serial(values: Any, records: Array, name: str) -> bool:
-    """Whether integers name their examples, rather than measure anything."""
-    values, records = values[values != 0], records[values != 0]
-    if values.dtype.kind not in "iu" or len(values) < FEWEST:
-        return False
-    is_hash = np.ptp(np.quantile(values.astype(np.float64), [0.25, 0.75])) > 2**61
-    is_named = bool(ID_WORDS.search(words_of(name)))
-    return (is_hash or is_named) and never_recur(values, records)
 
 
 def codes_of(values: Array, contexts: Array) -> Array:

@@ -1,8 +1,6 @@
 """Strings: a row for each frequent value, and hashed words and trigrams for all."""
 
 import functools
-import re
-from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -10,15 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from torch import Tensor
 
-from ...data.columns import (
-    Array,
-    Strings,
-    join,
-    lengths_of,
-    owners_of,
-    renumber,
-    take_ranges,
-)
+from ...data.columns import Array, Strings, join, owners_of, renumber, take_ranges
 from ...imports import need
 from ...jit import compiled
 from ...kernels import text as kernel
@@ -26,19 +16,12 @@ from ...schema.config import Config
 from ...schema.literals import parse_number
 from ...schema.times import parse_time
 from ..base import Both, Device, Features, FieldEncoder, Lookup, Remark, Scope, on
-from ..identifiers import (
-    ID_WORDS,
-    NEARLY_ALL,
-    TO_READ,
-    is_shared,
-    never_recur,
-    words_of,
-)
+from ..noticing import TO_READ, is_shared, opaque_kind, sample_of
 from ..number import Number
 from ..time import Time
 from ..vocabulary import FEW_VALUES, Embedding, Vocabulary
 
-_MOST_VALUES, _FEWEST_BUCKETS = 4096, 64
+_MOST_VALUES, _FEWEST_BUCKETS, _FEW_NUMBERS = 4096, 64, 4
 # Among so few rows, finding the repeats would take longer than it saves.
 _FEW_ROWS = 128
 
@@ -87,7 +70,7 @@ def fit_vocabulary(column: Strings, records: Array, most_buckets: int) -> Vocabu
     vocabulary = Vocabulary.fit(distinct.hashes(), shared, _MOST_VALUES, buckets)
     if len(distinct) <= FEW_VALUES:
         return vocabulary
-    weights = (counts[::stride] * stride).repeat(lengths_of(offsets))
+    weights = (counts[::stride] * stride).repeat(np.diff(offsets))
     weights[offsets[:-1]] = 0
     rows = np.append(1 + hashes % buckets, vocabulary.rows(distinct.hashes()))
     return vocabulary.counting(rows, np.append(weights, counts))
@@ -237,69 +220,6 @@ class Text(FieldEncoder):
         return Lookup(texts.vectors[self], texts.text_of_row, kept)
 
 
-# A part that this many of the sampled values share is no accident.
-_SHARED, _SAMPLE = 3, 500
-_FEW_NUMBERS = 4
-_CODE = rb"(?i)\A(?!-?\d*\.\d+(e.?\d+)?\Z)[\w+/=:.-]+\Z"
-_BASE_64 = rb"\A(?=.*\d)[\w+/=-]{64,}\Z"
-_ADDRESS = rb"(?i)://|\.[a-z]{2,}(/|$)|^\d+(\.\d+){3}"
-_MEASURE = rb"\A-?\d+[a-zA-Z]{0,3}\Z"
-_HEX_RUN = re.compile(rb"(?i)(?=[a-f]*\d)[0-9a-f]{6,}|\d+")
-# Letters between separators, other than those that could be hexadecimal digits.
-_WORD = re.compile(rb"(?i)(?<![^\W_])(?=[a-f]*[g-z])[a-z]{3,}(?![^\W_])")
-_CONTROL = re.compile(r"[\x00-\x08\x0e-\x1a\x1c-\x1f]")
-
-
-def sample_of(column: Strings) -> list[bytes]:
-    """The starts of some values that are not empty."""
-    rows = np.flatnonzero(column.lengths)
-    return column.take(rows[:: len(rows) // _SAMPLE + 1], longest=256).tolist()
-
-
 def _most_parse(texts: list[str], parse: Callable[[str], object]) -> bool:
     """The others may be ways to say that there is no value."""
     return sum(parse(each) is not None for each in texts) >= 0.8 * len(texts) > 0
-
-
-def mostly(sample: list[bytes], pattern: bytes, share: float = NEARLY_ALL) -> bool:
-    return sum(bool(re.search(pattern, e)) for e in sample) >= share * len(sample) > 0
-
-
-def opaque_kind(column: Strings, records: Array, name: str) -> str | None:
-    """What the values are, if no example shares one and their parts say nothing."""
-    is_set, sample = column.lengths > 0, sample_of(column)
-    if not never_recur(column.hashes()[is_set], records[is_set]):
-        return None
-    if _is_binary(sample):
-        is_short = np.median(column.lengths[is_set]) <= 32
-        return "an identifier" if is_short else "opaque data"
-    # Some values may have a word that others lack, as in admin-7 and user-8.
-    words = Counter(word for each in sample for word in set(_WORD.findall(each)))
-    if any(_SHARED <= count <= len(sample) - _SHARED for count in words.values()):
-        return None
-    if mostly(sample, _BASE_64, 0.8):
-        return "opaque data"
-    is_patterned = not mostly(sample, _ADDRESS, 0.5) and _is_one_pattern(sample)
-    is_identifier = is_patterned or ID_WORDS.search(words_of(name))
-    return "an identifier" if is_identifier and mostly(sample, _CODE) else None
-
-
-def _is_one_pattern(sample: list[bytes]) -> bool:
-    """Whether they are one template around a number, or long tokens of one length."""
-    if len({len(each) for each in sample}) == 1 and len(sample[0]) >= 16:
-        return mostly(sample, rb"\d", 0.8)
-    templates = Counter(_HEX_RUN.sub(b"#", each) for each in sample)
-    (commonest, count), *others = templates.most_common(2)
-    # Bare numbers may be amounts, as may those with a unit; several are an address.
-    is_plain = commonest.count(b"#") < 2 and not mostly(sample, _MEASURE)
-    is_only = count >= 0.9 * len(sample) and all(n < _SHARED for _, n in others)
-    return is_plain and is_only
-
-
-def _is_binary(sample: list[bytes]) -> bool:
-    """Text in an encoding other than UTF-8 differs by having no control codes."""
-    # Each text's last character may have been cut.
-    texts = [each.decode(errors="replace") for each in sample]
-    odd = sum(bool(_CONTROL.search(each)) or "\ufffd" in each[:-1] for each in texts)
-    is_dense = len(_CONTROL.findall("".join(texts))) >= sum(map(len, sample)) / 100
-    return is_dense and odd >= 0.8 * len(sample)

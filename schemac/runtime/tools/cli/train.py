@@ -16,6 +16,7 @@ from ...schema.errors import LOG, UsageError, counted, note, warn
 from ..connect import remote
 from ..train import distributed, folds
 from ..train.dataset import BaseDataset, dataset_class
+from ..train.decisions import OutOfReach
 from ..train.fitting import Data, fit
 from ..train.loop import Interrupted
 from ..train.resuming import StateFile
@@ -91,6 +92,11 @@ def _learn(
             if is_first:
                 _write(model, _unfinished_path(context), "Interrupted")
                 say("To carry on, repeat the command with --resume.")
+            raise
+        except OutOfReach:
+            # Under another name, lest it be taken for a model that meets the goal.
+            if is_first and not is_pipe(arguments.output):
+                _write(model, f"{arguments.output}.no-threshold", "Trained")
             raise
         if is_first and arguments.output:
             done = f"{arguments.command.title()}ed"

@@ -12,7 +12,7 @@ import numpy as np
 from ...data.batch import Examples
 from ...data.columns import Array, Strings, positions_in
 from ...data.conversions import keys_of
-from ...leaves.identifiers import blurred, is_shared
+from ...leaves.noticing import blurred, is_shared
 from ...leaves.number import Number
 from ...leaves.text import Text
 from ...leaves.vocabulary import FEW_VALUES

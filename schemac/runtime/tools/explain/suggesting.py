@@ -9,8 +9,8 @@ import numpy as np
 
 from ...data.columns import Column, Numbers, Strings
 from ...leaves.base import Remark
-from ...leaves.identifiers import FEWEST, words_of
-from ...leaves.number import Number, epoch_unit
+from ...leaves.noticing import FEWEST, epoch_unit, words_of
+from ...leaves.number import Number
 from ...leaves.text import Text
 from ...schema.tables import Field
 from .contents import Contents

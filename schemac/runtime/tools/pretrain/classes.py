@@ -11,7 +11,7 @@ import numpy as np
 
 from ...data.columns import Array, positions_in
 from ...leaves.decoder import NO_AMOUNT
-from ...leaves.identifiers import blurred
+from ...leaves.noticing import blurred
 from ...leaves.vocabulary import FEW_VALUES
 
 ABSENT, NOT_A_NUMBER, BELOW = range(3)

@@ -15,7 +15,7 @@ from ...data.records import json_value
 from ...formats.files import PARQUET, Source, open_source
 from ...formats.finding import find_files
 from ...formats.options import Limits
-from ...leaves.number import epoch_unit
+from ...leaves.noticing import epoch_unit
 from ...schema.errors import DataError, UsageError, did_you_mean, shown
 from ...schema.literals import letters
 from ...schema.scalars import NANOSECONDS

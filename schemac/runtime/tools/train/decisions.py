@@ -17,7 +17,7 @@ from ...model import BaseModel
 from ...nn.heads import Head, Regression
 from ...nn.inference import Outputs
 from ...nn.multilabel import MultiLabel
-from ...schema.errors import UsageError, counted, did_you_mean, note, shown, warn
+from ...schema.errors import UsageError, counted, did_you_mean, note, shown
 from ..display.text import number
 from ..evaluate import coverage, tasks
 from ..evaluate.thresholds import Goal, Points
@@ -37,6 +37,10 @@ _SUITS = {
     "class_weight": "a target with classes",
     "interval": "a target that is a number",
 }
+
+
+class OutOfReach(UsageError):
+    """No threshold meets the goal. The model is trained, and has none of its own."""
 
 
 class Deciding:
@@ -84,8 +88,11 @@ class Deciding:
                 )
 
     def decide(self, plan: Plan, outputs: Outputs) -> dict[str, Any]:
-        """`outputs` are for the held-out examples, and NaN where there is none."""
-        validator, decisions = plan.validator, {}
+        """`outputs` are for the held-out examples, and NaN where there is none.
+
+        A target whose goal is out of reach gets the error, for `fit` to raise last.
+        """
+        validator, decisions = plan.validator, dict[str, Any]()
         for head in self._model.heads:
             asked, (places, labels) = self._asked(head), _held(head, validator)
             own = outputs[head.name][places] if outputs else np.zeros(0)
@@ -100,7 +107,12 @@ class Deciding:
                     "weights": _by_class(head, asked["class_weight"], plan.examples)
                 }
             else:
-                found = _threshold(head, own, labels, weights, asked.get("threshold"))
+                try:
+                    found = _threshold(
+                        head, own, labels, weights, asked.get("threshold")
+                    )
+                except OutOfReach as error:
+                    decisions[head.name], found = error, {}
             if found:
                 decisions[head.name] = found | {"asked": asked}
         return decisions
@@ -200,11 +212,14 @@ def _threshold(
         best = points.at(points.best(goal))
         threshold = best.pop("threshold")
         scores = ", ".join(f"{name} {value:.3f}" for name, value in best.items())
+        if asked and not points.reaches(goal):
+            raise OutOfReach(
+                f"no threshold of '{head.name}' reaches {goal} on the validation data; "
+                f"the nearest has {scores}"
+            )
         cause = f"for {goal}" if asked else "for f1, as the class is rare"
         scores += ", by weight" * bool(np.ptp(weights))
         note(f"Threshold of '{head.name}', {cause}: {threshold:.4g}. Expect {scores}.")
-        if not points.reaches(goal):
-            warn(f"no threshold of '{head.name}' reaches {goal}; took the nearest")
     by_class = np.ones(len(tasks.classes_of(head)))
     by_class[own] = (1 - threshold) / threshold
     return {"weights": by_class.tolist()}

@@ -19,7 +19,7 @@ from ...schema.errors import UsageError, note
 from ..explain.histograms import profile
 from ..migrate import additions
 from . import checks, schedule, streaming, validation
-from .decisions import Deciding
+from .decisions import Deciding, OutOfReach
 from .distributed import current_ranks
 from .early_stopping import Epoch, Validator
 from .loop import Interrupted, Loop
@@ -71,7 +71,10 @@ def fit(model: BaseModel, data: Data, valid: Data | None, **given: Any) -> list[
                 last = FitOptions(1, batch_size, rate, options.seed, progress=False)
                 Loop(model, plan.ending, last, rng, ranks).run()
             model.blend.adopt(blend)
-            model.set_state(replace(model.training_state, decisions=decisions))
+            met = {n: e for n, e in decisions.items() if not isinstance(e, OutOfReach)}
+            model.set_state(replace(model.training_state, decisions=met))
+            if missed := [each for name, each in decisions.items() if name not in met]:
+                raise missed[0]
             return history
 
 

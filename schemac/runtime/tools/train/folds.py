@@ -16,6 +16,7 @@ from ...schema.errors import UsageError, counted, note
 from ..migrate.additions import calibrate_new_heads
 from ..tables.cutoffs import read_horizon
 from . import checks, validation
+from .decisions import OutOfReach
 from .fitting import Data, fit
 from .loop import Interrupted
 from .places import Placing, places_of
@@ -45,6 +46,8 @@ def scores(
         except Interrupted:
             # No model is worth keeping yet.
             raise KeyboardInterrupt from None
+        except OutOfReach as error:
+            raise UsageError(f"in fold {number}, {error}") from None
         reports.append(own.evaluate(data[held]))
     return {name: _summary([each[name] for each in reports]) for name in reports[0]}
 

@@ -10,7 +10,7 @@ from ...data.batch import Examples
 from ...data.columns import Numbers
 from ...data.conversions import NO_TIME
 from ...data.records import python_values
-from ...leaves.identifiers import FEWEST, NEARLY_ALL
+from ...leaves.noticing import FEWEST, NEARLY_ALL
 from ...leaves.number import Number
 from ...model import BaseModel
 from ...nn.network import hidden_keys

@@ -10,8 +10,7 @@ from ...data.columns import Array, Numbers, Strings
 from ...data.conversions import NO_TIME
 from ...data.cutoffs import clocks_of
 from ...data.tests import gather_times
-from ...leaves.identifiers import FEWEST, ID_WORDS, words_of
-from ...leaves.text import opaque_kind
+from ...leaves.noticing import FEWEST, ID_WORDS, opaque_kind, words_of
 from ...schema.errors import UsageError, counted, note
 from ..explain.contents import Contents
 from ..explain.rows_by_path import Place, places_in
