@@ -147,6 +147,9 @@ def data(reader):
     days = ["2024-04-30", "2024-05-01"] * 50
     frame = pd.DataFrame({"day": days, "age": [*range(25)] * 4}).eval("y = age > 9")
     deltalake.write_deltalake("bucket/lake/users", frame)
+    for file in (Path("2024/a.jsonl"), Path("new/a.jsonl.gz")):
+        file.parent.mkdir()
+        frame.to_json(file, orient="records", lines=True)
 
     def as_partitions():
         shutil.rmtree("bucket/lake/users")
