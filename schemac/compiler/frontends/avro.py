@@ -8,8 +8,8 @@ from typing import Any
 
 from ...runtime.formats.avro.header import MAGIC, read_header
 from ...runtime.formats.files import PARQUET
-from ...runtime.schema import avro_scalars
 from ...runtime.schema.avro import AvroType, Parser, SchemaError, dump, parse
+from ...runtime.schema.avro_scalars import NULL
 from ...runtime.schema.errors import DataError
 from ..diagnostics import CompileError, Position, error
 from ..tree import (
@@ -29,9 +29,9 @@ from ..tree import (
 )
 from ..words import camel_case
 from . import located_json, parquet
-from .avro_idl import read_idl, without_protocol
-from .located_json import position_of
-from .sources import read_bytes, read_text
+from .avro_idl import read_idl, read_json
+from .located_json import known_position, position_of
+from .sources import read_bytes
 
 
 def read_avro(paths: Sequence[Path], include: Sequence[Path]) -> Schemas:
@@ -43,8 +43,8 @@ def read_avro_apart(
 ) -> Schemas:
     """One file, which takes from the other named ones only the names that it lacks."""
     beside = [each for each in others if each.parent.samefile(path.parent)]
-    shelves = [beside, _nearby([path], include), others, _nearby(others, [])]
-    return _read([path], _Library(shelves, include))
+    groups = [beside, _nearby([path], include), others, _nearby(others, [])]
+    return _read([path], _Library(groups, include))
 
 
 def _nearby(paths: Sequence[Path], include: Sequence[Path]) -> Iterator[Path]:
@@ -105,7 +105,7 @@ def _documents(path: Path, include: Sequence[Path]) -> list[Any]:
     if read_bytes(path, len(PARQUET)) == PARQUET:
         return [parquet.to_avro(path)]
     if not _is_data(path):
-        return [without_protocol(located_json.parse(str(path), read_text(path)))]
+        return [read_json(path)]
     try:
         header = read_header(lambda size: read_bytes(path, size))
     except DataError as problem:
@@ -114,20 +114,20 @@ def _documents(path: Path, include: Sequence[Path]) -> list[Any]:
 
 
 class _Library:
-    """Looks for undefined names. The first shelf of files that has one wins."""
+    """Looks for undefined names. The first group of files that has one wins."""
 
     def __init__(
-        self, shelves: Sequence[Iterable[Path]], include: Sequence[Path]
+        self, groups: Sequence[Iterable[Path]], include: Sequence[Path]
     ) -> None:
         self.parser, self.include = Parser(self._find), include
-        self._shelves = shelves
+        self._groups = groups
         self._definitions: dict[str, list[Any]] | None = None
 
     def _find(self, name: str) -> None:
         if self._definitions is None:
             self._definitions = {}
-            for shelf in self._shelves:
-                self._definitions = self._index(shelf) | self._definitions
+            for group in self._groups:
+                self._definitions = self._index(group) | self._definitions
         # Adding every definition shows up two that disagree.
         for schema in self._definitions.pop(name, []):
             self.parser.add(schema, name.rpartition(".")[0])
@@ -187,7 +187,7 @@ class _Lowering:
 
     def _record(self, type_: AvroType) -> Product:
         if type_ not in self._products:
-            product = Product(_name(type_), _position(type_), _doc(type_.source))
+            product = Product(*_declared(type_))
             self._products[type_], self.types[product] = product, type_
             self._unfilled.append(type_)
         return self._products[type_]
@@ -216,10 +216,8 @@ class _Lowering:
         optional = len(branches) < len(type_.branches) or not branches
         make = partial(Field, optional=optional, aliases=aliases, avro_type=type_)
         if len(branches) < 2:
-            node: Node = Leaf(avro_scalars.NULL)
-            if branches:
-                node = self._node(branches[0], owner, name, position)
             only = branches[0] if branches else None
+            node = self._node(only, owner, name, position) if only else Leaf(NULL)
             return [
                 make(name, node, position, f"{name}: {type_}", doc, avro_branch=only)
             ]
@@ -257,20 +255,13 @@ class _Lowering:
         if type_.kind != "enum":
             return Leaf(type_.scalar)
         if type_ not in self._enums:
-            enum = Enum(_name(type_), _position(type_), _doc(type_.source))
-            self._enums[type_] = Leaf(type_.scalar, enum)
+            self._enums[type_] = Leaf(type_.scalar, Enum(*_declared(type_)))
         return self._enums[type_]
 
 
-def _name(type_: AvroType) -> Name:
+def _declared(type_: AvroType) -> tuple[Name, Position, str]:
     namespace, _, name = type_.name.rpartition(".")
-    return Name(namespace, (name,))
-
-
-def _position(type_: AvroType) -> Position:
-    position = position_of(type_.source)
-    assert position is not None
-    return position
+    return Name(namespace, (name,)), known_position(type_.source), _doc(type_.source)
 
 
 def _doc(source: dict[str, Any]) -> str:

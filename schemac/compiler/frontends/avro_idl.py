@@ -13,7 +13,7 @@ from typing import Any, NoReturn
 from ...runtime.schema.avro import PRIMITIVES, parse
 from ..diagnostics import Position, error
 from . import located_json
-from .located_json import located, position_of
+from .located_json import known_position, located, position_of
 from .sources import read_text
 
 _PART = r"(?:`\w+`|[^\W\d]\w*)"
@@ -50,8 +50,9 @@ def read_idl(path: Path, include: Sequence[Path]) -> list[Any]:
     return [file.main or own or named, *types]
 
 
-def without_protocol(document: Any) -> Any:
-    """A protocol's types, in its namespace. Any other schema is left as it is."""
+def read_json(path: Path) -> Any:
+    """The schema in a JSON file; or for a protocol, its types, in its namespace."""
+    document = located_json.parse(str(path), read_text(path))
     if not isinstance(document, dict) or "type" in document:
         return document
     if not isinstance(name := document.get("protocol"), str):
@@ -111,7 +112,7 @@ class _Tokens:
     def name(self, what: str = "a name") -> Any:
         if self.kind != "name":
             self.fail(what)
-        return located(self.text.replace("`", ""), _position(self.take()))
+        return located(self.text.replace("`", ""), known_position(self.take()))
 
     def listed(self, read: Callable[[], Any], closing: str) -> list[Any]:
         items = []
@@ -143,7 +144,7 @@ class _Tokens:
         with contextlib.suppress(ValueError):
             if self.kind == "string":
                 text = json.loads(_ESCAPE.sub(_as_json, self.text), strict=False)
-                return located(text, _position(self.take()))
+                return located(text, known_position(self.take()))
         self.fail("a valid string")
 
     def _member(self) -> tuple[str, Any]:
@@ -198,7 +199,7 @@ class _File(_Tokens):
             schema["fields"] = []
             while not self.accept("}"):
                 schema["fields"] += self._fields()
-        self.own.append(located(schema | {"doc": doc}, _position(name)))
+        self.own.append(located(schema | {"doc": doc}, known_position(name)))
 
     def _import(self) -> None:
         kind, name = self.expect("idl", "schema", "protocol"), self.string()
@@ -217,7 +218,7 @@ class _File(_Tokens):
             file = _File(path, self._include, self._seen)
             self.imported += [*file.own, *file.imported]
         else:
-            types = without_protocol(located_json.parse(str(path), read_text(path)))
+            types = read_json(path)
             self.imported += types if isinstance(types, list) else [types]
 
     def _annotations(self) -> dict[str, Any]:
@@ -256,7 +257,7 @@ class _File(_Tokens):
             if isinstance(type_, _Optional) and field["default"] is not None:
                 type_ = type_[::-1]
         field |= {"name": name, "type": type_, "doc": doc}
-        return located(field, _position(name))
+        return located(field, known_position(name))
 
     def _type(self, namespace: str = "") -> Any:
         """`namespace` is for names that no record is around."""
@@ -288,12 +289,6 @@ class _File(_Tokens):
 
 class _Optional(list[Any]):
     """`T?`, whose null goes last if the default is another value."""
-
-
-def _position(name: Any) -> Position:
-    position = position_of(name)
-    assert position is not None
-    return position
 
 
 def _as_json(escape: re.Match[str]) -> str:

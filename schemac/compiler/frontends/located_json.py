@@ -46,6 +46,12 @@ def position_of(value: Any) -> Position | None:
     return source if isinstance(source, Position) else position_in(*source)
 
 
+def known_position(value: Any) -> Position:
+    position = position_of(value)
+    assert position is not None
+    return position
+
+
 def located(value: Any, position: Position) -> Any:
     """A copy of a string, list or dict that knows its position; any other as it is."""
     for plain, kind in _KINDS.items():
