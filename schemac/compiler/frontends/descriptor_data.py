@@ -1,5 +1,6 @@
 """The descriptors that a package carries, to build messages from JSON and dicts."""
 
+import copy
 import importlib
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -29,10 +30,10 @@ def descriptor_data(
     def keep(name: str) -> None:
         if name in kept:
             return
-        file = FileDescriptorProto()
-        file.CopyFrom(files[name])
+        file = copy.copy(files[name])
         _trim(file, file.package, extensions)
-        needed = {_file_of(pool, each) for each in _type_names(file)} - {name}
+        types = [t for f in fields_in(file) for t in (f.type_name, f.extendee) if t]
+        needed = {_file_of(pool, each) for each in types} - {name}
         file.dependency[:] = sorted(needed)
         for other in file.dependency:
             keep(other)
@@ -96,12 +97,12 @@ def _json_name(name: str) -> str:
     return first + "".join(word[:1].upper() + word[1:] for word in others)
 
 
-def _type_names(scope: Any) -> Iterator[str]:
-    for field in (*getattr(scope, "field", ()), *scope.extension):
-        yield from filter(None, (field.type_name, field.extendee))
+def fields_in(scope: Any) -> Iterator[Any]:
+    """The fields and extensions of a file or message, at any depth."""
+    yield from (*getattr(scope, "field", ()), *scope.extension)
     for member in ("message_type", "nested_type"):
         for message in getattr(scope, member, ()):
-            yield from _type_names(message)
+            yield from fields_in(message)
 
 
 def _file_of(pool: Any, name: str) -> str:

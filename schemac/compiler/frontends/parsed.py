@@ -9,6 +9,7 @@ from typing import Any
 
 from google.protobuf.descriptor_pb2 import FieldDescriptorProto, FileDescriptorProto
 
+from .descriptor_data import fields_in
 from .imports import bundled_folders, least_name
 from .protoc import Descriptors, read_descriptors
 
@@ -66,14 +67,11 @@ class Parsed:
         return file
 
 
-def _respell_defaults(scope: Any) -> None:
+def _respell_defaults(file: FileDescriptorProto) -> None:
     """buf writes 1e+10 where protoc writes 10000000000."""
-    for field in (*getattr(scope, "field", ()), *scope.extension):
+    for field in fields_in(file):
         if field.type in _DIGITS and field.HasField("default_value"):
             kind, fewer, more = _DIGITS[field.type]
             value = kind(float(field.default_value)).value
             is_exact = kind(float(f"{value:.{fewer}g}")).value == value
             field.default_value = f"{value:.{fewer if is_exact else more}g}"
-    for member in ("message_type", "nested_type"):
-        for message in getattr(scope, member, ()):
-            _respell_defaults(message)

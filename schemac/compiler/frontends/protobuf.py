@@ -190,7 +190,7 @@ class _Lowering:
         declared = self.declared[field.full_name]
         item = self._item(field, declared)
         node: Node = item
-        if isinstance(item, Reference) and item.product.form is Form.ENTRY:
+        if isinstance(item, Reference) and item.product.is_entry:
             node = Map(item)
         elif field.is_repeated:
             node = Bag(item)

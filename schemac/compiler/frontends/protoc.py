@@ -1,5 +1,6 @@
 """Descriptors, from protoc or from a descriptor set."""
 
+import copy
 import re
 import subprocess
 import sys
@@ -110,8 +111,7 @@ def _read_set(path: Path) -> Sequence[FileDescriptorProto]:
 
 def _essence(file: FileDescriptorProto) -> FileDescriptorProto:
     """A file without what depends on the tool that described it."""
-    essence = FileDescriptorProto()
-    essence.CopyFrom(file)
+    essence = copy.copy(file)
     essence.ClearField("source_code_info")
     essence.DiscardUnknownFields()
     return essence
@@ -125,9 +125,9 @@ def _run_protoc(imports: Imports) -> Sequence[FileDescriptorProto]:
         texts |= dict.fromkeys(unfound, 'syntax = "proto3";')
     with tempfile.TemporaryDirectory() as folder:
         for name, text in texts.items():
-            copy = Path(folder, "in", name)
-            copy.parent.mkdir(parents=True, exist_ok=True)
-            copy.write_bytes(text.encode(errors="surrogateescape"))
+            path = Path(folder, "in", name)
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(text.encode(errors="surrogateescape"))
         # In process, protoc's messages would bypass sys.stderr.
         command = [sys.executable, "-P", "-m", "grpc_tools.protoc", "-I.", "-o../out"]
         command += ["--include_source_info", *(f"./{name}" for name in imports.files)]
