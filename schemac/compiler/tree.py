@@ -17,6 +17,7 @@ from ..runtime.schema.scalars import Scalar
 from .diagnostics import Position
 
 Language = Literal["protobuf", "avro", "documents"]
+Layout = Literal["Table", "Object", "Tuple"]
 LEAVES = all_kinds()
 
 
@@ -243,7 +244,7 @@ class Product:
     # The field numbers that Protobuf's `reserved` keeps from being used again.
     reserved: Sequence[range] = ()
     # Its table's base class, and what those in schema/documents.py take.
-    layout: Literal["Table", "Object", "Tuple"] = "Table"
+    layout: Layout = "Table"
     ignored: list[str] = field(default_factory=list)
     defaults: dict[str, object] = field(default_factory=dict)
     # For a root, the XML element that is one record.

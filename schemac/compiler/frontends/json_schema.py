@@ -15,6 +15,7 @@ from ..tree import (
     Field,
     Form,
     Kind,
+    Layout,
     Leaf,
     Map,
     Name,
@@ -25,7 +26,7 @@ from ..tree import (
 from ..words import camel_case
 from .located_json import position_of
 from .references import Files, Schema
-from .shapes import OF_OBJECTS, TYPES, Shape, values_of
+from .shapes import OF_ARRAYS, OF_OBJECTS, TYPES, Shape, values_of
 
 _SCALARS = {"string": STRING, "integer": INT64, "number": DOUBLE, "boolean": BOOL}
 _TIMES = "date-time", "date"
@@ -73,15 +74,16 @@ class _Lowering:
         return self._products[key]
 
     def _named(
-        self, shape: Shape, keywords: Sequence[str], name: Name, position: Position
+        self, shape: Shape, layout: Layout, name: Name, position: Position
     ) -> Product:
-        """After the innermost definition that says all there is to say."""
+        """Named after the innermost definition that has all of its fields."""
+        keywords = OF_OBJECTS if layout == "Object" else OF_ARRAYS
         doc, key = "", _key(shape.having(*keywords))
         for each in shape.own:
             given = self.files.names.get(id(each.keywords))
             if given and _key(Shape(self.files, [each]).having(*keywords)) == key:
                 name, position, doc = name_of(given), each.position, _doc([each]) or doc
-        return Product(name, position, doc)
+        return Product(name, position, doc, layout=layout)
 
     def _object(self, shape: Shape, name: Name, position: Position) -> Product:
         def make() -> Product:
@@ -89,9 +91,7 @@ class _Lowering:
                 self._merged_fields += sum(
                     len(e.get("properties", dict)) for e in parts
                 )
-            return replace(
-                self._named(shape, OF_OBJECTS, name, position), layout="Object"
-            )
+            return self._named(shape, "Object", name, position)
 
         def fill(product: Product) -> None:
             others, properties = shape.other_properties(), shape.properties()
@@ -115,19 +115,12 @@ class _Lowering:
         return self._product(("object", key), make, fill)
 
     def _tuple(self, shape: Shape, name: Name, position: Position) -> Product:
-        keywords = "items", "prefixItems"
-
         def fill(product: Product) -> None:
             for index, sources in enumerate(shape.items()[0]):
                 product.fields += self._fields(str(index), sources, product)
 
-        return self._product(
-            ("tuple", _key(shape.having(*keywords))),
-            lambda: replace(
-                self._named(shape, keywords, name, position), layout="Tuple"
-            ),
-            fill,
-        )
+        make = partial(self._named, shape, "Tuple", name, position)
+        return self._product(("tuple", _key(shape.having(*OF_ARRAYS))), make, fill)
 
     def _holder(
         self, form: Form, sources: Sequence[Schema], name: Name, position: Position
@@ -143,12 +136,8 @@ class _Lowering:
                 )
             product.fields += self._fields("value", sources, product)
 
-        doc = (
-            ""
-            if sources
-            else f"{'A key with any' if form is Form.ENTRY else 'Any'} JSON value."
-        )
-        make = partial(Product, name, position, doc, form)
+        doc = "A key with any JSON value." if form is Form.ENTRY else "Any JSON value."
+        make = partial(Product, name, position, "" if sources else doc, form)
         return self._product((form, _key(sources)), make, fill)
 
     def _map(self, sources: Sequence[Schema], name: Name, position: Position) -> Map:
@@ -169,31 +158,25 @@ class _Lowering:
             aliases += [each for each in dict.fromkeys(names) if each != key]
         make = partial(Field, position=position, optional=True, aliases=aliases)
         if shape.types is None and not owner.is_boxed:
-            node = Reference(self._holder(Form.BOXED, [], name, position))
-            return [make(key, node, declaration=f"{key}: any", doc=doc)]
+            boxed = Reference(self._holder(Form.BOXED, [], name, position))
+            return [make(key, boxed, declaration=f"{key}: any", doc=doc)]
 
         fields, types = [], _branches(shape)
         for type_ in types:
-            field = make(
-                type_ if types[1:] else key,
-                self._node(type_, shape, name, position),
-                declaration="",
-            )
+            node = self._node(type_, shape, name, position)
+            field = make(type_ if types[1:] else key, node, declaration="")
             field.choice = Choice(key, is_union=True) if types[1:] else None
             held = field.child.name.short if field.child else type_
             if field.leaf:
                 inner = self._item_shape(shape) if field.repeated else shape
                 held = _branches(inner)[0] if field.repeated else type_
                 field.kind, field.doc = _reading(inner, held)
-            if isinstance(field.node, Bag | Map):
+            if field.repeated:
                 held = "map" if isinstance(field.node, Map) else f"array<{held}>"
             field.declaration = f"{key}: {held}"
             fields.append(field)
         fields[0].doc = f"{doc} {fields[0].doc}".strip()
-        for each in (
-            *shape.having("x-fill"),
-            *self._item_shape(shape).having("x-fill"),
-        ):
+        for each in shape.having("x-fill") + self._item_shape(shape).having("x-fill"):
             is_attribute = each.get("xml", dict).get("attribute")
             own = "@" + key.removeprefix("@") if is_attribute else str(key)
             owner.defaults[own] = json.loads(json.dumps(each.keywords.get("default")))

@@ -3,7 +3,7 @@
 import posixpath
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote, urlsplit
@@ -108,13 +108,13 @@ class Files:
                 return UNFETCHED
             reason = "no such file" if cause else "the schema has no such part"
             raise error(position, f"$ref '{reference}': {reason}") from None
-        if name := unquote(reference.partition("#")[2]).rpartition("/")[2]:
+        fragment = unquote(reference.partition("#")[2])
+        if name := fragment.rpartition("/")[2]:
             self.names.setdefault(id(found.contents), name)
-        target = Schema(schema.keywords, found.resolver, schema.dialect)
-        if reference.partition("#")[2] and isinstance(found.contents, dict):
+        if fragment and isinstance(found.contents, dict):
             # The way there has already passed its `$id`.
             return Schema(found.contents, found.resolver, schema.dialect)
-        return target.inner(found.contents)
+        return replace(schema, resolver=found.resolver).inner(found.contents)
 
     def _resource(self, path: Path, document: Any = None) -> Resource[Any]:
         if (real := path.resolve()) not in self._resources:
@@ -123,7 +123,8 @@ class Files:
             self._folders[path.parent] = None
             title = document.get("title")
             is_name = isinstance(title, str) and 0 < len(title.split()) <= 3
-            self.names[id(document)] = title if is_name else stem_of(path)
+            stem = path.stem.removesuffix(".schema") or path.stem
+            self.names[id(document)] = title if is_name else stem
         return self._resources[real]
 
     def _retrieve(self, uri: str) -> Resource[Any]:
@@ -137,7 +138,7 @@ class Files:
         wanted = urlsplit(uri)
         if wanted.scheme == "file" and not wanted.netloc:
             yield _shortened(Path(url2pathname(wanted.path)))
-        # Files lie to each other as their `$id`s do.
+        # Files may have the same relative paths as their `$id`s.
         for path, resource in list(self._resources.items()):
             own = urlsplit(
                 str(resource.contents.get("$id") or resource.contents.get("id"))
@@ -156,10 +157,6 @@ class Files:
             # One that is open already is another schema, with the same name.
             if not wanted.netloc or path.resolve() not in self._resources:
                 yield path
-
-
-def stem_of(path: Path) -> str:
-    return path.stem.removesuffix(".schema") or path.stem
 
 
 def _shortened(path: Path) -> Path:

@@ -22,7 +22,7 @@ OF_OBJECTS = (
     "patternProperties",
     "unevaluatedProperties",
 )
-_OF_ARRAYS = "items", "prefixItems"
+OF_ARRAYS = "items", "prefixItems"
 _APPLIERS = "$ref", "$dynamicRef", "$recursiveRef", "allOf", "anyOf", "oneOf"
 _OF_VALUES = {
     str: "string",
@@ -74,10 +74,8 @@ class Shape:
     def _subtypes(self) -> Iterator[Schema]:
         """With OpenAPI's discriminator, a type stands for those that extend it too."""
         for base in (each for each in self.own if "discriminator" in each.keywords):
-            name, known = (
-                self.files.names.get(id(base.keywords)),
-                self.files.definitions,
-            )
+            name = self.files.names.get(id(base.keywords))
+            known = self.files.definitions
             found = [each for each in known.values() if _extends(each, name)]
             stated = base.keywords["discriminator"]
             mapping = stated.get("mapping") if isinstance(stated, dict) else None
@@ -94,21 +92,21 @@ class Shape:
         sources = [each for each in self.sources if each.keywords is not OPEN.keywords]
         stated = [t for e in sources if (t := self._types(e, known)) is not None]
         if len(sources) < len(self.sources):
-            is_more = Shape(self.files, sources).having("properties", *_OF_ARRAYS)
+            is_more = Shape(self.files, sources).having("properties", *OF_ARRAYS)
             return frozenset(TYPES) if is_more else None
         # What one alternative forbids, another may describe.
         if len(stated) == len(sources) > 0 and not any(stated):
             return frozenset()
         if not any(stated):
             # Keywords for objects seldom stand where anything else is meant.
-            implied = {"object": OF_OBJECTS[:3], "array": _OF_ARRAYS}
+            implied = {"object": OF_OBJECTS[:3], "array": OF_ARRAYS}
             return frozenset(t for t in implied if self.having(*implied[t])) or None
         return frozenset[str]().union(*stated)
 
     def _types(self, schema: Schema, known: dict[int, Types]) -> Types:
         if (key := id(schema.keywords)) in known:
             return known[key]
-        known[key], types = None, own_types(schema)
+        known[key], types = None, _own_types(schema)
         for group in self._applied(schema):
             options = [self._types(each, known) for each in group]
             if any(each is not None for each in options):
@@ -133,7 +131,7 @@ class Shape:
 
     def of_type(self, name: str) -> list[Schema]:
         """The members that themselves name a type."""
-        return [each for each in self.members if name in (own_types(each) or ())]
+        return [each for each in self.members if name in (_own_types(each) or ())]
 
     def properties(self) -> dict[str, list[Schema]]:
         found: dict[str, list[Schema]] = {}
@@ -163,7 +161,7 @@ class Shape:
 
     def items(self) -> tuple[list[list[Schema]], list[Schema]]:
         """The schemas for each of an array's first items, and those for the rest."""
-        first, rest = list[list[Schema]](), [OPEN] * self._has_bare("array", _OF_ARRAYS)
+        first, rest = list[list[Schema]](), [OPEN] * self._has_bare("array", OF_ARRAYS)
         for each in self.members:
             listed, other = each.get("prefixItems", list), each.keywords.get("items")
             if isinstance(other, list):
@@ -188,7 +186,7 @@ class Shape:
 
 
 def _says_nothing(schema: Schema) -> bool:
-    typing = {"type", "enum", "const", *OF_OBJECTS, *_OF_ARRAYS, *_APPLIERS}
+    typing = {"type", "enum", "const", *OF_OBJECTS, *OF_ARRAYS, *_APPLIERS}
     return not schema.keywords.keys() & typing
 
 
@@ -206,7 +204,7 @@ def values_of(schema: Schema) -> list[Any] | None:
     return schema.get("enum", list) or None
 
 
-def own_types(schema: Schema) -> Types:
+def _own_types(schema: Schema) -> Types:
     stated = schema.keywords.get("type")
     if stated is None:
         values = values_of(schema)
@@ -228,7 +226,7 @@ def own_types(schema: Schema) -> Types:
 
 def _implied(schema: Schema) -> Types:
     keys = schema.keywords.keys()
-    name = "object" if keys & OF_OBJECTS else "array" if keys & _OF_ARRAYS else None
+    name = "object" if keys & OF_OBJECTS else "array" if keys & OF_ARRAYS else None
     return frozenset([name]) if name else None
 
 
@@ -240,11 +238,7 @@ def _type_of(value: Any) -> str:
 
 def _common(first: frozenset[str], second: frozenset[str]) -> frozenset[str]:
     """Where they contradict each other, the data is likely to follow one of them."""
-    whole = (
-        {"integer"}
-        if all(e & {"integer", "number"} for e in (first, second))
-        else set()
-    )
-    return (first & second | whole) or (
-        first | second if first and second else frozenset()
-    )
+    common = first & second
+    if all(each & {"integer", "number"} for each in (first, second)):
+        common |= {"integer"}
+    return first | second if first and second and not common else common

@@ -228,9 +228,8 @@ class _Defs:
         self._reserved = {each.local_name for each in own or elements}
         self.roots = [self._element_key(each, "") for each in own or elements]
         for type_ in types:
-            if type_.target_namespace == schema.target_namespace and self._is_record(
-                type_
-            ):
+            is_own = type_.target_namespace == schema.target_namespace
+            if is_own and self._is_record(type_):
                 self._type_key(type_)
         for type_ in self._unfilled:
             self.defs[self._keys[type_]] |= self._object(type_)
@@ -301,10 +300,8 @@ class _Defs:
         for name, found in children.items():
             value = self._value(found, key)
             if counts[name] > 1:
-                value = {
-                    "type": "array",
-                    "items": self._located(value, found[0], False),
-                }
+                items = self._located(value, found[0], with_text=False)
+                value = {"type": "array", "items": items}
             properties[name] = self._located(value, found[0])
         schema: Json = {"type": "object", "properties": properties}
         if is_open or None in counts:
@@ -413,8 +410,6 @@ def _typed(text: str, schema: Json) -> Any:
 def _described(component: Any) -> Json:
     for each in (component, getattr(component, "ref", None) or component):
         notes = each.elem.findall(f"{_XS}annotation/{_XS}documentation")
-        if words := " ".join(
-            text for note in notes for text in note.itertext()
-        ).split():
+        if words := [w for e in notes for text in e.itertext() for w in text.split()]:
             return {"description": " ".join(words)}
     return {}
