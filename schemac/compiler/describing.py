@@ -10,7 +10,7 @@ from ..runtime.schema.description import (
 )
 from .package import Package
 from .passes.kinds import kind_of
-from .tree import Field, Form, Keyed, Map, Product, Role, reachable
+from .tree import Field, Form, Keyed, Map, Product, Role
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ def describe(package: Package) -> Described:
         )
         for each in package.products
     }
-    encoded = set(reachable([package.root], lambda field: field.is_encoded))
+    encoded = package.encoded
     fields = {}
     for product, type_ in types.items():
         for field in product.fields:
@@ -69,7 +69,7 @@ def _field(field: Field, is_read: bool) -> DescribedField:
     return DescribedField(
         field.scalar,
         name=field.name,
-        reading=_reading(field, field.repeated) if is_read else None,
+        reading=_reading(field) if is_read else None,
         shape=(
             "map"
             if isinstance(field.node, Map)
@@ -86,7 +86,7 @@ def _field(field: Field, is_read: bool) -> DescribedField:
 
 def _keys(product: Product) -> list[DescribedField]:
     readings = {
-        path: _reading(each, each.is_list) if each.role is Role.INPUT else None
+        path: _reading(each) if each.role is Role.INPUT else None
         for field in product.fields
         for path, each in field.keys.items()
         if field.is_encoded or each.role is Role.INPUT
@@ -96,14 +96,15 @@ def _keys(product: Product) -> list[DescribedField]:
     ]
 
 
-def _reading(field: Field | Keyed, repeated: bool) -> str:
+def _reading(field: Field | Keyed) -> str:
     bag = "sequence" if field.ordered else "bag"
     if isinstance(field, Field) and field.join:
         rows = "timed rows" if field.join.time else "rows"
         return f"{bag} of the latest {field.join.latest} {rows}"
     if isinstance(field, Field) and field.child:
-        return f"{bag} of records" if repeated and not field.holds_example else "record"
+        is_one = field.holds_example or not field.repeated
+        return "record" if is_one else f"{bag} of records"
     kind = kind_of(field)
     is_plain = field.kind and kind.leaf.infers
     leaf = f"plain {kind}" if is_plain else str(kind)
-    return f"{bag} of {leaf}" if repeated and not kind.leaf.reads_list else leaf
+    return f"{bag} of {leaf}" if field.repeated and not kind.leaf.reads_list else leaf

@@ -16,7 +16,7 @@ from .passes.joins import add_join, joins_in
 from .passes.names import Names, assign_names, package_name
 from .passes.roots import Root, find_roots
 from .passes.targets import Target
-from .tree import Language, Product, Source
+from .tree import Field, Language, Product, Source, reachable
 
 
 @dataclass(frozen=True)
@@ -60,6 +60,15 @@ class Package:
     def products(self) -> list[Product]:
         return [product for stage in self.stages for product in stage]
 
+    @property
+    def fields(self) -> list[Field]:
+        return [field for product in self.products for field in product.fields]
+
+    @property
+    def encoded(self) -> set[Product]:
+        """The types that the network reads."""
+        return set(reachable([self.root], lambda field: field.is_encoded))
+
 
 def plan_packages(options: Options, parsed: Parsed | None = None) -> list[Package]:
     schemas = read_schemas(options.files, options.include, options.root is None, parsed)
@@ -80,9 +89,8 @@ def plan_package(root: Root, options: Options, alone: bool = True) -> Package:
         with about(f"--join {option}"):
             table = find_roots(schemas, option.root)[0]
             cycles.refuse_endless(table.product)
-            source = _source(table)
             record, own = add_join(
-                record, option, source, table.product, options.history
+                record, option, _source(table), table.product, options.history
             )
         keys, warnings = keys + own, [*warnings, *table.schemas.warnings]
     annotated = annotate(record, options, keys)

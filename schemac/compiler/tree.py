@@ -110,7 +110,7 @@ class Keyed:
     path: str
     # What to call it in Python.
     name: str
-    is_list: bool
+    repeated: bool
     role: Role = Role.INPUT
     kind: Kind | None = None
     ordered: bool = False
@@ -214,7 +214,7 @@ class Field:
 
     @property
     def is_encoded(self) -> bool:
-        is_null = self.leaf is not None and self.leaf.scalar.meaning == "null"
+        is_null = self.scalar is not None and self.scalar.meaning == "null"
         return self.role is Role.INPUT and not is_null
 
     def point_at(self, product: Product) -> None:

@@ -162,13 +162,13 @@ class _Annotator:
         if text not in field.keys:
             scalars = (entry if is_whole else path).scalars
             skipped = 0 if is_whole else len(selection.route)
-            is_list = any(
+            repeated = any(
                 step.field.repeated and step.key is None
                 for route in scalars
                 for step in route.steps[skipped:]
             )
             field.keys[text] = Keyed(
-                text, str(steps[-1].key or steps[-1].field.name), is_list
+                text, str(steps[-1].key or steps[-1].field.name), repeated
             )
         return [field.keys[text]]
 

@@ -4,7 +4,7 @@ from ...runtime.schema.errors import UsageError, did_you_mean
 from ...runtime.schema.paths import Path
 from ...runtime.schema.scalars import Scalar
 from ..diagnostics import error
-from ..tree import LEAVES, Bag, Field, Keyed, Kind, Leaf
+from ..tree import LEAVES, Bag, Field, Keyed, Kind
 
 _KINDS = (*LEAVES, "sequence")
 
@@ -41,7 +41,7 @@ def keyed_objection(kind: Kind, keyed: Keyed, path: Path[Field]) -> str | None:
     if not path.scalars:
         return "it is a record; name one of its fields"
     if kind.name == "sequence" or kind.leaf.reads_list:
-        return None if keyed.is_list else "it is not a list"
+        return None if keyed.repeated else "it is not a list"
     reasons = [objection(kind, each.field) for each in path.scalars]
     return reasons[0] if all(reasons) else None
 
@@ -50,8 +50,8 @@ def objection(kind: Kind, field: Field) -> str | None:
     """Why a field cannot be read as this kind, if it cannot."""
     if kind.name == "sequence":
         return None if isinstance(field.node, Bag) else "it is not a list"
-    if not isinstance(field.item, Leaf):
+    if field.scalar is None:
         return "it is a record; name one of its fields"
-    if field.item.scalar.meaning == "null":
+    if field.scalar.meaning == "null":
         return "it is always null"
-    return kind.leaf.objection(field.item.scalar, field.repeated, kind.argument)
+    return kind.leaf.objection(field.scalar, field.repeated, kind.argument)

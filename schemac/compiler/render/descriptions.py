@@ -26,7 +26,7 @@ def example_of(package: Package) -> str:
 
 
 def _describe_holder(product: Product, package: Package) -> str:
-    noun = "An entry" if product.form is Form.ENTRY else "An item"
+    noun = "An entry" if product.is_entry else "An item"
     for owner in package.products:
         for field in owner.fields:
             if field.child is product:

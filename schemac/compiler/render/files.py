@@ -2,7 +2,6 @@
 
 import functools
 from collections.abc import Iterable, Sequence
-from importlib import resources
 from pathlib import Path
 
 import black
@@ -71,6 +70,7 @@ def _package_files(package: Package) -> dict[str, str]:
         "package": package,
         "root": package.names.classes[package.root],
         "root_name": package.record.name.short,
+        "targets": [target.name for target in package.targets],
     }
     contexts = {
         "__init__.py": {},
@@ -96,9 +96,8 @@ def _template(name: str) -> jinja2.Template:
 
 @functools.cache
 def _environment() -> jinja2.Environment:
-    folder = resources.files("schemac.templates")
     environment = jinja2.Environment(
-        loader=jinja2.FunctionLoader(lambda name: (folder / name).read_text("utf-8")),
+        loader=jinja2.PackageLoader("schemac.templates", ""),
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,

@@ -140,8 +140,7 @@ class _Builder:
         return TableView(name, bases, describe(product, self.package), columns)
 
     def enums(self) -> list[EnumView]:
-        fields = [each for product in self.package.products for each in product.fields]
-        found = {f.leaf.enum: f.leaf.scalar for f in fields if f.leaf and f.leaf.enum}
+        found = {f.leaf.enum: f.scalar for f in self.package.fields if f.leaf}
         views = []
         for enum, name in self.names.enums.items():
             scalar = found[enum]

@@ -8,7 +8,7 @@ from ...runtime.tools.display.text import printable
 from ..package import Package
 from ..passes.kinds import kind_of
 from ..passes.targets import Target
-from ..tree import Field, Keyed, Product, Role, reachable
+from ..tree import Field, Keyed, Product, Role
 from .descriptions import describe
 from .text import literal
 
@@ -62,8 +62,7 @@ class StageView:
 
 def model_context(package: Package) -> dict[str, Any]:
     builder = _Builder(package)
-    encoded = set(reachable([package.root], lambda field: field.is_encoded))
-    stages = []
+    encoded, stages = package.encoded, []
     for stage in package.stages:
         encoders = [builder.encoder(each) for each in stage if each in encoded]
         order = [each.variable for each in encoders]
@@ -80,7 +79,6 @@ def model_context(package: Package) -> dict[str, Any]:
         "encoders": [encoder for stage in stages for encoder in stage.encoders],
         "root_variable": package.names.variables[package.root],
         "heads": heads,
-        "targets": [target.name for target in package.targets],
         "imports": {m: sorted(names) for m, names in sorted(builder.imports.items())},
     }
 
@@ -127,8 +125,7 @@ class _Builder:
         attribute, path = self.names.attributes[keyed], printable(keyed.path)
         if keyed.role is not Role.INPUT:
             return FieldView(attribute, f"{path} ({_LEFT_OUT[keyed.role]})", None, None)
-        encoder = self._scalars(keyed, keyed.is_list)
-        module = f"{self.use('Keyed')}({literal(keyed.path)}, {encoder})"
+        module = f"{self.use('Keyed')}({literal(keyed.path)}, {self._scalars(keyed)})"
         return FieldView(attribute, f"{path} (on its own)", module, None)
 
     def _field(self, field: Field) -> FieldView:
@@ -146,11 +143,11 @@ class _Builder:
 
     def _module(self, field: Field) -> str:
         if not field.child:
-            return self._scalars(field, field.repeated)
+            return self._scalars(field)
         is_one = field.holds_example or not field.repeated
         return f"{self.use('Child' if is_one else _bag(field))}(config)"
 
-    def _scalars(self, field: Field | Keyed, repeated: bool) -> str:
+    def _scalars(self, field: Field | Keyed) -> str:
         kind, argument = kind_of(field), ""
         if kind.argument:
             argument = f", {kind.leaf.keyword}={kind.argument!r}"
@@ -158,7 +155,7 @@ class _Builder:
             argument = ", infer=False"
         layer = self.use(kind.leaf.layer, f"leaves.{kind.leaf.folder}")
         leaf = f"{layer}(config{argument})"
-        if repeated and not kind.leaf.reads_list:
+        if field.repeated and not kind.leaf.reads_list:
             return f"{self.use(_bag(field))}(config, {leaf})"
         return leaf
 

@@ -17,7 +17,7 @@ _WIDEST_TREE = 60
 
 
 def summary(package: Package) -> str:
-    fields = sum(len(each.fields) for each in package.products)
+    fields = len(package.fields)
     return f"{counted(len(package.products), 'type')}, {counted(fields, 'field')}"
 
 

@@ -80,7 +80,7 @@ def _imported_late(package: Package) -> Iterator[str]:
         yield from ("data/assembly.py", "nn/sharing.py")
     if package.joined_sources or (package.grouping and package.grouping.time):
         yield "nn/extras.py"
-    fields = [field for product in package.products for field in product.fields]
+    fields = package.fields
     if any(f.repeated and f.scalar and f.scalar.meaning == "number" for f in fields):
         yield "leaves/vector/__init__.py"
     if package.each:

@@ -11,24 +11,18 @@ _SPECIAL = [f"google.protobuf.{e}" for e in ("Any", "Struct", "Value", "ListValu
 
 
 def testing_context(package: Package) -> dict[str, Any]:
-    fields = [field for product in package.products for field in product.fields]
-    has_keys = any(field.keys for field in fields)
+    has_keys = any(field.keys for field in package.fields)
     is_shaped = bool(package.each or package.grouping or package.joined_sources)
     needs_more = (
         package.language != "protobuf"
         or is_shaped
         or has_keys
         or any(target.test for target in package.targets)
-        or any(field.kind and field.kind.leaf.reads_list for field in fields)
+        or any(field.kind and field.kind.leaf.reads_list for field in package.fields)
         or any(str(product.name) in _SPECIAL for product in package.products)
         or not all(map(_is_always_set, package.targets))
     )
-    return {
-        "targets": [target.name for target in package.targets],
-        "has_keys": has_keys,
-        "is_shaped": is_shaped,
-        "is_plain": not needs_more,
-    }
+    return {"has_keys": has_keys, "is_shaped": is_shaped, "is_plain": not needs_more}
 
 
 def _is_always_set(target: Target) -> bool:
