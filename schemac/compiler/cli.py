@@ -79,11 +79,11 @@ def _infer(arguments: argparse.Namespace) -> int:
     # It needs NumPy, which compiling does without.
     from .infer.command import infer
 
-    summary = "\n".join(infer(arguments))
+    report = "\n".join(infer(arguments))
     if arguments.output:
-        _print(summary)
+        _print(report)
     else:
-        print(summary, file=sys.stderr)
+        print(report, file=sys.stderr)
     return 0
 
 
@@ -227,8 +227,8 @@ def _next_steps(package: Package, folder: Path) -> list[str]:
         f"pip install -r {shlex.quote(str(folder / 'requirements.txt'))}",
         f"{run} sample -n 1000 -o {data}",
     ]
-    for name in package.joined_sources:
-        file = f"{name}{_SUFFIXES[package.joined_sources[name].language]}"
+    for name, source in package.joined_sources.items():
+        file = f"{name}{_SUFFIXES[source.language]}"
         steps.append(f"{run} sample -n 1000 --table {name} -o {file}")
         data += f" --with {name}={file}"
     command = "train" if package.targets else "pretrain"

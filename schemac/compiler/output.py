@@ -113,9 +113,9 @@ def changed_options(changes: list[Change]) -> Iterator[str]:
     """How each package's root and options differ from those it was last given."""
     for change in changes:
         old, new = change.old or "", change.new or ""
-        if change.path.name != _LOADER or not all(map(stamps.root_of, (old, new))):
-            continue
         roots = stamps.root_of(old), stamps.root_of(new)
+        if change.path.name != _LOADER or not all(roots):
+            continue
         if roots[0] != roots[1]:
             yield f"{change.path.parent} had the root {roots[0]}, and now {roots[1]}"
         before, after = _flags(old), _flags(new)

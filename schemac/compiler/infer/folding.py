@@ -4,7 +4,7 @@ from ...runtime.formats.documents.values import TEXT
 from .maps import map_keys
 from .shapes import REST, Key, Record, Shape, Trail, merge, walk
 
-# What a model can bear. Beyond these, the rarest objects are general JSON values.
+# To keep the model small: beyond these, the rarest objects are general JSON values.
 _MOST_RECORDS, _MOST_FIELDS = 400, 10_000
 
 

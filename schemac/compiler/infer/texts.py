@@ -30,7 +30,8 @@ def note_string(shape: Shape, text: str) -> None:
     if time := _TIME.fullmatch(text):
         shape.times += 1
         is_time = shape.times > _PARSED_TIMES or parse_time(text) is not None
-        fits = frozenset(["date-time", *["date"] * (not time[1])] * is_time)
+        formats = ["date-time"] if time[1] else ["date-time", "date"]
+        fits = frozenset(formats if is_time else ())
     else:
         fits = _fits(text) if len(text) < 99 else frozenset()
     shape.narrow(fits | {"as boolean"} if type(text) is Text and text.is_flag else fits)

@@ -74,19 +74,17 @@ def check_single(
 
 def time_kind(path: Path[Field]) -> Kind:
     """How to read the field of `--time`, when `--as` does not say."""
-    probe = Kind("timestamp")
-    reasons = [objection(probe, each.field) for each in path.scalars]
+    reasons = [objection(Kind("timestamp"), each.field) for each in path.scalars]
     # A number's unit may go unsaid here.
     with_unit = [objection(Kind("timestamp", "s"), each.field) for each in path.scalars]
     if all(reasons) and all(with_unit):
         raise error(path.named[0].field.position, f"this is not a time: {reasons[0]}")
-    route = path.scalars[0]
+    is_number = path.scalars[0].scalar.meaning == "number" or len(path.scalars) > 1
     words = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", path.text).lower().rstrip("]\"'")
     for unit, spellings in _UNIT_WORDS.items():
-        is_number = route.scalar.meaning == "number" or len(path.scalars) > 1
         if is_number and re.search(rf"(^|[\W_])({spellings})$", words):
             return Kind("timestamp", unit)
-    return probe
+    return Kind("timestamp")
 
 
 def group_of(record: Product, key: str) -> Product:

@@ -118,11 +118,9 @@ def assign_names(record: Product, products: Sequence[Product]) -> Names:
 
 
 def package_name(path: Path, requested: str | None) -> str:
-    stem = (
-        path.stem
-        if path.suffix in (".proto", ".avsc", ".avro")
-        else path.stem.removesuffix(".schema")
-    )
+    stem = path.stem
+    if path.suffix not in (".proto", ".avsc", ".avro"):
+        stem = stem.removesuffix(".schema")
     name = identifier_characters(stem if requested is None else requested)
     name = name if name[:1].isidentifier() else f"_{name}"
     if keyword.iskeyword(name) or name == "_runtime" or name.startswith("__"):
