@@ -3,6 +3,7 @@
 import json
 import random
 import socket
+from pathlib import Path
 
 import pytest
 
@@ -108,6 +109,18 @@ def test_openapi_components(schemac, tmp_path):
         out
     )
     assert "did you mean 'Pet'" in schemac("inspect", "api.yaml", "--root", "Pett")[2]
+
+
+@pytest.mark.parametrize("api", ["a.json", "z.json"])
+def test_xml_names_fields_only_in_an_api_whatever_is_compiled_with_it(schemac, api):
+    pet = object_of(tags=STRING | {"xml": {"name": "tag"}})
+    document = {"openapi": "3.1.0", "components": {"schemas": {"Pet": pet}}}
+    write_files(Path(), {api: json.dumps(document), "plain.json": json.dumps(pet)})
+
+    assert schemac("compile", api, "plain.json", "-o", "out")[0] == 0
+
+    assert "aliases=" in Path("out", api[0], "loader.py").read_text()
+    assert "aliases=" not in Path("out/plain/loader.py").read_text()
 
 
 def test_subtypes_and_openapis_xml(build):

@@ -4,7 +4,7 @@ Such a file may define thousands. So each is only an outline until it is chosen.
 """
 
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
@@ -18,14 +18,9 @@ from .shapes import OF_OBJECTS, Shape
 
 
 def read_documents(paths: Sequence[Path], include: Sequence[Path]) -> Schemas:
-    files, outlines = Files(include), dict[Product, tuple[Schema, bool]]()
+    files, outlines = Files(include), dict[Product, Callable[[], Product]]()
     named = [_file(path, files, include, outlines) for path in paths]
-
-    @functools.cache
-    def complete(outline: Product) -> Product:
-        schema, is_named = outlines[outline]
-        return lower(files, schema, outline.name, is_named)
-
+    complete = functools.cache(lambda outline: outlines[outline]())
     return Schemas(
         "documents", named, [*outlines], lambda _: None, files.warnings, complete
     )
@@ -35,7 +30,7 @@ def _file(
     path: Path,
     files: Files,
     include: Sequence[Path],
-    outlines: dict[Product, tuple[Schema, bool]],
+    outlines: dict[Product, Callable[[], Product]],
 ) -> SchemaFile:
     document, elements = None, None
     if is_xsd(path):
@@ -43,7 +38,7 @@ def _file(
 
         document, elements = to_json_schema(path, include)
     top = files.open(path, document)
-    files.is_api = is_api = bool(top.keywords.keys() & APIS)
+    is_api = bool(top.keywords.keys() & APIS)
     schemas = _definitions(top, files)
     files.definitions |= schemas
     files.names |= {id(each.keywords): name for name, each in schemas.items()}
@@ -58,7 +53,9 @@ def _file(
         schemas[own] = top
     found = {n: Product(name_of(n), each.position) for n, each in schemas.items()}
     for name, outline in found.items():
-        outlines[outline] = schemas[name], name != own
+        outlines[outline] = functools.partial(
+            lower, files, schemas[name], outline.name, name != own, is_api
+        )
         for reference in dict.fromkeys(_references(schemas[name].keywords)):
             file, _, pointer = map(unquote, reference.partition("#"))
             held = found.get(pointer.rpartition("/")[2])

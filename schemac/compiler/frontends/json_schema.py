@@ -36,14 +36,18 @@ _VALUES_SHOWN = 8
 _JSON, _JSON_ENTRY = Name("", ("Json",)), Name("", ("JsonEntry",))
 
 
-def lower(files: Files, schema: Schema, name: Name, is_named: bool) -> Product:
+def lower(
+    files: Files, schema: Schema, name: Name, is_named: bool, is_api: bool
+) -> Product:
     """A root, with all that it reaches. With `is_named`, it keeps the name."""
-    return _Lowering(files).root(schema, name, is_named)
+    return _Lowering(files, is_api).root(schema, name, is_named)
 
 
 class _Lowering:
-    def __init__(self, files: Files) -> None:
+    def __init__(self, files: Files, is_api: bool) -> None:
         self.files = files
+        # Whether `xml` names the elements of fields too, as it does in OpenAPI.
+        self._is_api = is_api
         self._products: dict[object, Product] = {}
         self._unfilled: deque[Callable[[], None]] = deque()
         self._merged_fields = 0
@@ -153,7 +157,7 @@ class _Lowering:
         doc = _doc(sources) if owner.form is Form.RECORD else ""
         name = owner.name.nested(camel_case(key) or "Value")
         aliases = [str(e) for each in sources for e in each.get("x-aliases", list)]
-        if self.files.is_api and owner.form is Form.RECORD:
+        if self._is_api and owner.form is Form.RECORD:
             names = _xml_names([*shape.own, *self._item_shape(shape).own])
             aliases += [each for each in dict.fromkeys(names) if each != key]
         make = partial(Field, position=position, optional=True, aliases=aliases)

@@ -69,8 +69,6 @@ class Files:
         self.names: dict[int, str] = {}
         # The definitions and components of the files that were named.
         self.definitions: dict[str, Schema] = {}
-        # Whether `xml` names the elements of fields too, as it does in OpenAPI.
-        self.is_api = False
         self._folders = dict.fromkeys(include)
         self._resources: dict[Path, Resource[Any]] = {}
         self._targets: dict[tuple[int, str], Schema] = {}
