@@ -123,6 +123,22 @@ def test_xml_names_fields_only_in_an_api_whatever_is_compiled_with_it(schemac, a
     assert "aliases=" not in Path("out/plain/loader.py").read_text()
 
 
+def test_a_type_has_no_subtypes_of_its_namesake_in_another_file(schemac):
+    def api(field):
+        pet = object_of(kind=STRING) | {"discriminator": {"propertyName": "kind"}}
+        cat = {"allOf": [{"$ref": "#/$defs/Pet"}, object_of(**{field: INTEGER})]}
+        top = object_of(pet={"$ref": "#/$defs/Pet"})
+        return json.dumps(top | {"$defs": {"Pet": pet, "Cat": cat}})
+
+    write_files(Path(), {"a.json": api("lives"), "b.json": api("whiskers")})
+
+    assert schemac("compile", "a.json", "b.json", "-o", "out")[0] == 0
+
+    texts = [Path("out", each, "loader.py").read_text() for each in "ab"]
+    found = [("lives" in each, "whiskers" in each) for each in texts]
+    assert found == [(True, False), (False, True)]
+
+
 def test_subtypes_and_openapis_xml(build):
     pet = {"$ref": "#/components/schemas/Pet"}
     tags = {"type": "array", "items": STRING, "xml": {"name": "tag", "wrapped": True}}

@@ -40,7 +40,7 @@ def _file(
     top = files.open(path, document)
     is_api = bool(top.keywords.keys() & APIS)
     schemas = _definitions(top, files)
-    files.definitions |= schemas
+    files.definitions.append(dict(schemas))
     files.names |= {id(each.keywords): name for name, each in schemas.items()}
     if is_api and not schemas:
         raise error(

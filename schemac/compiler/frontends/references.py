@@ -67,8 +67,8 @@ class Files:
         self.warnings: list[str] = []
         # A name for each schema that is a file, or that a reference leads to.
         self.names: dict[int, str] = {}
-        # The definitions and components of the files that were named.
-        self.definitions: dict[str, Schema] = {}
+        # The definitions and components of each file that was named.
+        self.definitions: list[dict[str, Schema]] = []
         self._folders = dict.fromkeys(include)
         self._resources: dict[Path, Resource[Any]] = {}
         self._targets: dict[tuple[int, str], Schema] = {}

@@ -74,8 +74,14 @@ class Shape:
     def _subtypes(self) -> Iterator[Schema]:
         """With OpenAPI's discriminator, a type stands for those that extend it too."""
         for base in (each for each in self.own if "discriminator" in each.keywords):
-            name = self.files.names.get(id(base.keywords))
-            known = self.files.definitions
+            name = self.files.names.get(id(base.keywords), "")
+            # Another file may have an unrelated type of this name.
+            known = {
+                key: each
+                for own in self.files.definitions
+                if name not in own or self._includes(own[name], base)
+                for key, each in own.items()
+            }
             found = [each for each in known.values() if _extends(each, name)]
             stated = base.keywords["discriminator"]
             mapping = stated.get("mapping") if isinstance(stated, dict) else None
@@ -85,6 +91,9 @@ class Shape:
             # A subtype does not stand for its siblings.
             if not {id(e.keywords) for e in found} & {id(e.keywords) for e in self.own}:
                 yield from found
+
+    def _includes(self, schema: Schema, part: Schema) -> bool:
+        return any(each.keywords is part.keywords for each in self._reached([schema]))
 
     @functools.cached_property
     def types(self) -> Types:
@@ -190,7 +199,7 @@ def _says_nothing(schema: Schema) -> bool:
     return not schema.keywords.keys() & typing
 
 
-def _extends(schema: Schema, name: str | None) -> bool:
+def _extends(schema: Schema, name: str) -> bool:
     parts = [schema.keywords, *schema.get("allOf", list)]
     references = [str(each.get("$ref")) for each in parts if isinstance(each, dict)]
     is_more = schema.keywords.keys() & {"allOf", "properties"}
