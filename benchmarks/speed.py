@@ -15,6 +15,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 from unittest import mock
@@ -117,6 +118,10 @@ class Contest:
             }
             ours = functools.partial(model.fit, data, valid, **options)
             compare(f"three epochs in batches of {size}", ours, theirs, 3)
+        if self.device == "cpu":
+            loop = self._tool("train.loop")
+            unfused = mock.patch.object(loop, "fusing", lambda *_: nullcontext())(ours)
+            compare("the same without kernels, ours", ours, unfused, 1)
         two = functools.partial(_on_two_threads, ours)
         compare("the same on two threads, our one", two, ours, 1)
 
@@ -168,8 +173,7 @@ class Contest:
             3,
         )
         parse = self.shape.message.FromString
-        runtime = f"{self.package.__name__.rpartition('.')[0]}._runtime"
-        arrays = importlib.import_module(f"{runtime}.tools.serve.arrays")
+        arrays = self._tool("serve.arrays")
 
         def by_torch(payload: bytes) -> Any:
             with mock.patch.object(arrays, "_MOST_ROWS", -1):
@@ -251,6 +255,10 @@ class Contest:
     def _compiled(self, schema: Path) -> Any:
         output = self.folder / f"compiled_{self.name}"
         return compile_and_import(output, schema, "--target", TARGET)
+
+    def _tool(self, name: str) -> Any:
+        folder = self.package.__name__.rpartition(".")[0]
+        return importlib.import_module(f"{folder}._runtime.tools.{name}")
 
     def _messages(self, path: Path) -> Any:
         with path.open("rb") as stream:
