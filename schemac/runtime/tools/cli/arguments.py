@@ -1,13 +1,12 @@
-"""The commands' arguments."""
+"""The commands' flags, and their help."""
 
 import argparse
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from dataclasses import fields
 
 from ...formats.options import Limits
 from ...schema.config import POOLINGS, Config
-from ...schema.errors import UsageError, did_you_mean
+from ...schema.errors import did_you_mean
 
 
 def build_parser(
@@ -242,16 +241,6 @@ def _add_decisions(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def class_weight_of(arguments: argparse.Namespace) -> str | dict[str, float] | None:
-    if (given := arguments.class_weight) in (None, ["balanced"]):
-        return given and "balanced"
-    pairs = [each.rpartition("=") for each in given]
-    with suppress(ValueError):
-        if all(equals for _, equals, _ in pairs):
-            return {name: float(weight) for name, _, weight in pairs}
-    raise UsageError("--class-weight takes CLASS=WEIGHT, once for each; or 'balanced'")
-
-
 def _add_serving(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--host", default="127.0.0.1", help="default: 127.0.0.1, this machine alone")
@@ -369,25 +358,6 @@ def _add_network(parser: argparse.ArgumentParser) -> None:
         metavar="FIELD=MODEL",
         help="also read a text field with a sentence encoder: a hub name or a folder",
     )
-
-
-def config_of(arguments: argparse.Namespace) -> Config:
-    names = ("dim", "depth", "dropout", "members")
-    given = {n: value for n in names if (value := getattr(arguments, n)) is not None}
-    flags = [*given, *(n for n in ("pooling", "pretrained") if getattr(arguments, n))]
-    if arguments.init and flags:
-        raise UsageError(f"--{flags[0]} cannot change the network that --init brings")
-    by_bag = dict(each.rpartition("=")[::2] for each in arguments.pooling)
-    if "" in by_bag:
-        given["pooling"] = by_bag.pop("")
-    return Config(bag_pooling=by_bag, **given)
-
-
-def encoders_of(arguments: argparse.Namespace) -> dict[str, str]:
-    pairs = dict(each.partition("=")[::2] for each in arguments.pretrained)
-    if not all([*pairs, *pairs.values()]):
-        raise UsageError("--pretrained takes FIELD=MODEL")
-    return pairs
 
 
 def _add_output(parser: argparse.ArgumentParser, note: str) -> None:

@@ -4,6 +4,7 @@ import json
 import logging
 from argparse import Namespace
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -12,6 +13,7 @@ import torch
 from ...data.batch import BaseBatch
 from ...formats.finding import find_all, find_files
 from ...model import BaseModel
+from ...schema.config import Config
 from ...schema.errors import LOG, UsageError, counted, note, warn
 from ..connect import remote
 from ..train import distributed, folds
@@ -20,7 +22,6 @@ from ..train.decisions import OutOfReach
 from ..train.fitting import Data, fit
 from ..train.loop import Interrupted
 from ..train.resuming import StateFile
-from .arguments import class_weight_of, config_of, encoders_of
 from .console import say
 from .context import Context, is_pipe
 from .output import fold_table
@@ -35,7 +36,7 @@ def train(context: Context) -> None:
     context.require_target(model)
     names = "split_by_time", "blend", "threshold", "interval"
     own = {name: getattr(arguments, name) for name in names}
-    own["class_weight"] = class_weight_of(arguments)
+    own["class_weight"] = _class_weight(arguments)
     own["weight"] = None if context.weight_column() else arguments.weight
 
     def run(data: Data, **options: Any) -> None:
@@ -62,10 +63,39 @@ def pretrain(context: Context) -> None:
 def _model(context: Context) -> BaseModel:
     arguments = context.arguments
     torch.manual_seed(arguments.seed)
-    config, start = config_of(arguments), arguments.init
-    make, encoders = context.model, encoders_of(arguments)
+    config, start = _config(arguments), arguments.init
+    make, encoders = context.model, _encoders(arguments)
     model: BaseModel = make.load(start) if start else make(config, encoders)
     return model
+
+
+def _config(arguments: Namespace) -> Config:
+    names = ("dim", "depth", "dropout", "members")
+    given = {n: value for n in names if (value := getattr(arguments, n)) is not None}
+    flags = [*given, *(n for n in ("pooling", "pretrained") if getattr(arguments, n))]
+    if arguments.init and flags:
+        raise UsageError(f"--{flags[0]} cannot change the network that --init brings")
+    by_bag = dict(each.rpartition("=")[::2] for each in arguments.pooling)
+    if "" in by_bag:
+        given["pooling"] = by_bag.pop("")
+    return Config(bag_pooling=by_bag, **given)
+
+
+def _encoders(arguments: Namespace) -> dict[str, str]:
+    pairs = dict(each.partition("=")[::2] for each in arguments.pretrained)
+    if not all([*pairs, *pairs.values()]):
+        raise UsageError("--pretrained takes FIELD=MODEL")
+    return pairs
+
+
+def _class_weight(arguments: Namespace) -> str | dict[str, float] | None:
+    if (given := arguments.class_weight) in (None, ["balanced"]):
+        return given and "balanced"
+    pairs = [each.rpartition("=") for each in given]
+    with suppress(ValueError):
+        if all(equals for _, equals, _ in pairs):
+            return {name: float(weight) for name, _, weight in pairs}
+    raise UsageError("--class-weight takes CLASS=WEIGHT, once for each; or 'balanced'")
 
 
 def _learn(
