@@ -229,6 +229,17 @@ def test_help_needs_no_library():
     assert "generated.user train DATA... -o MODEL [options]" in train.stdout
 
 
+def test_pretrain_lists_no_flag_that_it_refuses():
+    train, pretrain = (
+        python("-m", "generated.user", each, "-h").stdout
+        for each in ("train", "pretrain")
+    )
+
+    for flag in ("--forecast", "--horizon", "--input", "--past-labels"):
+        assert flag in train and flag not in pretrain
+    assert "--cutoff" in pretrain
+
+
 @pytest.mark.slow
 def test_a_new_process_finds_the_names_that_a_package_lists():
     script = "from generated.user import *; import generated.user as u; u.loader.Order"

@@ -78,7 +78,7 @@ def build_parser(
         "DATA... -o MODEL",
         "learn without labels, for anomalies, neighbours, embed and train --init",
     )
-    _add_data(pretrain, formats)
+    _add_data(pretrain, formats, takes_inputs=False)
     _add_checkpoint(pretrain)
     _add_training(pretrain, "1, or more on small data")
 
@@ -365,12 +365,14 @@ def _add_output(parser: argparse.ArgumentParser, note: str) -> None:
     parser.add_argument("-o", "--output", default="-", metavar="FILE", help=text)
 
 
-def _add_data(parser: argparse.ArgumentParser, formats: Sequence[str]) -> None:
+def _add_data(
+    parser: argparse.ArgumentParser, formats: Sequence[str], takes_inputs: bool = True
+) -> None:
     parser.add_argument(
         "data", nargs="+", metavar="DATA", help="files, folders or globs; - is stdin"
     )
     _add_device(parser)
-    _add_examples(parser)
+    _add_examples(parser, takes_inputs)
     group = parser.add_argument_group("reading")
     group.add_argument("--format", choices=formats, help="default: from the content")
     group.add_argument(
@@ -404,7 +406,7 @@ def _add_reading(add: Callable[..., object]) -> None:
     )
 
 
-def _add_examples(parser: argparse.ArgumentParser) -> None:
+def _add_examples(parser: argparse.ArgumentParser, takes_inputs: bool) -> None:
     add = parser.add_argument_group("examples and labels").add_argument
     add(
         "--where",
@@ -430,27 +432,31 @@ def _add_examples(parser: argparse.ArgumentParser) -> None:
         help="drop events after the time in this column, or after one time for all, "
         "such as 'now'; 'none' says that there is no cutoff",
     )
-    add(
+    inputs = add(
         "--input",
         dest="inputs",
         action="append",
         metavar="COLUMN[:KIND]",
         help="a column of the table for the model to read",
     )
-    add(
+    forecast = add(
         "--forecast",
         action="append",
         metavar="NAME=AGG(FIELD)[OP VALUE]",
         help="make labels of the rows after each cutoff: 'churned=count(orders)==0'",
     )
-    add(
+    horizon = add(
         "--horizon",
         metavar="LENGTH",
         help="how long after its cutoff a label is known, such as 28d; earlier labels "
         "are then inputs",
     )
-    add("--past-labels", metavar="FILE", help="a table of more such earlier labels")
-
+    past = add(
+        "--past-labels", metavar="FILE", help="a table of more such earlier labels"
+    )
+    if not takes_inputs:
+        # They are still parsed, so that the command can say why it refuses them.
+        inputs.help = forecast.help = horizon.help = past.help = argparse.SUPPRESS
     _add_joins(parser, "related tables")
 
 
