@@ -277,7 +277,7 @@ def test_groups_are_scored_whole(spark):
 
 def messages_of(package, rows):
     reader = package.loader.reader
-    reader = getattr(reader, "readers", {}).get("orders", reader)
+    reader = reader.readers.get("orders", reader)
     reader.write(rows, stream := io.BytesIO(), False)
     stream.seek(0)
     kind = runtime(package, "formats.protobuf.messages").message_class(

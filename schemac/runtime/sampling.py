@@ -216,7 +216,7 @@ def key_value(scalar: Any, number: int) -> Any:
 
 def read_records(reader: Reader[Any], source: Any) -> list[Any]:
     """The records of a source as they are, not as examples."""
-    parts = getattr(reader, "readers", {"": reader})[""].parts(source, ReadOptions())
+    parts = reader.readers[""].parts(source, ReadOptions())
     return [r for p in parts if isinstance(p, Examples) for r in to_records(p.forest)]
 
 

@@ -40,13 +40,11 @@ class JoinedReader(Reader[B]):
     def __init__(
         self, batch: type[B], own: Source, joined: Mapping[str, Source]
     ) -> None:
-        schema = batch.schema
-        # By the name of its join; that of the package's own records is "".
-        self.readers = {"": own.reader(schema.root)}
-        for join in schema.joins:
-            self.readers[join.name] = joined[join.name].reader(join.child)
-        self._own = self.readers[""]
+        self._own = own.reader(batch.schema.root)
         super().__init__(batch, self._own.schema_file)
+        self.readers[""] = self._own
+        for join in self.schema.joins:
+            self.readers[join.name] = joined[join.name].reader(join.child)
         vars(self).update(formats=self._own.formats, suffix=self._own.suffix)
 
     @property

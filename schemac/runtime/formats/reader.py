@@ -44,6 +44,7 @@ class Reader(ABC, Generic[B]):
 
     def __init__(self, batch: type[B], schema_file: Path) -> None:
         self.batch, self.schema, self.schema_file = batch, batch.schema, schema_file
+        self.readers: dict[str, Reader[Any]] = {"": self}  # And each join's, by name.
 
     @property
     @abstractmethod
@@ -166,8 +167,7 @@ class Reader(ABC, Generic[B]):
         if not isinstance(source, Iterable):
             kind = type(source).__name__
             raise UsageError(f"cannot load a {kind}; give a path, rows or Arrow table")
-        items = iter(source)
-        head = list(itertools.islice(items, 1))
+        head = list(itertools.islice(items := iter(source), 1))
         items = itertools.chain(head, items)
         if any(map(_is_file, head)) and not any(map(_is_arrow, head)):
             if not all(map(_is_file, names := list(items))):

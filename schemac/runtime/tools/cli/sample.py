@@ -18,9 +18,7 @@ _NOT_SAMPLED = (
 
 def sample(context: Context) -> None:
     path, count = context.arguments.output, context.arguments.count
-    table, readers = context.arguments.table, getattr(
-        context.reader, "readers", {"": context.reader}
-    )
+    table, readers = context.arguments.table, context.reader.readers
     if table not in readers:
         raise UsageError(
             f"this package has no --join called '{table}'{did_you_mean(table, readers)}"

@@ -22,7 +22,7 @@ from ...nn.network import field_modules
 from ...schema.errors import DataError, UsageError, shown
 from ...schema.paths import short_name
 from ..partition.sizes import stored_size
-from .requests import Refusal, Request, is_related, readers_of
+from .requests import Refusal, Request, is_related
 
 # A compressed body may expand to this many times the limit on its size.
 _EXPANSION = 32
@@ -114,7 +114,7 @@ class Reading:
 
     def table_at_fault(self, request: Request) -> str:
         """The joined table that cannot be read, if it is not the records."""
-        for name, reader in getattr(self.reader, "readers", {}).items():
+        for name, reader in self.reader.readers.items():
             own = {n: v for n, v in self.options.items() if hasattr(ReadOptions, n)}
             try:
                 with listening():
@@ -180,7 +180,7 @@ class Reading:
             raise replace(error if error and not other.path else other) from None
 
     def _refuse_expansion(self, body: bytes, options: Mapping[str, Any]) -> None:
-        own = readers_of(self.reader)[""]
+        own = self.reader.readers[""]
         total, reading = 0, self.reader.options(options)[0]
         with listening(), suppress(DataError):
             for part in own.parts(io.BytesIO(body), reading):

@@ -42,14 +42,9 @@ def is_related(reader: Reader[Any]) -> bool:
     return bool(reader.schema.grouping or reader.schema.joins)
 
 
-def readers_of(reader: Reader[Any]) -> Mapping[str, Reader[Any]]:
-    """By the name of its join; that of the package's own records is ""."""
-    return getattr(reader, "readers", {"": reader})
-
-
 def json_records(body: bytes, reader: Reader[Any]) -> list[Any]:
     """One value, an array or JSON Lines, parsed as the reader parses a file."""
-    own = readers_of(reader)[""]
+    own = reader.readers[""]
     is_array = getattr(getattr(own, "type", None), "kind", "") == "array"
     # Protobuf has no use for a number's own digits, which take time to keep.
     decoder = _PLAIN_JSON if reader.suffix == ".pb" and own is reader else EXACT_JSON

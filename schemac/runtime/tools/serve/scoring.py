@@ -106,7 +106,8 @@ class Scorer:
         errors, rows = list[Row](), list[Row]()
         if is_related(self.reading.reader) or request.may_be_file:
             number, table = getattr(error, "record", None), "records"
-            table = self.reading.table_at_fault(request) if number else table
+            if number and request.joins:
+                table = self.reading.table_at_fault(request)
             errors.append(_described(error, number and number - 1, table))
         elif len(request.records) > 1:
             self._sift(request, 0, errors, rows)

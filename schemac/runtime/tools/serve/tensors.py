@@ -12,7 +12,7 @@ import numpy as np
 from ...nn.heads import Binary, Columns, Regression
 from ...schema.errors import did_you_mean, shown
 from ...version import VERSION
-from .requests import Refusal, Request, json_records, readers_of
+from .requests import Refusal, Request, json_records
 from .rows import rows_of
 from .service import Service
 
@@ -74,7 +74,7 @@ def metadata(service: Service) -> dict[str, Any]:
 
 def request_of(service: Service, inputs: Sequence[Tensor], given: Any) -> Request:
     """`given` has the request's parameters."""
-    readers = readers_of(service.reader)
+    readers = service.reader.readers
     tables: dict[str, list[Any]] = {}
     for name, datatype, shape, data, _ in inputs:
         # A platform may well call a model's only input something else.

@@ -12,7 +12,7 @@ from ...data.shaping import with_facts
 from ...schema.errors import UsageError
 from ..sample.sampler import sample_records
 from .reading import listening
-from .requests import json_records, readers_of
+from .requests import json_records
 from .rows import sources_of
 from .scoring import Scorer
 
@@ -38,7 +38,7 @@ def warm(scorer: Scorer) -> tuple[list[str], Examples]:
 def _sample(scorer: Scorer, as_json: bool) -> BaseBatch:
     model, reader = scorer.model, scorer.reading.reader
     tables: dict[str, Any] = {}
-    for name, own in readers_of(reader).items():
+    for name, own in reader.readers.items():
         own.write(
             sample_records(model, _RECORDS, 0, name), file := io.BytesIO(), as_json
         )
