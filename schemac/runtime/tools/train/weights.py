@@ -1,4 +1,4 @@
-"""How much each example counts. Its weight travels with it, as the fact "weight"."""
+"""How much each example counts. Its weight is the fact "weight"."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -69,16 +69,19 @@ class Weighing:
             return data
         data = data if self._values is None else weighted(data, self._values)
         weights, labelled = self._checked(data.examples)
-        if not (mean := float(weights[labelled].mean())):
+        self._mean = float(weights[labelled].mean())
+        if not self._mean:
             raise UsageError("every weight is zero")
-        self._mean = mean
-        return self.others(data)
+        return self._scaled(data, weights)
 
     def others(self, data: BaseBatch) -> BaseBatch:
         """Validation data that has no weights of its own counts evenly."""
         if not (self._field or "weight" in data.examples.facts):
             return data
-        weights = (self._checked(data.examples)[0] / self._mean).astype(np.float32)
+        return self._scaled(data, self._checked(data.examples)[0])
+
+    def _scaled(self, data: BaseBatch, weights: Array) -> BaseBatch:
+        weights = (weights / self._mean).astype(np.float32)
         return type(data)(with_facts(data.examples, weight=weights), (), data.device)
 
     def prepare(self, examples: Examples, use: Sequence[str]) -> None:
@@ -115,9 +118,8 @@ class Weighing:
         else:
             weights = examples.facts["weight"]
         labelled = np.zeros(len(examples), bool)
-        labelled[join([e.learnable(examples).records for e in self._model.heads])] = (
-            True
-        )
+        for head in self._model.heads:
+            labelled[head.learnable(examples).records] = True
         if count := int((labelled & ~(np.isfinite(weights) & (weights >= 0))).sum()):
             name = f"the weight '{self._field}'" if self._field else "the weight"
             some = counted(count, "example")
