@@ -30,9 +30,8 @@ def in_buckets(
     sizes = {name: frame.count() for name, frame in frames.items()}
     fewest = int(frames[""].sparkSession.conf.get("spark.sql.shuffle.partitions"))
     count = max(fewest, sum(sizes.values()) // _ROWS + 1)
-    numbers, placed = {name: index for index, name in enumerate(frames)}, dict[
-        str, Any
-    ]()
+    numbers = {name: index for index, name in enumerate(frames)}
+    placed: dict[str, Any] = {}
     joins = {each.name: each for each in schema.joins}
     for name, frame in frames.items():
         own = frame.toDF(*(f"c{index}" for index in range(len(frame.columns))))

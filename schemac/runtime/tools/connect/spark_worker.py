@@ -197,11 +197,8 @@ class Scorer:
         options: Mapping[str, Any],
         taken: Sequence[str],
     ) -> None:
-        self._arrow, self.reader, self.options = (
-            arrow,
-            reader_of(model),
-            _options(options),
-        )
+        self._arrow, self.reader = arrow, reader_of(model)
+        self.options = _options(options)
         like = self.reader.load([], cutoff=options.get("cutoff")).examples
         self._maker = maker = RowMaker(model, like, keep)
         # The DataFrame's own columns say which record a row is about.

@@ -157,9 +157,8 @@ def _meet_classes(model: BaseModel, head: Head, examples: Examples) -> None:
     """Add the classes that are new, and give all that are unmet their shares."""
     if not isinstance(head, MultiClass):
         return
-    old, found = head.stats, classes_of(
-        head, examples.forest.schema, head.found(examples)
-    )
+    old = head.stats
+    found = classes_of(head, examples.forest.schema, head.found(examples))
     new = np.flatnonzero(old.places(found.keys) < 0)
     if len(new):
         names = [*head.classes, *(json.loads(found.names.tobytes())[e] for e in new)]

@@ -93,10 +93,8 @@ def read_horizon(horizon: object, times: Times) -> int:
 
 def check_horizon(horizon: object, times: Times) -> None:
     """Now that the times are known: whether it can be in their unit."""
-    is_plain, is_dated = (
-        parse_number(str(horizon).strip()) is not None,
-        times.newest >= EARLIEST_DATE,
-    )
+    is_plain = parse_number(str(horizon).strip()) is not None
+    is_dated = times.newest >= EARLIEST_DATE
     if not times.unit and is_plain == is_dated and times.newest > -_LATEST:
         field = next(iter(times.clocks.values())).field
         advice = "with a unit, such as 28d" if is_dated else "as a number like its own"

@@ -47,9 +47,8 @@ class ForecastLabels:
                 f"the model reads '{name}' as {kind}, not {self.labels[name]}"
             )
         values = examples.facts[f"forecast:{name}"]
-        owners, scalar = np.flatnonzero(~np.isnan(values)), (
-            BOOL if kind == "binary" else DOUBLE
-        )
+        owners = np.flatnonzero(~np.isnan(values))
+        scalar = BOOL if kind == "binary" else DOUBLE
         return Found(
             Numbers(values[owners].astype(scalar.dtype)), scalar, owners, owners
         )
@@ -84,9 +83,8 @@ class Coverage:
         gaps = firsts[1:] - lasts[:-1].astype(float)
         breaks = np.flatnonzero(gaps > gaps[low:high].max(initial=self._horizon / 4))
         start = breaks[breaks < low].max(initial=-1) + 1
-        return int(firsts[start]), int(
-            lasts[breaks[breaks >= high].min(initial=len(gaps))]
-        )
+        end = breaks[breaks >= high].min(initial=len(gaps))
+        return int(firsts[start]), int(lasts[end])
 
     def has_rows(self, cutoffs: Array) -> Array:
         firsts, lasts, _ = self._bins
@@ -97,11 +95,11 @@ class Coverage:
 class Forecaster:
     def __init__(self, shaper: Shaper) -> None:
         self._shaper, options = shaper, shaper.options
-        for name in ("labels", "label", "inputs", "past_labels"):
-            if getattr(options, name) is not None:
-                raise UsageError(
-                    "--forecast makes the labels, so it takes no table of them"
-                )
+        of_tables = options.labels, options.label, options.inputs, options.past_labels
+        if any(each is not None for each in of_tables):
+            raise UsageError(
+                "--forecast makes the labels, so it takes no table of them"
+            )
         self._forecasts = [Forecast(e, shaper.schema) for e in listed(options.forecast)]
         if options.horizon is None:
             raise UsageError(
@@ -159,9 +157,8 @@ class Forecaster:
         """From the last whose window is whole, back in steps of whole horizons."""
         (start, end), horizon = self._span, self._horizon
         last = end - horizon
-        last -= (
-            last % _DAY if horizon % _DAY == 0 and last - last % _DAY >= start else 0
-        )
+        if horizon % _DAY == 0 and last - last % _DAY >= start:
+            last -= last % _DAY
         count = max((last - start) // horizon + 1, 0)
         backs = range(0, count, max(math.ceil(count / MOST_CUTOFFS), 1))
         cutoffs = np.array([last - horizon * each for each in backs][::-1], np.int64)
@@ -178,9 +175,8 @@ class Forecaster:
         """An example for each cutoff by which it had begun, with its labels."""
         facts, trees, cutoffs = examples.facts, np.arange(len(examples)), np.arange(0)
         if "cutoff" in facts:
-            trees = (
-                np.flatnonzero(self._covers(facts["cutoff"])) if len(trees) else trees
-            )
+            if len(trees):
+                trees = np.flatnonzero(self._covers(facts["cutoff"]))
             cutoffs = facts["cutoff"][trees]
         elif len(examples):
             begins = facts.get("time", np.full(len(examples), NO_TIME + 1))[:, None]

@@ -215,9 +215,8 @@ class LabelTable:
         distinct = {*texts, *self.samples[name]}
         blank = {""} if is_class else set(filter(cells.is_missing, distinct))
         rows = np.flatnonzero([each not in blank for each in texts])
-        is_first, read = (name, scalar) not in self._parsed, partial(
-            self._read, scalar=scalar
-        )
+        is_first = (name, scalar) not in self._parsed
+        read = partial(self._read, scalar=scalar)
         values = self.parse(name, scalar, texts[rows], lines[rows], read, blank)
         if (
             is_first

@@ -96,21 +96,17 @@ def require_sound_cutoffs(examples: Examples) -> None:
         )
     if "cutoff" not in examples.facts or not len(examples):
         return
-    clocks, some = clocks_of(schema).values(), examples.forest.view(
-        np.arange(0, len(examples), len(examples) // MOST_EXAMPLES + 1)
-    )
+    clocks, step = clocks_of(schema).values(), len(examples) // MOST_EXAMPLES + 1
+    some = examples.forest.view(np.arange(0, len(examples), step))
     found = [
         (e, unit) for field, unit in clocks for e in gather(some, schema.find(field))
     ]
     times = join([instants(e.column, e.scalar, unit) for e, unit in found])
-    newest, cutoff = float(examples.facts["newest"][0]), float(
-        examples.facts["cutoff"].min()
-    )
-    span = newest - float(
-        times[times != NO_TIME].min(initial=examples.facts["newest"][0])
-    )
+    last, cutoffs = examples.facts["newest"][0], examples.facts["cutoff"]
+    newest, cutoff = float(last), float(cutoffs.min())
+    span = newest - float(times[times != NO_TIME].min(initial=last))
     # A single cutoff may well be the day on which the model is trained.
-    is_now = cutoff == examples.facts["cutoff"].max() and newest >= EARLIEST_DATE
+    is_now = cutoff == cutoffs.max() and newest >= EARLIEST_DATE
     if cutoff - newest > 3 * span > 0 and not is_now:
         raise UsageError(
             f"all the cutoffs are long after the last '{next(iter(clocks)).field}', "

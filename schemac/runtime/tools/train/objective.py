@@ -107,9 +107,8 @@ class Objective:
         weights = self.examples.facts.get("weight")
         for head, places, labels in self.targets:
             places, output = places[records], head(embedding)
-            if (places < 0).any():
-                output = output[on(output.device, np.flatnonzero(places >= 0))]
-            known = places >= 0
+            if not (known := places >= 0).all():
+                output = output[on(output.device, np.flatnonzero(known))]
             own = (
                 None if weights is None else on(output.device, weights[records[known]])
             )

@@ -38,9 +38,8 @@ class Planning(NamedTuple):
         return Validator(valid, [valid.labelled()] * self.members)
 
     def in_memory(self, examples: Examples, objective: Objective) -> Plan:
-        labelled, own = objective.labelled(), slice(
-            self.ranks.number, None, self.ranks.count
-        )
+        labelled = objective.labelled()
+        own = slice(self.ranks.number, None, self.ranks.count)
 
         def plan(splits: list[validation.Split]) -> Plan:
             training, held = zip(*splits, strict=True)

@@ -46,9 +46,8 @@ class Pieces:
         if kept.any():
             own = examples if kept.all() else select(examples, np.flatnonzero(kept))
             self._held.append(own)
-            self._size, self.count = self._size + size_in_memory(own), self.count + len(
-                own
-            )
+            self._size += size_in_memory(own)
+            self.count += len(own)
         if self._size >= self._room:
             self.flush()
 
