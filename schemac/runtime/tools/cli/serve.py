@@ -51,13 +51,10 @@ def serve(context: Context) -> None:
         service.warm()
         say("The kernels are compiled.")
         return
-    port, other = arguments.port, arguments.grpc_port
-    run(
-        service,
-        arguments.host,
-        (port, port and port + 1 if other is None else other),
-        say,
-    )
+    port, grpc_port = arguments.port, arguments.grpc_port
+    if grpc_port is None:
+        grpc_port = port + 1 if port else 0
+    run(service, arguments.host, (port, grpc_port), say)
 
 
 def _scorers(context: Context) -> dict[str, Scorer | str]:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...data.columns import Column, Numbers, Strings
+from ...data.columns import Numbers
 from ...leaves.base import Remark
 from ...leaves.noticing import FEWEST, epoch_unit, words_of
 from ...leaves.number import Number
@@ -67,15 +67,10 @@ def _name(place: Place) -> str | None:
 
 
 def _kind_for(place: Place, name: str) -> tuple[str, str] | None:
-    contents = Contents.at(place)
-    values = contents.values
-    if values is None or contents.scalar is None:
+    values = Contents.at(place).values
+    if not isinstance(values, Numbers) or values.values.ndim > 1:
         return None
-    if isinstance(values, Strings):
-        return None
-    assert isinstance(values, Numbers)
-    is_plain = values.values.ndim == 1
-    if place.is_under_key and is_plain and (unit := epoch_unit(values.values, name)):
+    if place.is_under_key and (unit := epoch_unit(values.values, name)):
         return f"timestamp:{unit}", "holds times"
     if distinct := _count_codes(values, name):
         return "category", f"is named like a code, and has {distinct:,} values"
@@ -86,11 +81,9 @@ def _reading_as(name: str, kind: str, reason: str) -> Suggestion:
     return Suggestion(name, f"--as {shlex.quote(f'{name}={kind}')}", reason)
 
 
-def _count_codes(column: Column, name: str) -> int:
+def _count_codes(column: Numbers, name: str) -> int:
     """How many values there are, if recurring integers have the name of a code."""
-    if not isinstance(column, Numbers) or column.values.dtype.kind not in "iu":
-        return 0
-    if column.values.ndim > 1 or not _CODE_WORDS.search(words_of(name)):
+    if column.values.dtype.kind not in "iu" or not _CODE_WORDS.search(words_of(name)):
         return 0
     count = len(np.unique(column.values))
     return count if len(column) >= FEWEST and 2 < count <= len(column) / 5 else 0

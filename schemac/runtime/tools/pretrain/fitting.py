@@ -41,13 +41,8 @@ _BATCH, _ROWS = 128, 2048
 # The most examples that give the classes' shares, the scale of scores, and validation.
 _MOST_COUNTED, _MOST_SCORED, _MOST_HELD = 20_000, 10_000, 1000
 _OPTIONS = (
-    "epochs",
-    "batch_size",
-    "learning_rate",
-    "seed",
-    "use",
-    "callbacks",
-    "progress",
+    *("epochs", "batch_size", "learning_rate", "seed"),
+    *("use", "callbacks", "progress"),
 )
 
 

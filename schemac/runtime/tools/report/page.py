@@ -213,7 +213,7 @@ def _worth_a_look(head: Head, estimates: Array, labels: Array) -> dict[int, str]
 def _label(head: Head, label: Array) -> Any:
     if isinstance(head, Regression):
         return float(label)
-    classes = getattr(head, "classes", [False, True])
+    classes = tasks.classes_of(head)
     if label.ndim:
         return [classes[each] for each in np.flatnonzero(label[:-1])]
     return classes[label] if label >= 0 else "unknown to the model"

@@ -14,20 +14,8 @@ from typing import Any
 from ...schema.literals import parse_number
 from ...schema.times import parse_time
 
-_MISSING = {
-    "",
-    "na",
-    "n/a",
-    "#n/a",
-    "nan",
-    "null",
-    "none",
-    "-",
-    "\u2014",
-    "?",
-    "\\n",
-    "nat",
-}
+_MISSING = {"", "-", "\u2014", "?", "\\n"}
+_MISSING |= {"na", "n/a", "#n/a", "nan", "nat", "none", "null"}
 _TRUE = {"true", "yes", "y", "t", "1", "wahr", "ja", "vrai", "oui", "verdadero", "sí"}
 _FALSE = {"false", "no", "n", "f", "0", "falsch", "nein", "faux", "non", "falso"}
 _POINT = re.compile(

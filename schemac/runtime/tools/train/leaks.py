@@ -91,14 +91,8 @@ class LeakFinder:
                 elif field.child and isinstance(column, Links):
                     owners = place.owners.repeat(column.lengths)
                     yield path or field.label, self._counts(owners)
-                    below = _Place(
-                        field.child,
-                        column.rows,
-                        owners,
-                        path,
-                        place.is_keyed,
-                        place.depth + 1,
-                    )
+                    held = field.child, column.rows, owners, path
+                    below = _Place(*held, place.is_keyed, place.depth + 1)
                     if len(owners) and place.depth < _DEEPEST:
                         parts = self._by_key(below) if field.repeated else [below]
                         yield from (
@@ -124,16 +118,8 @@ class LeakFinder:
         names = key_names(column.take(firsts), field.scalar)
         for key, name in zip(keys[firsts], names, strict=True):
             own, path = keys == key, place.path + bracketed(name)
-            places.append(
-                _Place(
-                    place.type,
-                    place.rows[own],
-                    place.owners[own],
-                    path,
-                    True,
-                    place.depth,
-                )
-            )
+            rows, owners = place.rows[own], place.owners[own]
+            places.append(_Place(place.type, rows, owners, path, True, place.depth))
         return places
 
     def _leaf_clues(

@@ -100,7 +100,10 @@ class _File:
             stream = pa.OSFile(whole) if is_local else whole
             self._budget = Budget(limits, name, stream.seek(0, os.SEEK_END))
             self._metadata = metadata = pq.read_metadata(stream)
-            self._leaves = _leaves(metadata)
+            self._groups = [*map(metadata.row_group, range(metadata.num_row_groups))]
+            columns = range(metadata.num_columns)
+            # For each column that holds values, its chunk in each row group.
+            self._leaves = [[e.column(i) for e in self._groups] for i in columns]
             self._file = pq.ParquetFile(
                 stream,
                 metadata=metadata,
@@ -126,7 +129,6 @@ class _File:
         self._ranges = {e["name"]: e for e in ranges if e["name"] not in self.names}
         self.names += self._ranges
         self.spark_schema = (metadata.metadata or {}).get(_SPARK_SCHEMA, b"")
-        self._groups = [metadata.row_group(i) for i in range(metadata.num_row_groups)]
         self.rows: int = metadata.num_rows
         if sum(group.num_rows for group in self._groups) != self.rows:
             reason = "the Parquet file is damaged (its counts of rows disagree)"
@@ -197,12 +199,6 @@ class _File:
             reason = f"the file is unreadable ({error.strerror})"
             raise DataError(reason, self._name) from None
         return DataError(f"{damage} ({' '.join(str(error).split())})")
-
-
-def _leaves(metadata: Any) -> list[list[Any]]:
-    """For each column that holds values, its chunk in each row group."""
-    groups = [metadata.row_group(index) for index in range(metadata.num_row_groups)]
-    return [[e.column(index) for e in groups] for index in range(metadata.num_columns)]
 
 
 def _is_shared(chunks: list[Any]) -> bool:
