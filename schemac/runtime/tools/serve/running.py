@@ -1,4 +1,4 @@
-"""A server's life: listen, warm up, answer, and finish what is in hand on a signal."""
+"""Running a server: listen, warm up, answer, and on a signal finish open requests."""
 
 import asyncio
 import signal

@@ -23,9 +23,9 @@ from ..explain.rows_by_path import MOST_KEYS, commonest, key_names
 MOST_EXAMPLES = 4000
 _MOST_CLUES = 3000
 _DEEPEST = 12
-# Neighbours give a label away if they differ at most this share as much as strangers.
+# Neighbours reveal a label if they differ at most this share as much as random pairs.
 _CLASS_SHARE, _NUMBER_SHARE = 0.2, 0.05
-# With fewer pairs of strangers that differ, chance could look like a leak.
+# With fewer random pairs that differ, chance could look like a leak.
 _FEWEST_DIFFERENCES = 15
 
 

@@ -1,4 +1,4 @@
-"""Fields that would flatter the model in training, and fail it in use."""
+"""Fields that would raise the scores in training, and be of no use when predicting."""
 
 import shlex
 from collections.abc import Iterator, Sequence

@@ -23,7 +23,7 @@ class Shard(NamedTuple):
             own += [index] * (lightest == self.number)
         if 0 < max(loads) * self.of <= _MOST_IMBALANCE * sum(loads):
             return [(index, WHOLE) for index in sorted(own)]
-        # Turned for each file, lest one reader get all the files of one piece.
+        # Rotated for each file, or one reader would get every file that has one piece.
         return [(index, self.turned(index)) for index in range(len(sizes))]
 
     def turned(self, steps: int) -> "Shard":
