@@ -405,6 +405,10 @@ def test_avro(tmp_path):
         for value, row in zip(values, wanted, strict=True):
             fastavro.schemaless_writer(one := io.BytesIO(), schema, value)
             assert alike(server.rows("/predict", one.getvalue(), "avro/binary"), [row])
+        # The reader warns of a field that an older writer lacks, which is no error.
+        fields = [each for each in schema["fields"] if each["name"] != "country"]
+        older = container(schema | {"fields": fields}, values)
+        assert len(server.rows("/predict", older, "avro/binary")) == len(values)
 
 
 @pytest.mark.slow
