@@ -148,6 +148,14 @@ def test_a_precision_out_of_reach_is_refused_and_the_training_is_kept(binary, co
     assert not [*Path().glob("f*")]
 
 
+def test_a_perfect_model_reaches_a_precision_of_one(binary):
+    data = binary.load([{"x": n % 2, "y": bool(n % 2)} for n in range(1000)])
+
+    scores = fitted(binary, data, threshold="precision=1").evaluate(data)["y"]
+
+    assert (scores["precision"], scores["recall"]) == (1, 1)
+
+
 def test_a_goal_outlasts_a_schema_change_and_more_training(binary, build, tmp_path):
     records = drawn(sloped, 400)
     fitted(binary, records, threshold=0.3).save(path := tmp_path / "m.safetensors")

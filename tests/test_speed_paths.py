@@ -53,7 +53,12 @@ def test_fused_gradients_agree_with_torchs(package, pooling, monkeypatch):
     torch.manual_seed(0)
     config = package.Config(dim=20, depth=2, pooling=pooling)
     model = package.Model(config).calibrate(data)
+    assert_fusing_changes_nothing(package, model, data, monkeypatch)
 
+    # In a cycle, some embeddings are then too long.
+    for each in model.modules():
+        if hasattr(each, "longest"):
+            each.longest = 1.0
     assert_fusing_changes_nothing(package, model, data, monkeypatch)
 
 
@@ -350,7 +355,7 @@ def test_precompiling_fills_an_empty_cache_and_ends_with_the_command(
     tool, started = module("tools.cli.precompiling"), []
     popen = tool.subprocess.Popen
     monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path))
-    monkeypatch.setattr(tool.os, "cpu_count", lambda: 2)
+    monkeypatch.setattr(tool, "_CORES", 2)
     monkeypatch.setattr(
         tool.subprocess,
         "Popen",

@@ -133,6 +133,7 @@ class ColumnPlan:
         self.steps = np.array(self._steps, np.int64).reshape(-1, kernel.OTHER + 1)
 
     def measure(self, data: Array, work: Workspace, roots: Array) -> Measured:
+        data.setflags(write=False)  # Or the kernels would be compiled for each kind.
         counts = work.counts.tolist()
         for each in self._maps:
             if (entries := counts[each[0]]) > 1:

@@ -1,7 +1,6 @@
 """Fields that hold other values: one nested record, or a bag."""
 
 import hashlib
-import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -51,6 +50,7 @@ class Holder(FieldEncoder):
     def __init__(self, config: Config, item: FieldEncoder | None = None) -> None:
         super().__init__(config)
         self.item: Any = item
+        self.longest = 2 * config.dim**0.5
         self.resize("weight", config.dim, config.dim, std=0.1 / config.dim**0.5)
 
     def bind(self, field: Field) -> None:
@@ -86,14 +86,14 @@ class Holder(FieldEncoder):
             items = children.index_select(0, own)
         if not self.stats.is_bounded:
             return items
-        is_eager = not torch.compiler.is_exporting()
-        if items.requires_grad and is_eager:
+        if items.requires_grad and not torch.compiler.is_exporting():
             # Over many levels gradients fade to subnormal numbers, which are very slow.
             items.register_hook(lambda grad: grad.hardshrink(1e-25))  # type: ignore[no-untyped-call]
-        longest = 2 * math.sqrt(self.config.dim)
-        excess: Tensor = items.norm(dim=1, keepdim=True) / longest
-        is_within = is_eager and items.is_cpu and not (excess > 1).any()
-        return items if is_within else items / excess.clamp(min=1)
+        return self.bounded(items)
+
+    def bounded(self, items: Tensor) -> Tensor:
+        excess: Tensor = items.norm(dim=1, keepdim=True) / self.longest
+        return items / excess.clamp(min=1)
 
 
 def of_items(scope: Scope, lengths: Array) -> Scope:
@@ -191,8 +191,7 @@ class Bag(Holder):
 
     def forward(self, groups: Groups, children: Tensor | None = None) -> Part:
         pooled, *first = self.pool(groups, self.items(groups, children))
-        around = (each * self.bypass for each in first)
-        return [Term(self.summarise(pooled), self.weight), *around]
+        return [Term(self.summarise(pooled), self.weight), *map(self.bypass.mul, first)]
 
 
 class Pooling:

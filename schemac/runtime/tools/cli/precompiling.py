@@ -17,6 +17,8 @@ import numpy as np
 from ...jit import compiled
 from ...kernels import arrays, columns, layers, numbers, text, trees
 
+# Those that this process may run on.
+_CORES = numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
 # Arguments of the right types. INPUT is read-only.
 INPUT, BYTES, FLAGS = np.frombuffer(b"", "u1"), np.zeros(0, "u1"), np.zeros(0, bool)
 INTS, FLOATS, DOUBLES = (np.zeros(0, each) for each in ("i8", "f4", "f8"))
@@ -47,7 +49,7 @@ CALLS: list[tuple[Any, ...]] = [
 @contextmanager
 def precompiling() -> Iterator[None]:
     # torchrun's processes keep the cores busy.
-    if (os.cpu_count() or 1) == 1 or "RANK" in os.environ or not _is_cache_empty():
+    if _CORES == 1 or "RANK" in os.environ or not _is_cache_empty():
         yield
         return
     command, none = [sys.executable, "-m", __name__], subprocess.DEVNULL

@@ -124,9 +124,10 @@ def _learn(
                 say("To carry on, repeat the command with --resume.")
             raise
         except OutOfReach:
-            # Under another name, lest it be taken for a model that meets the goal.
-            if is_first and not is_pipe(arguments.output):
-                _write(model, f"{arguments.output}.no-threshold", "Trained")
+            # The others wait, or their launcher would stop the one that writes.
+            distributed.current_ranks().by_first(
+                lambda: _keep(model, arguments.output, state_file)
+            )
             raise
         if is_first and arguments.output:
             done = f"{arguments.command.title()}ed"
@@ -194,6 +195,13 @@ def _unfinished_path(context: Context) -> str:
     if is_pipe(path) or context.arguments.resume or not remote.exists(path):
         return path
     return f"{path}.interrupted"
+
+
+def _keep(model: BaseModel, path: str, state_file: StateFile | None) -> None:
+    """Under another name, lest it be taken for a model that meets its goal."""
+    _write(model, path if is_pipe(path) else f"{path}.no-threshold", "Trained")
+    if state_file:
+        state_file.remove()
 
 
 def _write(model: BaseModel, path: str, what: str) -> None:

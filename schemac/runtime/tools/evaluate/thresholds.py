@@ -67,10 +67,11 @@ class Points(NamedTuple):
                 "f1": np.nan_to_num(2 * self.true / (taken + everyone)),
             }
 
-    def reaches(self, goal: Goal) -> bool:
+    def reaches(self, goal: Goal, within: float = 0.0) -> bool:
         if not (self.true[-1] and self.false[-1]):
             return False
-        return goal.name != "precision" or self.scores["precision"].max() >= goal.value
+        highest = self.scores["precision"].max()
+        return goal.name != "precision" or highest + within >= goal.value
 
     def best(self, goal: Goal) -> int:
         """A precision that is out of reach gives way to the highest there is."""

@@ -216,7 +216,7 @@ def _held(holders: Sequence[Holder]) -> StandIn:
             return items
         each = items.reshape(-1, dim)
         lengths = np.sqrt(np.add.reduce(each * each, 1, keepdims=True))
-        bounded: Array = each / np.maximum(lengths / (2 * dim**0.5), 1)
+        bounded: Array = each / np.maximum(lengths / holder.longest, 1)
         return bounded.reshape(items.shape)
 
     return held

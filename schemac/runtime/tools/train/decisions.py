@@ -7,7 +7,7 @@ import json
 import math
 from collections.abc import Mapping
 from numbers import Real
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -41,6 +41,12 @@ _SUITS = {
 
 class OutOfReach(UsageError):
     """No threshold meets the goal. The model is trained, and has none of its own."""
+
+
+class Decided(NamedTuple):
+    by_target: dict[str, Any]
+    # For `fit` to raise, once it has done all the rest.
+    missed: list[OutOfReach]
 
 
 class Deciding:
@@ -87,12 +93,9 @@ class Deciding:
                     "more data, or --valid"
                 )
 
-    def decide(self, plan: Plan, outputs: Outputs) -> dict[str, Any]:
-        """`outputs` are for the held-out examples, and NaN where there is none.
-
-        A target whose goal is out of reach gets the error, for `fit` to raise last.
-        """
-        validator, decisions = plan.validator, dict[str, Any]()
+    def decide(self, plan: Plan, outputs: Outputs) -> Decided:
+        """`outputs` are for the held-out examples, and NaN where there is none."""
+        validator, decisions, missed = plan.validator, {}, []
         for head in self._model.heads:
             asked, (places, labels) = self._asked(head), _held(head, validator)
             own = outputs[head.name][places] if outputs else np.zeros(0)
@@ -112,10 +115,11 @@ class Deciding:
                         head, own, labels, weights, asked.get("threshold")
                     )
                 except OutOfReach as error:
-                    decisions[head.name], found = error, {}
+                    missed.append(error)
+                    continue
             if found:
                 decisions[head.name] = found | {"asked": asked}
-        return decisions
+        return Decided(decisions, missed)
 
     def _asked(self, head: Head) -> dict[str, Any]:
         earlier = self._earlier.get(head.name, {}).get("asked", {})
@@ -209,13 +213,16 @@ def _threshold(
         precision = seen.scores["precision"]
         if not asked and precision[seen.best(goal)] < _LIFT * precision[-1]:
             return {}
-        best = points.at(points.best(goal))
+        # The model's probabilities never promise a precision of 1, though labels may.
+        is_near = seen.reaches(goal) and points.reaches(goal, within=0.01)
+        is_met = points.reaches(goal)
+        best = points.at((seen if is_near and not is_met else points).best(goal))
         threshold = best.pop("threshold")
         scores = ", ".join(f"{name} {value:.3f}" for name, value in best.items())
-        if asked and not points.reaches(goal):
+        if asked and not (is_met or is_near):
             raise OutOfReach(
                 f"no threshold of '{head.name}' reaches {goal} on the validation data; "
-                f"the nearest has {scores}"
+                f"at the nearest, expect {scores}"
             )
         cause = f"for {goal}" if asked else "for f1, as the class is rare"
         scores += ", by weight" * bool(np.ptp(weights))

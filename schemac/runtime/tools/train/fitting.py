@@ -19,7 +19,7 @@ from ...schema.errors import UsageError, note
 from ..explain.histograms import profile
 from ..migrate import additions
 from . import checks, schedule, streaming, validation
-from .decisions import Deciding, OutOfReach
+from .decisions import Decided, Deciding
 from .distributed import current_ranks
 from .early_stopping import Epoch, Validator
 from .loop import Interrupted, Loop
@@ -62,7 +62,7 @@ def fit(model: BaseModel, data: Data, valid: Data | None, **given: Any) -> list[
             finally:
                 model.provenance["epochs"] = loop.history()
             # Before the last epoch learns from what was held out.
-            blend, decisions = ranks.by_first(
+            blend, decided = ranks.by_first(
                 lambda: _conclude(model, plan, blender, deciding)
             )
             if plan.ending:
@@ -71,16 +71,15 @@ def fit(model: BaseModel, data: Data, valid: Data | None, **given: Any) -> list[
                 last = FitOptions(1, batch_size, rate, options.seed, progress=False)
                 Loop(model, plan.ending, last, rng, ranks).run()
             model.blend.adopt(blend)
-            met = {n: e for n, e in decisions.items() if not isinstance(e, OutOfReach)}
-            model.set_state(replace(model.training_state, decisions=met))
-            if missed := [each for name, each in decisions.items() if name not in met]:
-                raise missed[0]
+            model.set_state(replace(model.training_state, decisions=decided.by_target))
+            if decided.missed:
+                raise decided.missed[0]
             return history
 
 
 def _conclude(
     model: BaseModel, plan: Plan, blender: Blender, deciding: Deciding
-) -> tuple[BlendStats, dict[str, Any]]:
+) -> tuple[BlendStats, Decided]:
     try:
         blend, outputs = blender(plan, _held_out_outputs(model, plan.validator))
         return blend, deciding.decide(plan, outputs)

@@ -18,7 +18,7 @@ from ...jit import compiled
 from ...kernels import layers
 from ...leaves.base import Lookup, Part
 from ...leaves.vocabulary import Embedding
-from ...nn.bags import Bag
+from ...nn.bags import Bag, Child, Holder
 from ...nn.inputs import Groups
 from ...nn.ordered import Ordered
 from ...nn.product import Product
@@ -59,6 +59,8 @@ def _replacements(module: Any, sparse: Container[int]) -> dict[str, Any]:
             found["pool"] = partial(_Pool.apply, float(module.stats.usual_length))
         if not module.summarise.dropout:
             found["forward"] = partial(_without_empty, module)
+    if type(module) in (Bag, Ordered, Child):
+        found["bounded"] = partial(_bounded, module)
     return {name: each for name, each in found.items() if name not in vars(module)}
 
 
@@ -89,8 +91,14 @@ class _AddRows(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, *grads: Tensor) -> Any:
-        grad, pairs = _array(grads[0]), zip(ctx.tables, ctx.links, strict=True)
-        return grads[0], None, None, *(_of_table(grad, *a, *b) for a, b in pairs)
+        grad, needed = _array(grads[0]), ctx.needs_input_grad[3:]
+        of_tables = (
+            _of_table(grad, *table, *links) if is_needed else None
+            for table, links, is_needed in zip(
+                ctx.tables, ctx.links, needed, strict=True
+            )
+        )
+        return grads[0], None, None, *of_tables
 
 
 _add_rows: Any = _AddRows.apply
@@ -145,6 +153,12 @@ class _Pool(torch.autograd.Function):
         given = *map(_array, grads), np.empty((2, out.shape[1]), np.float32)
         compiled(layers.unpool)(out, *ctx.inputs, ctx.pooled, given)
         return None, None, torch.from_numpy(out)
+
+
+def _bounded(holder: Holder, items: Tensor) -> Tensor:
+    """Seldom is any too long, and then the division and its gradient can be spared."""
+    is_long = items.detach().norm(dim=1) > holder.longest
+    return Holder.bounded(holder, items) if is_long.any() else items
 
 
 def _without_empty(bag: Bag, groups: Groups, children: Tensor | None = None) -> Part:

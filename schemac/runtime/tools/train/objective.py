@@ -61,6 +61,8 @@ class Objective:
             places[records] = np.arange(len(records))
             targets.append(_Target(head, places, labels))
         prepared = model.featurise(examples, data.device)
+        # They would add a quarter to what training holds.
+        prepared.masked.scopes = {}
         if model.overrides("loss", "forward", "embed"):
             return OwnObjective(examples, prepared, targets, model, data)
         return cls(examples, prepared, targets)
