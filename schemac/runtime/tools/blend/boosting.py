@@ -2,7 +2,7 @@
 
 import math
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import lightgbm
@@ -41,9 +41,9 @@ _THREADED = 5e6
 
 
 class Grown(NamedTuple):
-    """Trees as LightGBM describes them, each with its output and its weight."""
-
-    trees: list[tuple[dict[str, Any], int, float]]
+    # Grows the final trees, which is half the work, and needless if they are dropped.
+    # It gives them as LightGBM describes them, each with its output and its weight.
+    trees: Callable[[], list[tuple[dict[str, Any], int, float]]]
     # For the problem's held-out rows, from trees that did not learn from those.
     scores: Array
 
@@ -74,10 +74,12 @@ def grow(inputs: Array, problem: Problem, seed: int) -> Grown | None:
     if not any(map(data.feature_num_bin, range(columns))):
         return None
     grown = [_grow(data, inputs, problem, settings | e, rounds) for e in _SHAPES]
-    trees = [
-        (tree, output, 1 / len(grown)) for e in grown for tree, output, _ in e.trees
-    ]
-    return Grown(trees, np.mean([each.scores for each in grown], axis=0))
+    return Grown(
+        lambda: [
+            (t, output, 1 / len(grown)) for e in grown for t, output, _ in e.trees()
+        ],
+        np.mean([each.scores for each in grown], axis=0),
+    )
 
 
 def _grow(
@@ -117,14 +119,16 @@ def _grow(
         )
         scores.append(own.reshape(len(split.held), -1))
     more = len(problem.training) / len(problem.splits[0].training)
-    final = found.boosters[0]
-    if more > 1:
-        best = math.ceil(best * more)
-        final = lightgbm.train(settings, data.subset(problem.training.tolist()), best)
-    trees = [
-        (each["tree_structure"], each["tree_index"] % problem.width, 1.0)
-        for each in final.dump_model(best)["tree_info"]
-    ]
+    first = found.boosters[0].dump_model(best) if more <= 1 else None
+
+    def trees() -> list[tuple[dict[str, Any], int, float]]:
+        rows, count = data.subset(problem.training.tolist()), math.ceil(best * more)
+        final = first or lightgbm.train(settings, rows, count).dump_model(count)
+        return [
+            (each["tree_structure"], each["tree_index"] % problem.width, 1.0)
+            for each in final["tree_info"]
+        ]
+
     return Grown(trees, problem.pooled(scores))
 
 

@@ -53,7 +53,7 @@ def fit(rows: Rows, heads: list[Head], earlier: Blend, seed: int) -> BlendStats:
         outputs[head.name] = [*places] if isinstance(head, MultiClass) else first
         shares += _by_output(own, head)
         if grown and own[1]:
-            trees += [(tree, first + e, weight) for tree, e, weight in grown.trees]
+            trees += [(tree, first + e, weight) for tree, e, weight in grown.trees()]
         if fitted and own[2]:
             weights.append((places, fitted.weights))
     if not outputs:
